@@ -1,0 +1,1 @@
+"""What a database holds: introspection, samples, the store and retrieval."""

@@ -1,0 +1,63 @@
+"""Slow work: off the event loop, with a progress bar."""
+
+import asyncio
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
+from contextlib import contextmanager
+from typing import TypeVar
+
+from tqdm import tqdm
+
+T = TypeVar("T")
+
+_activities: list[Callable[[], str]] = []
+
+# tqdm's default lock is a named semaphore, which would outlive a killed process.
+tqdm.set_lock(threading.RLock())
+
+
+async def in_thread(work: Callable[[], T]) -> T:
+    """Like `asyncio.to_thread`, but a download in progress does not hold up Ctrl-C."""
+    outcome: Future[T] = Future()
+    outcome.set_running_or_notify_cancel()
+
+    def run() -> None:
+        try:
+            outcome.set_result(work())
+        except BaseException as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return await asyncio.wrap_future(outcome)
+
+
+@contextmanager
+def progress_bar(
+    activity: str, total: int, unit: str, *, done: int = 0, quiet: bool = False
+) -> Iterator[Callable[[int], object]]:
+    """Yields the function that advances the bar. In a log it is redrawn only rarely."""
+    with tqdm(
+        desc=activity,
+        total=total,
+        initial=done,
+        unit=unit,
+        unit_scale=unit == "B",
+        mininterval=0.1 if sys.stderr.isatty() else 10,
+        disable=quiet,
+    ) as bar:
+
+        def describe() -> str:
+            return activity if quiet else f"{activity}, {bar.n / max(total, 1):.0%}"
+
+        _activities.append(describe)
+        try:
+            yield bar.update
+        finally:
+            _activities.remove(describe)
+
+
+def current_activity() -> str | None:
+    """What the newest progress bar shows, for those who wait but cannot see it."""
+    return next((describe() for describe in _activities[-1:]), None)

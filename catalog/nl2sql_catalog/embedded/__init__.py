@@ -1,0 +1,1 @@
+"""A private PostgreSQL server, installed and started on first use."""

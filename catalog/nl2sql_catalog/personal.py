@@ -1,0 +1,46 @@
+"""Recognises columns of personal data and secrets, whose values are never kept."""
+
+import re
+from collections.abc import Iterable
+
+from nl2sql_catalog.words import split_words
+
+_PERSONAL_NAME = re.compile(
+    r"""\b(
+        e\ ?mails? | mail | (tele|cell)?phones? | mobile | fax | tel
+      | ssn | sin | nino | social\ security | passport | (national|tax|vat)\ (id|number|no)
+      | (drivers?|driving)\ licen[cs]e | iban | bic | swift | pan | cvv | cvc | pin
+      | (card|account|routing)\ (number|no|num) | credit\ card
+      | pass(word|wd|phrase)? | pwd | secrets? | tokens? | salt | hash | digest | otp | cookie
+      | (api|private|access|encryption)\ ?key | credentials? | encrypted
+      | (first|last|middle|given|family|full|maiden|nick|user|sur|fore|[fl])\ ?name | login
+      | address | addr | street | zip(code)? | post(al)?\ ?code | ip
+      | dob | birth\ ?(date|day)? | diagnosis | religion | ethnicity
+    )\b""",
+    re.VERBOSE,
+)
+_PEOPLE = re.compile(
+    r"\b(people|(person|user|customer|client|employee|staff|patient|member|contact|student)s?)\b"
+)
+_PERSONAL_CONTENT = re.compile(
+    r"""[\w.+-]@[\w-]+\.\w                                  # e-mail address
+      | \b\d{3}-\d{2}-\d{4}\b                               # social security number
+      | \b(\d[ -]?){12,18}\d\b                              # payment card
+      | \b[A-Z]{2}\d{2}(\ ?[A-Z0-9]{4}){3,}                 # IBAN
+      | \+\d[\d\ ().-]{8,}\d | \b\d{3}\)?[\ .-]\d{3}[\ .-]\d{4}\b   # telephone number
+      | \b\d{1,3}(\.\d{1,3}){3}\b                           # IP address
+      | ^\$\w+\$ | \b[0-9a-fA-F]{32,}\b | \beyJ[\w-]{16}    # password hash, key or token
+    """,
+    re.VERBOSE,
+)
+
+
+def is_personal_name(table: str, column: str) -> bool:
+    words = " ".join(split_words(column))
+    if words == "name":
+        return bool(_PEOPLE.search(" ".join(split_words(table))))
+    return bool(_PERSONAL_NAME.search(words) or (words.endswith(" name") and _PEOPLE.search(words)))
+
+
+def has_personal_content(values: Iterable[str]) -> bool:
+    return any(_PERSONAL_CONTENT.search(value) for value in values)

@@ -1,0 +1,140 @@
+"""Introspects and samples a PostgreSQL database as the URL's login."""
+
+from __future__ import annotations
+
+import hashlib
+from collections import defaultdict
+from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, replace
+from typing import Any
+
+import asyncpg
+
+from nl2sql_catalog.errors import Unavailable
+from nl2sql_catalog.personal import is_personal_name
+from nl2sql_catalog.postgres import catalog_sql
+from nl2sql_catalog.postgres.connect import CONNECTION_ERRORS, connect
+from nl2sql_catalog.postgres.quoting import identifier
+from nl2sql_catalog.postgres.url import PostgresUrl
+from nl2sql_catalog.profile import LONGEST_VALUE, SAMPLE_ROWS, columns_to_sample, with_samples
+from nl2sql_catalog.schema import Column, ForeignKey, Table, TableName
+
+_KINDS: dict[str, Any] = {"v": "view", "m": "materialized view", "f": "foreign table"}
+
+# With row_security off, a table that gained policies a moment ago fails to be sampled.
+_BEGIN = """BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY;
+SET LOCAL search_path = pg_catalog, pg_temp; SET LOCAL row_security = off; SET LOCAL jit = off;
+SET LOCAL lock_timeout = '500ms'; SET LOCAL statement_timeout = '{seconds}s'"""
+
+
+@dataclass(frozen=True)
+class PostgresSource:
+    url: PostgresUrl
+
+    @asynccontextmanager
+    async def open(self, database: str) -> AsyncIterator[PostgresReader]:
+        """No connection is kept between uses, since an idle one would block DROP DATABASE."""
+        connection = await connect(replace(self.url, database=database))
+        try:
+            yield PostgresReader(connection)
+        except CONNECTION_ERRORS as error:
+            raise Unavailable(
+                f'cannot read the catalog of "{database}": {error}',
+                hint="Try again; `nl2sql doctor` checks the connection.",
+            ) from error
+        finally:
+            connection.terminate()
+
+
+class PostgresReader:
+    def __init__(self, connection: asyncpg.Connection[asyncpg.Record]) -> None:
+        self._connection = connection
+
+    async def fingerprint(self) -> str:
+        (rows,) = await self._read(catalog_sql.FINGERPRINT, seconds=30)
+        return str(rows[0][0])
+
+    async def tables(self) -> list[Table]:
+        relations, columns, keys, estimates = await self._read(
+            catalog_sql.TABLES,
+            catalog_sql.COLUMNS,
+            catalog_sql.KEYS,
+            catalog_sql.ROW_ESTIMATES,
+            seconds=120,
+        )
+        names = {row["oid"]: TableName(row["schema"], row["name"]) for row in relations}
+        columns_of, keys_of = _by_relation(columns), _by_relation(keys)
+        rows_of = {root: rows for root, rows in estimates}  # noqa: C416
+        return [
+            _table(row, columns_of[row["oid"]], keys_of[row["oid"]], names, rows_of.get(row["oid"]))
+            for row in relations
+        ]
+
+    async def sample(self, table: Table) -> Table:
+        names = [column.name for column in columns_to_sample(table)]
+        if not names:
+            return table
+        # Reading past the longest kept value lets the check for personal data see it whole.
+        wanted = ", ".join(f"left({identifier(name)}::text, {3 * LONGEST_VALUE})" for name in names)
+        source = identifier(*table.name)
+        if table.rows and table.rows > 2 * SAMPLE_ROWS:
+            percent = 100 * SAMPLE_ROWS / table.rows
+            source += f" TABLESAMPLE SYSTEM ({percent:.10f}) REPEATABLE (0)"
+        try:
+            (rows,) = await self._read(
+                f"SELECT {wanted} FROM {source} LIMIT {SAMPLE_ROWS}", seconds=5
+            )
+        except asyncpg.PostgresError as error:
+            return replace(table, unsampled=str(error).partition("\n")[0])
+        return with_samples(table, {name: [row[n] for row in rows] for n, name in enumerate(names)})
+
+    async def _read(self, *queries: str, seconds: int) -> list[list[asyncpg.Record]]:
+        await self._connection.execute(_BEGIN.format(seconds=seconds))
+        try:
+            return [await self._connection.fetch(query) for query in queries]
+        finally:
+            await self._connection.execute("ROLLBACK")
+
+
+def _by_relation(rows: Iterable[asyncpg.Record]) -> Mapping[int, list[asyncpg.Record]]:
+    grouped = defaultdict(list)
+    for row in rows:
+        grouped[row["relation"]].append(row)
+    return grouped
+
+
+def _table(
+    relation: asyncpg.Record,
+    columns: Sequence[asyncpg.Record],
+    keys: Sequence[asyncpg.Record],
+    names: Mapping[int, TableName],
+    rows: int | None,
+) -> Table:
+    versions = [relation["revision"], *(column["revision"] for column in columns)]
+    return Table(
+        name=names[relation["oid"]],
+        columns=tuple(
+            Column(
+                name=column["name"],
+                type=column["type"],
+                is_text=column["is_text"],
+                comment=column["comment"],
+                labels=tuple(column["labels"] or ()),
+                personal=is_personal_name(relation["name"], column["name"]),
+                readable=bool(column["readable"]),
+            )
+            for column in columns
+        ),
+        kind=_KINDS.get(relation["kind"], "table"),
+        comment=relation["comment"],
+        primary_key=next((tuple(key["columns"]) for key in keys if key["is_primary"]), ()),
+        foreign_keys=tuple(
+            ForeignKey(tuple(key["columns"]), names[key["parent"]], tuple(key["parent_columns"]))
+            for key in keys
+            if key["parent"] in names
+        ),
+        protected=relation["protected"],
+        rows=None if relation["protected"] else rows,
+        revision=hashlib.sha256(" ".join(versions).encode()).hexdigest()[:16],
+    )

@@ -1,0 +1,90 @@
+"""An immutable description of what a database holds."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple
+
+
+class TableName(NamedTuple):
+    schema: str
+    name: str
+
+    def __str__(self) -> str:
+        return f"{self.schema}.{self.name}"
+
+
+@dataclass(frozen=True, slots=True)
+class Column:
+    name: str
+    type: str
+    is_text: bool = False
+    comment: str = ""
+    labels: tuple[str, ...] = ()
+    """The members of its enum type."""
+    values: tuple[str, ...] = ()
+    """Sampled values, most frequent first."""
+    sampled: bool = False
+    categorical: bool = False
+    """The sample repeats a few values, so they tell how the column is coded."""
+    personal: bool = False
+    readable: bool = True
+    """By the login that builds the index."""
+
+
+@dataclass(frozen=True, slots=True)
+class ForeignKey:
+    columns: tuple[str, ...]
+    parent: TableName
+    parent_columns: tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Table:
+    name: TableName
+    columns: tuple[Column, ...]
+    kind: Literal["table", "view", "materialized view", "foreign table"] = "table"
+    comment: str = ""
+    primary_key: tuple[str, ...] = ()
+    foreign_keys: tuple[ForeignKey, ...] = ()
+    protected: bool = False
+    """Callers may see different rows, so no value or count of it is ever kept."""
+    rows: int | None = None
+    revision: str = ""
+    """Changes whenever an earlier sample of the table must not be reused."""
+    unsampled: str = ""
+    """Why sampling failed, if it did."""
+
+    @staticmethod
+    def from_json(stored: dict[str, Any]) -> Table:
+        columns = tuple(
+            Column(**column | {key: tuple(column[key]) for key in ("labels", "values")})
+            for column in stored["columns"]
+        )
+        keys = tuple(
+            ForeignKey(
+                tuple(key["columns"]), TableName(*key["parent"]), tuple(key["parent_columns"])
+            )
+            for key in stored["foreign_keys"]
+        )
+        typed: dict[str, Any] = {
+            "name": TableName(*stored["name"]),
+            "columns": columns,
+            "primary_key": tuple(stored["primary_key"]),
+            "foreign_keys": keys,
+        }
+        return Table(**stored | typed)
+
+
+@dataclass(frozen=True, slots=True)
+class Access:
+    """What one caller may read of one table, right now."""
+
+    columns: frozenset[str] | None = None
+    """None: all of them."""
+    protected: bool = False
+    on_path: bool = True
+    """Its bare name finds it."""
+
+    def allows(self, column: str) -> bool:
+        return self.columns is None or column in self.columns

@@ -1,0 +1,22 @@
+"""What the indexer needs from a database, whatever its make."""
+
+from contextlib import AbstractAsyncContextManager
+from typing import Protocol
+
+from nl2sql_catalog.schema import Table
+
+
+class Reader(Protocol):
+    """One connection of the login that builds the index."""
+
+    async def fingerprint(self) -> str:
+        """A cheap value that changes whenever the schema does."""
+
+    async def tables(self) -> list[Table]: ...
+
+    async def sample(self, table: Table) -> Table:
+        """The table with frequent values, or with the reason why it has none."""
+
+
+class Source(Protocol):
+    def open(self, database: str) -> AbstractAsyncContextManager[Reader]: ...

@@ -1,0 +1,1 @@
+"""The PostgreSQL + pgvector database that holds the index and what users would lose."""

@@ -1,0 +1,102 @@
+"""Connections to the store, embedded or shared. After a failure it is opened afresh."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeAlias
+
+import asyncpg
+
+from nl2sql_catalog.background import in_thread
+from nl2sql_catalog.embedded.server import EmbeddedServer
+from nl2sql_catalog.errors import Unavailable
+from nl2sql_catalog.options import StoreOptions
+from nl2sql_catalog.postgres.connect import (
+    CONNECTION_ERRORS,
+    CannotConnect,
+    connect,
+    connection_arguments,
+)
+from nl2sql_catalog.postgres.url import parse_url
+from nl2sql_catalog.store.migrate import migrate
+
+if TYPE_CHECKING:
+    StoreConnection: TypeAlias = asyncpg.pool.PoolConnectionProxy[asyncpg.Record]
+
+POOL_SIZE = 4
+COMMAND_SECONDS = 60
+_EMBEDDED_SETTINGS = {"shared_buffers": "64MB", "jit": "off", "log_min_error_statement": "panic"}
+
+
+class Store:
+    def __init__(self, options: StoreOptions, home: Path) -> None:
+        self._location = (
+            parse_url(options.url)
+            if options.url
+            else EmbeddedServer(
+                home / "store", programs=options.programs, settings=_EMBEDDED_SETTINGS
+            )
+        )
+        self._pool: asyncpg.Pool[asyncpg.Record] | None = None
+        self._opening = asyncio.Lock()
+
+    def __str__(self) -> str:
+        if isinstance(self._location, EmbeddedServer):
+            return f"embedded, in {self._location.folder}"
+        return f'database "{self._location.database}" at {self._location.server}'
+
+    @asynccontextmanager
+    async def connection(self) -> AsyncIterator[StoreConnection]:
+        try:
+            pool, connection = await self._acquire()
+            try:
+                yield connection
+            finally:
+                await pool.release(connection)
+        except (*CONNECTION_ERRORS, CannotConnect) as error:
+            raise Unavailable(
+                f"the nl2sql store is unavailable: {str(error) or 'no answer in time'}",
+                hint="Run `nl2sql doctor` where nl2sql runs. A shared store needs pgvector.",
+            ) from error
+
+    async def close(self) -> None:
+        if self._pool:
+            self._pool.terminate()
+        if isinstance(self._location, EmbeddedServer):
+            await in_thread(self._location.leave)
+
+    async def _acquire(self) -> tuple[asyncpg.Pool[asyncpg.Record], StoreConnection]:
+        if failed := self._pool:
+            try:
+                return failed, await failed.acquire()
+            except CONNECTION_ERRORS:
+                failed.terminate()
+        async with self._opening:
+            if self._pool is None or self._pool is failed:
+                self._pool = None
+                self._pool = await self._open()
+        return self._pool, await self._pool.acquire()
+
+    async def _open(self) -> asyncpg.Pool[asyncpg.Record]:
+        url = self._location
+        if isinstance(url, EmbeddedServer):
+            url = await in_thread(url.join)
+        connection = await connect(url)
+        try:
+            await migrate(connection)
+        finally:
+            connection.terminate()
+        return await asyncpg.create_pool(
+            **connection_arguments(url),
+            min_size=0,
+            max_size=POOL_SIZE,
+            command_timeout=COMMAND_SECONDS,
+            reset=_keep_session,
+        )
+
+
+async def _keep_session(_: object) -> None:
+    """We change no session state, so the pool's usual reset would only cost a round trip."""

@@ -1,0 +1,59 @@
+"""Identifiers, questions and stored values as comparable words."""
+
+import re
+import unicodedata
+from functools import lru_cache
+
+import snowballstemmer
+
+LONGEST_PHRASE = 6
+
+STOP_WORDS = frozenset(
+    """a about all an and any are as at be been by can did do does each every find for from give
+    had has have how i in is it its list many me much no not of on or our please return show tell
+    than that the their them there these they this those to us was we were what when where which
+    who whose why with""".split()  # noqa: SIM905
+)
+
+_WORD = re.compile(r"[^\W\d_]+|\d+")
+_CAMEL_HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
+_POSSESSIVE = re.compile("['\u2019]s$")
+_PUNCTUATION = "\"'`\u2018\u2019\u201c\u201d.,;:?!()[]"
+
+
+def fold(text: str) -> str:
+    """Without case, accents and padding."""
+    if not text.isascii():
+        letters = unicodedata.normalize("NFKD", text)
+        text = "".join(letter for letter in letters if not unicodedata.combining(letter))
+    return " ".join(text.casefold().split())
+
+
+def split_words(text: str) -> list[str]:
+    """`OrderLine_ID2` gives order, line, id, 2."""
+    return _WORD.findall(fold(_CAMEL_HUMP.sub(" ", text)))
+
+
+def stems(text: str) -> list[str]:
+    return [_stem(word) for word in split_words(text) if word not in STOP_WORDS]
+
+
+def phrases(question: str) -> list[str]:
+    """Every short run of the question's words that could be a stored value, in lower case."""
+    words = question.split()
+    found: dict[str, None] = {}
+    for start in range(len(words)):
+        for end in range(start + 1, min(start + LONGEST_PHRASE, len(words)) + 1):
+            typed = " ".join(words[start:end])
+            bare = typed.strip(_PUNCTUATION)
+            # "US" and "IT" are values; "us" and "it" are not.
+            if bare and (bare.lower() not in STOP_WORDS or (bare.isupper() and start > 0)):
+                forms = (bare, typed.rstrip("?,"), _POSSESSIVE.sub("", bare))
+                found.update(dict.fromkeys(form.lower() for form in forms if form))
+    return list(found)
+
+
+@lru_cache(maxsize=100_000)
+def _stem(word: str) -> str:
+    # A stemmer keeps state while it works, so threads must not share one.
+    return str(snowballstemmer.stemmer("english").stemWord(word))

@@ -1,0 +1,1 @@
+"""From a question to safe SQL. Knows no wire protocol and holds no connection of a caller."""

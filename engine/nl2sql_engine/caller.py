@@ -1,0 +1,56 @@
+"""The one conversation between the engine and every way in."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from typing import Any, Protocol
+
+Rows = Sequence[Sequence[Any]]
+"""Each value is text, or None."""
+
+
+class Caller(Protocol):
+    @property
+    def database(self) -> str: ...
+
+    @property
+    def connection(self) -> str:
+        """Names the caller's connection for as long as it lasts."""
+
+    async def run(self, *queries: str) -> Sequence[Rows]:
+        """Run these in order as the caller: read-only, time-limited and rolled back."""
+
+    def report(self, activity: str) -> None:
+        """Say what the caller is waiting for."""
+
+
+@dataclass(frozen=True)
+class Scope:
+    """Callers with equal scopes see the same schema and rows, so they may share SQL."""
+
+    source: str
+    database: str
+    login: str
+    role: str
+    search_path: tuple[str, ...]
+    settings: Mapping[str, str]
+
+    @cached_property
+    def json(self) -> str:
+        """Stored pins are keyed by this text. Empty fields are left out, so new ones fit in."""
+        filled = {name: value for name, value in asdict(self).items() if value}
+        return json.dumps(filled, sort_keys=True)
+
+    def key(self, *details: str) -> str:
+        return hashlib.sha256(json.dumps([self.json, *details]).encode()).hexdigest()
+
+
+@dataclass(frozen=True)
+class Answer:
+    sql: str
+    explanation: Mapping[str, str]
+    """What EXPLAIN ASK shows."""

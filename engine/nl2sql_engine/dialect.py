@@ -1,0 +1,50 @@
+"""What the engine needs to know of one make of database."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+from nl2sql_catalog.catalog import StoredValue
+from nl2sql_catalog.render import Spelling
+from nl2sql_catalog.schema import Access, Table, TableName
+from nl2sql_engine.caller import Caller, Scope
+
+
+@dataclass(frozen=True)
+class Checked:
+    """SQL that the guard admitted and the database could plan."""
+
+    sql: str
+    tables: tuple[TableName, ...]
+    cost: float
+
+
+class Session(Protocol):
+    """One caller's session, for the length of one question."""
+
+    @property
+    def scope(self) -> Scope: ...
+
+    async def access(self) -> Mapping[TableName, Access]:
+        """Everything that the caller may read."""
+
+    async def look_up(self, tables: Sequence[Table], phrases: Sequence[str]) -> list[StoredValue]:
+        """Which phrases stand, in any letter case, in text columns that were not sampled."""
+
+    async def rows_follow_scope(self, tables: Sequence[TableName]) -> bool:
+        """Whether all callers of this scope surely see the same rows of these tables."""
+
+    async def check(self, sql: str, visible: Mapping[TableName, Access] | None) -> Checked:
+        """Guard and plan a query. `visible` is None for SQL that `check` itself once returned."""
+
+    async def column_names(self, sql: str) -> list[str]: ...
+
+
+class Dialect(Spelling, Protocol):
+    title: str
+
+    async def open(self, caller: Caller) -> Session: ...
+
+    def parses(self, sql: str) -> bool: ...
+
+    def rename_columns(self, sql: str, names: Sequence[str]) -> str: ...

@@ -1,0 +1,144 @@
+"""A question travels once through: recall, retrieve, generate, guard, try, pin."""
+
+import asyncio
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+
+from nl2sql_catalog.errors import Cancelled, NotPermitted, QueryError, Unanswerable
+from nl2sql_catalog.indexer import Indexer
+from nl2sql_catalog.retrieval import Retriever, Selection
+from nl2sql_catalog.words import phrases
+from nl2sql_engine.caller import Answer, Caller
+from nl2sql_engine.dialect import Checked, Dialect, Session
+from nl2sql_engine.model.base import Model, PromptTooLong
+from nl2sql_engine.options import AnswerOptions, LimitOptions
+from nl2sql_engine.pins import PassingPins, Pin, Pins
+from nl2sql_engine.question import canonical, clean_question
+from nl2sql_engine.strategies.direct import direct
+from nl2sql_engine.strategies.task import Task
+from nl2sql_engine.trace import Trace
+
+STRATEGIES = {"direct": direct}
+TABLES_LOOKED_UP = 8
+SMALLEST_BUDGET = 200
+
+
+@dataclass
+class Engine:
+    dialect: Dialect
+    indexer_for: Callable[[str], Indexer]
+    model: Model
+    pins: Pins
+    options: AnswerOptions
+    limits: LimitOptions
+    show_values: bool
+    passing_pins: PassingPins = field(default_factory=PassingPins)
+
+    async def answer(self, text: str, caller: Caller) -> Answer:
+        question = clean_question(text, self.limits.question_characters)
+        trace = Trace(caller)
+        try:
+            async with asyncio.timeout(self.options.timeout):
+                checked = await self._recall_or_generate(question, caller, trace)
+        except TimeoutError:
+            raise Cancelled(
+                f"no answer within {self.options.timeout:g} seconds (still {trace.activity})",
+                hint="Ask again, raise [answer] timeout, or use a faster model.",
+            ) from None
+        tables = ", ".join(map(str, checked.tables))
+        return Answer(checked.sql, {"sql": checked.sql, "tables": tables} | trace.explanation())
+
+    async def search(self, text: str, caller: Caller) -> Selection:
+        """What a prompt for this question would say of the schema."""
+        question = clean_question(text, self.limits.question_characters)
+        session = await self.dialect.open(caller)
+        return (await self._retrieve(question, session, self._budget, Trace(caller))).selection
+
+    @property
+    def _budget(self) -> int:
+        return self.options.schema_tokens or self.model.schema_tokens
+
+    async def _recall_or_generate(self, question: str, caller: Caller, trace: Trace) -> Checked:
+        with trace.stage("recall"):
+            session = await self.dialect.open(caller)
+            pin = await self.pins.find(session.scope, question)
+        stale = None
+        if pin:
+            try:
+                return await self._recheck(pin.sql, session, trace)
+            except QueryError as error:
+                if not error.sqlstate.startswith(("42", "22", "3F")):
+                    raise  # A lock or a full disk says nothing against the SQL.
+                stale = (pin, error.message)
+                trace.steps.append("the pinned SQL no longer fits the schema")
+        budget = self._budget
+        while True:
+            task = await self._retrieve(question, session, budget, trace)
+            try:
+                return await self._generate(task, caller, stale)
+            except PromptTooLong:
+                if (budget := budget // 2) < SMALLEST_BUDGET:
+                    raise
+                trace.steps.append("the prompt was too long for the model")
+
+    async def _recheck(self, sql: str, session: Session, trace: Trace) -> Checked:
+        try:
+            with trace.stage("check"):
+                checked = await session.check(sql, None)
+        except NotPermitted as error:
+            # New SQL over whatever is left would change a dashboard's meaning unnoticed.
+            raise NotPermitted(
+                "the SQL pinned to this question uses something that you may no longer use",
+                hint="Have the privilege restored, or reword the question to get new SQL.",
+            ) from error
+        trace.steps.append("recalled the pinned SQL, which passed the guard and the planner")
+        return checked
+
+    async def _retrieve(self, question: str, session: Session, budget: int, trace: Trace) -> Task:
+        trace.report("reading the schema")
+        indexer = self.indexer_for(session.scope.database)
+        with trace.stage("retrieve"):
+            catalog = await indexer.current()
+            meanings = await indexer.similarities(question)
+            visible = await session.access()
+            retriever = Retriever(catalog, visible, self.dialect, self.show_values)
+            selection = retriever.select(question, meanings, budget)
+        if not selection.tables:
+            raise Unanswerable(
+                f'there is no table in "{session.scope.database}" that you may read',
+                hint="Connect to another database, or ask for SELECT on the tables you need.",
+            )
+        trace.steps.append(f"showed the model {', '.join(selection.names)}")
+        return Task(question, selection, visible, self.dialect, session, self.model, trace)
+
+    async def _generate(self, task: Task, caller: Caller, stale: tuple[Pin, str] | None) -> Checked:
+        session, trace = task.session, task.trace
+        strategy = STRATEGIES[self.options.strategy]
+        task, shareable = await self._with_live_values(task)
+        if shareable:
+            checked = await strategy(task, self.options.attempts)
+            winner = await self.pins.pin(session.scope, task.question, checked.sql, stale)
+            return checked if winner == checked.sql else await self._recheck(winner, session, trace)
+        key = session.scope.key(
+            canonical(task.question), task.selection.text, repr(task.selection.values)
+        )
+        if remembered := self.passing_pins.find(caller.connection, key):
+            return await self._recheck(remembered, session, trace)
+        checked = await strategy(task, self.options.attempts)
+        self.passing_pins.pin(caller.connection, key, checked.sql)
+        trace.steps.append("pinned for this connection only: see [tenancy] settings")
+        return checked
+
+    async def _with_live_values(self, task: Task) -> tuple[Task, bool]:
+        """Adds values that the index may not hold, and says if the whole scope may see them."""
+        if not self.show_values:
+            return task, True
+        tables = task.selection.tables[:TABLES_LOOKED_UP]
+        with task.trace.stage("look up"):
+            found = await task.session.look_up(tables, phrases(task.question))
+            holders = {value.table for value in found}
+            protected = [t.name for t in tables if t.protected and t.name in holders]
+            shareable = not protected or await task.session.rows_follow_scope(protected)
+        place = {table.name: number for number, table in enumerate(task.selection.tables)}
+        values = sorted({*task.selection.values, *found}, key=lambda v: (place[v.table], v))
+        return replace(task, selection=replace(task.selection, values=tuple(values))), shareable

@@ -1,0 +1,71 @@
+"""Takes the SQL out of a model's reply.
+
+A query is never shortened until it parses: without its faulty last clause it would run, and
+give a wrong answer that looks right.
+"""
+
+import re
+from collections.abc import Callable, Iterator
+
+_FENCE = re.compile(
+    r"(?:```|~~~)(?:[ \t]*(?!select\b|with\b)[\w+-]*[ \t]*\r?\n|(?:\w*sql)?)(.*?)(?:```|~~~|\Z)",
+    re.DOTALL | re.IGNORECASE,
+)
+_READ = r"""(\(\s*)*(SELECT\b
+    | WITH\s+(RECURSIVE\s+)?("[^"]+"|\w+)\s*(\([^()]*\)\s*)?AS\s*((NOT\s+)?MATERIALIZED\s*)?\()"""
+_WRITE = r"""(INSERT\s+INTO|DELETE\s+FROM|MERGE\s+INTO|UPDATE\s+\S+\s+((AS\s+)?\w+\s+)?SET|TRUNCATE
+    | (DROP|ALTER)\s+(TABLE|VIEW|INDEX|SCHEMA|DATABASE|ROLE|USER))\b"""
+_FLAGS = re.IGNORECASE | re.VERBOSE
+_STARTS_WRITE = re.compile(_WRITE, _FLAGS)
+_STARTS_READ = re.compile(rf"(\s|--[^\n]*\n|/\*.*?\*/)*+{_READ}", _FLAGS)
+# In capitals anywhere; in any case at the start of a line, after a label, or in backticks.
+_START = re.compile(
+    rf"(?<!\w)(?:{_READ}|{_WRITE}) | (?:^|(?<=[:`>]))[ \t]*(?i:{_READ}|{_WRITE})",
+    re.VERBOSE | re.MULTILINE,
+)
+_NEXT_STATEMENT = re.compile(
+    rf"\s*((?i:{_READ}|{_WRITE})|(COMMIT|BEGIN|SET|CREATE|GRANT|COPY|CALL|DO)\b)", re.VERBOSE
+)
+_CLAUSE = """select|from|where|group|order|having|limit|offset|fetch|window|union|except|intersect
+    |join|left|right|inner|outer|full|cross|natural|on|using|and|or|not|case|when|then|else|end|as"""
+_QUOTED_OR_END = re.compile(
+    rf"""'[^']*'|"[^"]*"|--[^\n]*|/\*.*?\*/|(?P<name>`[\w ]+`)
+    | (?P<end> ; | ` | </\w+>
+      | \n\s*(?!(?i:{_CLAUSE})\b)  # A line of prose.
+        (\*\*\w|\#|[A-Z][a-z]*(:\s|,?(\ (?!(?i:{_CLAUSE})\b)[a-z]+){{2}})))""",
+    re.VERBOSE | re.DOTALL,
+)
+
+
+def extract_sql(reply: str, parses: Callable[[str], bool]) -> str | None:
+    """The likeliest statement, even a faulty one, whose error can then be fed back."""
+    text = reply.rpartition("</think>")[2]  # Some templates leave out the opening tag.
+    if "<think>" in text:
+        return None
+    fenced: list[str] = [block.strip() for block in _FENCE.findall(text) if block.strip()]
+    if writes := [block for block in fenced if _STARTS_WRITE.match(block)]:
+        return writes[0]  # A SELECT beside it would only be there to show the change.
+    if reads := [block for block in fenced if _STARTS_READ.match(block)]:
+        return reads[-1]
+    bare = list(_statements(text, parses))
+    whole = [text.strip()] if text.strip() and parses(text) else []
+    return next(iter([*whole, *filter(parses, bare + fenced), *bare]), None)
+
+
+def _statements(text: str, parses: Callable[[str], bool]) -> Iterator[str]:
+    position = 0
+    while start := _START.search(text, position):
+        position = _end_of_statement(text, start.start())
+        statement = text[start.start() : position].strip()
+        if re.match(r"[A-Z][a-z]+ (the|all|a|an)\b", statement) and not parses(statement):
+            position = start.end()  # "Select the rows where..." is prose.
+        else:
+            yield statement
+
+
+def _end_of_statement(text: str, start: int) -> int:
+    for found in _QUOTED_OR_END.finditer(text, start):
+        # A second statement stays attached, so that the guard refuses the pair.
+        if found["end"] and not (found[0] == ";" and _NEXT_STATEMENT.match(text, found.end())):
+            return found.start()
+    return len(text)

@@ -1,0 +1,1 @@
+"""The language model: one client, for an endpoint or for the embedded runtime."""

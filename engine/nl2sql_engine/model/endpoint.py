@@ -1,0 +1,200 @@
+"""Any OpenAI-compatible endpoint. We send few fields, and learn which of them it refuses."""
+
+import asyncio
+import email.utils
+import re
+import time
+from contextlib import suppress
+from typing import Any
+from urllib.parse import parse_qsl, urlsplit
+
+import openai
+
+from nl2sql_catalog.errors import BadInput, OverLimit, Unavailable
+from nl2sql_catalog.render import estimate_tokens
+from nl2sql_engine.model.base import PromptTooLong, Reply, Report
+from nl2sql_engine.options import ModelOptions
+
+RETRIES = 2
+LONGEST_PAUSE = 120
+REPLY_TOKENS = 4096  # Reasoning counts against it.
+
+_TOO_LONG = re.compile(
+    r"context.(length|size|window)|(prompt|input) is too long|request too large"
+    r"|exceeds the maximum number of tokens",
+    re.IGNORECASE,
+)
+_HINTS = {
+    401: "Check [model] api_key.",
+    403: "Check [model] api_key, and that it may use this model.",
+    404: "Check [model] name, and [model] url, which usually ends in /v1.",
+    429: "Wait, or check the account's limits and quota.",
+}
+
+
+class EndpointModel:
+    schema_tokens = 8000
+
+    def __init__(self, options: ModelOptions) -> None:
+        self._client, self._address = _make_client(options)
+        self._name = options.name
+        self._secrets = [
+            secret for secret in (options.api_key, *options.headers.values()) if secret
+        ]
+        self._fields: dict[str, Any] = {
+            "temperature": 0,
+            "max_tokens": options.max_tokens or REPLY_TOKENS,
+        }
+
+    def __str__(self) -> str:
+        return f"{self._name or 'the model'} at {self._address}"
+
+    async def prepare(self) -> None:
+        """A server with a single model needs no name."""
+        if not self._name:
+            with suppress(openai.OpenAIError, AttributeError, TypeError, ValueError):
+                (only,) = (await self._client.models.list(timeout=5)).data
+                self._name = only.id
+
+    async def close(self) -> None:
+        await self._client.close()
+
+    async def complete(self, prompt: str, report: Report) -> Reply:
+        report("waiting for the model")
+        await self.prepare()
+        failures = 0
+        while True:
+            fields = dict(self._fields)
+            try:
+                completion = await self._client.chat.completions.create(
+                    model=self._name or "default",
+                    messages=[{"role": "user", "content": prompt}],
+                    **fields,
+                )
+                return _read(completion, prompt)
+            except (openai.APIStatusError, openai.APIConnectionError) as error:
+                if isinstance(error, openai.APIStatusError) and self._adapt(error, fields):
+                    continue
+                pause = _pause_before_retry(error, failures)
+                if pause is None:
+                    raise self._failure(error) from None
+            except (openai.OpenAIError, AttributeError, LookupError, TypeError, ValueError):
+                raise Unavailable(
+                    f"what {self._address} sent is not a chat completion", hint=_HINTS[404]
+                ) from None
+            failures += 1
+            await asyncio.sleep(pause)
+
+    def _adapt(self, error: openai.APIStatusError, sent: dict[str, Any]) -> bool:
+        """Rename or drop the field that the endpoint complains of, for good."""
+        complaint = error.response.text
+        named = next((field for field in sent if field in complaint), None)
+        refused = error.status_code in (400, 422)
+        if refused and named:
+            value = sent.pop(named)
+            if named == "max_tokens" and "max_completion_tokens" in complaint:
+                sent["max_completion_tokens"] = value
+            self._fields = sent
+            return True
+        if error.status_code == 413 or _TOO_LONG.search(complaint):
+            raise PromptTooLong from None
+        return False
+
+    def _failure(self, error: openai.APIStatusError | openai.APIConnectionError) -> Unavailable:
+        if isinstance(error, openai.APIConnectionError):
+            return Unavailable(
+                f"cannot reach the model at {self._address}",
+                hint="Start the model server, or correct [model] url.",
+            )
+        message = _message(error)
+        for secret in self._secrets:
+            message = message.replace(secret, "***")
+        if error.status_code == 401:
+            message = "the key was refused"  # Providers quote parts of it.
+        return Unavailable(
+            f"the model at {self._address} answered {error.status_code}: {message[:300]}",
+            hint=_HINTS.get(error.status_code, "Try again, or see the model server's log."),
+        )
+
+
+def _make_client(options: ModelOptions) -> tuple[openai.AsyncOpenAI, str]:
+    """The client, and its address without anything secret."""
+    try:
+        url = urlsplit(options.url)
+        if url.scheme not in ("http", "https") or not url.hostname or url.port == 0:
+            raise ValueError(url.scheme)
+    except ValueError:
+        raise BadInput(
+            "[model] url is not an http or https URL", hint="Example: http://localhost:11434/v1"
+        ) from None
+    query = dict(parse_qsl(url.query))
+    azure = "api-version" in query or url.hostname.endswith(".azure.com")
+    client = openai.AsyncOpenAI(
+        base_url=url._replace(query="", path=url.path.removesuffix("/chat/completions")).geturl(),
+        api_key=options.api_key or "none",
+        default_query=query,
+        default_headers={**({"api-key": options.api_key} if azure else {}), **options.headers},
+        max_retries=0,
+        timeout=openai.Timeout(None, connect=5),
+        # A web proxy from the environment must not see questions meant for this machine.
+        http_client=openai.DefaultAsyncHttpxClient(
+            trust_env=url.hostname not in ("localhost", "127.0.0.1", "::1")
+        ),
+    )
+    return client, url.netloc.rpartition("@")[2]
+
+
+def _read(completion: Any, prompt: str) -> Reply:
+    choice = completion.choices[0]
+    if choice.finish_reason == "length":
+        raise OverLimit(
+            "the model reached its token limit before it finished the SQL",
+            hint="Ask something simpler, or raise [model] max_tokens.",
+        )
+    if choice.finish_reason == "content_filter":
+        raise Unavailable("the provider's content filter withheld the reply", hint="Reword it.")
+    content = choice.message.content or ""
+    if not isinstance(content, str):
+        content = "".join(part.get("text", "") for part in content)
+    read = getattr(completion.usage, "prompt_tokens", 0) or 0
+    if _was_cut(read, estimate_tokens(prompt)):
+        raise PromptTooLong
+    return Reply(content, read, getattr(completion.usage, "completion_tokens", 0) or 0)
+
+
+def _was_cut(read: int, sent: int) -> bool:
+    """Ollama silently cuts a prompt to its context, whose size is a power of two."""
+    context = 1 << (read - 1).bit_length()
+    return read >= 2000 and read > 0.99 * context and sent > 1.2 * read
+
+
+def _message(error: openai.APIStatusError) -> str:
+    body = error.body
+    while isinstance(body, list | dict) and body:  # Gemini wraps its error in an array.
+        body = body[0] if isinstance(body, list) else body.get("error") or body.get("message")
+    message = " ".join(str(body or error.response.reason_phrase).split())
+    return f"{error.code}: {message}" if isinstance(error.code, str) else message
+
+
+def _pause_before_retry(error: openai.APIError, failures: int) -> float | None:
+    """None if another try cannot help."""
+    backoff = 0.25 * 2.0**failures
+    if failures >= RETRIES or isinstance(error, openai.APITimeoutError):
+        return None
+    if not isinstance(error, openai.APIStatusError):
+        return backoff
+    passing = error.status_code in (408, 409, 429) or error.status_code >= 500
+    if not passing or "insufficient_quota" in error.response.text:
+        return None
+    asked = _retry_after(error.response.headers)
+    return None if asked > LONGEST_PAUSE else max(asked, backoff)
+
+
+def _retry_after(headers: Any) -> float:
+    with suppress(KeyError, ValueError):
+        return float(headers["retry-after-ms"]) / 1000
+    with suppress(KeyError, ValueError):
+        return float(headers["retry-after"])
+    with suppress(KeyError, ValueError):
+        return email.utils.parsedate_to_datetime(headers["retry-after"]).timestamp() - time.time()
+    return 0

@@ -1,0 +1,84 @@
+"""What generated SQL may be built from. Whatever is not listed here is refused."""
+
+
+def _names(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+NODES = _names(
+    """SelectStmt ResTarget ColumnRef A_Star A_Const A_Expr A_ArrayExpr A_Indices A_Indirection
+    BoolExpr BooleanTest NullTest CaseExpr CaseWhen CoalesceExpr MinMaxExpr RowExpr SubLink
+    FuncCall NamedArgExpr TypeCast CollateClause SQLValueFunction GroupingFunc GroupingSet
+    WindowDef SortBy RangeVar RangeSubselect RangeFunction RangeTableSample JoinExpr ColumnDef
+    CommonTableExpr List String Integer Float Boolean BitString
+    JsonObjectConstructor JsonArrayConstructor JsonArrayQueryConstructor JsonKeyValue JsonValueExpr
+    JsonObjectAgg JsonArrayAgg JsonIsPredicate JsonFuncExpr JsonArgument"""
+)
+
+# Each computes from its arguments alone, or reads the clock. None runs SQL given as text, takes a
+# lock, sleeps, touches a file or a setting, or describes the catalog.
+FUNCTIONS = _names(
+    """count sum avg min max any_value array_agg string_agg bool_and bool_or every bit_and bit_or
+    bit_xor corr covar_pop covar_samp regr_avgx regr_avgy regr_count regr_intercept regr_r2
+    regr_slope regr_sxx regr_sxy regr_syy stddev stddev_pop stddev_samp variance var_pop var_samp
+    mode percentile_cont percentile_disc range_agg range_intersect_agg
+
+    row_number rank dense_rank percent_rank cume_dist ntile lag lead first_value last_value
+    nth_value
+
+    abs cbrt ceil ceiling degrees div exp factorial floor gcd lcm ln log log10 min_scale mod pi
+    pow power radians random round scale sign sqrt trim_scale trunc width_bucket acos acosd asin
+    asind atan atand atan2 atan2d cos cosd cot cotd sin sind tan tand sinh cosh tanh asinh acosh
+    atanh
+
+    ascii bit_length btrim casefold char_length character_length chr concat concat_ws decode
+    encode format initcap is_normalized left length like_escape lower lpad ltrim md5 normalize
+    octet_length overlay position quote_ident quote_literal quote_nullable regexp_count
+    regexp_instr regexp_like regexp_match regexp_matches regexp_replace regexp_split_to_array
+    regexp_split_to_table regexp_substr repeat replace reverse right rpad rtrim sha256
+    similar_to_escape split_part starts_with string_to_array string_to_table strpos substr
+    substring to_hex translate upper convert_from convert_to
+
+    age clock_timestamp date_add date_bin date_part date_subtract date_trunc extract isfinite
+    justify_days justify_hours justify_interval make_date make_interval make_time make_timestamp
+    make_timestamptz now overlaps statement_timestamp timezone to_char to_date to_number
+    to_timestamp transaction_timestamp
+
+    date text int2 int4 int8 float4 float8 bool
+
+    array_append array_cat array_dims array_length array_lower array_ndims array_position
+    array_positions array_prepend array_remove array_replace array_reverse array_sort
+    array_to_string array_upper cardinality trim_array unnest generate_series generate_subscripts
+
+    daterange tsrange tstzrange int4range int8range numrange isempty lower_inc upper_inc
+    lower_inf upper_inf range_merge enum_first enum_last enum_range num_nulls num_nonnulls
+
+    to_json to_jsonb array_to_json row_to_json json_agg jsonb_agg json_object_agg
+    jsonb_object_agg json_build_array jsonb_build_array json_build_object jsonb_build_object
+    json_object jsonb_object json_array_elements jsonb_array_elements json_array_elements_text
+    jsonb_array_elements_text json_array_length jsonb_array_length json_each jsonb_each
+    json_each_text jsonb_each_text json_extract_path jsonb_extract_path json_extract_path_text
+    jsonb_extract_path_text json_object_keys jsonb_object_keys json_typeof jsonb_typeof
+    json_strip_nulls jsonb_strip_nulls json_to_record jsonb_to_record json_to_recordset
+    jsonb_to_recordset jsonb_pretty jsonb_set jsonb_exists jsonb_path_exists jsonb_path_match
+    jsonb_path_query jsonb_path_query_array jsonb_path_query_first
+
+    to_tsvector to_tsquery plainto_tsquery phraseto_tsquery websearch_to_tsquery ts_rank
+    ts_rank_cd ts_headline
+
+    host network masklen family abbrev point area"""
+)
+
+OPERATORS = _names(
+    """= <> < > <= >= + - * / % ^ |/ ||/ @ & | # ~ << >> <<= >>= || ~~ ~~* !~~ !~~* ~* !~ !~* ^@
+    -> ->> #> #>> #- @> <@ ? ?| ?& @? @@ && &< &> -|- <-> <=> <#>"""
+)
+
+# The reg* types are missing on purpose: a cast to one looks a name up in the catalog.
+TYPES = _names(
+    """bool int2 int4 int8 float4 float8 numeric money text varchar bpchar bytea bit varbit date
+    time timetz timestamp timestamptz interval uuid json jsonb jsonpath inet cidr macaddr point
+    tsvector tsquery daterange tsrange tstzrange int4range int8range numrange"""
+)
+
+SAMPLING_METHODS = _names("system bernoulli")

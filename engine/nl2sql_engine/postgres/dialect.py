@@ -1,0 +1,68 @@
+"""PostgreSQL, as the engine sees it."""
+
+import json
+from collections.abc import Sequence
+
+from nl2sql_catalog.errors import BadInput, Nl2sqlError
+from nl2sql_catalog.postgres.quoting import literal
+from nl2sql_catalog.schema import TableName
+from nl2sql_engine.caller import Caller, Scope
+from nl2sql_engine.options import GuardOptions, LimitOptions, TenancyOptions
+from nl2sql_engine.postgres.session import PostgresSession
+from nl2sql_engine.postgres.spelling import spell_name, spell_type
+from nl2sql_engine.postgres.syntax import parse
+
+
+class PostgresDialect:
+    title = "PostgreSQL"
+
+    def __init__(
+        self, source: str, tenancy: TenancyOptions, guard: GuardOptions, limits: LimitOptions
+    ) -> None:
+        self._source = source
+        self._settings = [setting.lower() for setting in tenancy.settings]
+        self._extra_functions = [_function(name) for name in guard.allow_functions]
+        self._plan_cost = limits.plan_cost
+        readings = [f"pg_catalog.current_setting({literal(s)}, true)" for s in self._settings]
+        path = "pg_catalog.to_json(pg_catalog.current_schemas(false))"
+        self._who = "SELECT " + ", ".join(["session_user", "current_user", path, *readings])
+
+    async def open(self, caller: Caller) -> PostgresSession:
+        (((login, role, path, *values),),) = await caller.run(self._who)
+        scope = Scope(
+            source=self._source,
+            database=caller.database,
+            login=login,
+            role=role,
+            search_path=tuple(s for s in json.loads(path) if not s.startswith("pg_")),
+            # A setting is null until it is first set, and empty after a reset.
+            settings={s: value or "" for s, value in zip(self._settings, values, strict=True)},
+        )
+        return PostgresSession(caller, scope, self._extra_functions, self._plan_cost)
+
+    def parses(self, sql: str) -> bool:
+        try:
+            return bool(parse(sql))
+        except Nl2sqlError:
+            return False
+
+    def rename_columns(self, sql: str, names: Sequence[str]) -> str:
+        return f"SELECT * FROM ({sql}) AS answer({', '.join(map(spell_name, names))})"
+
+    def name(self, name: str) -> str:
+        return spell_name(name)
+
+    def literal(self, text: str) -> str:
+        return literal(text)
+
+    def type(self, type: str) -> str:
+        return spell_type(type)
+
+
+def _function(name: str) -> TableName:
+    schema, _, function = name.partition(".")
+    if not (schema and function):
+        raise BadInput(
+            f'[guard] allow_functions: "{name}" has no schema', hint=f'Write "public.{name}".'
+        )
+    return TableName(schema, function)

@@ -1,0 +1,107 @@
+"""Finds user-defined code that the server might pick for an allow-listed name.
+
+Anyone who can create objects can overload a function, operator, type or cast, so the catalog is
+asked each time. Only an administrator installs an extension, so its objects are believed.
+"""
+
+from collections.abc import Collection, Sequence
+
+from nl2sql_catalog.errors import NotPermitted
+from nl2sql_catalog.schema import TableName
+from nl2sql_engine.caller import Rows
+from nl2sql_engine.postgres import allowed
+from nl2sql_engine.postgres.guard import Uses
+from nl2sql_engine.postgres.names import ALLOW_IT, Insertions
+from nl2sql_engine.postgres.spelling import name_array
+
+_USER_MADE = "x.oid >= 16384"
+_IN_EXTENSION = (
+    "EXISTS (SELECT FROM pg_depend d "
+    "WHERE d.classid = x.tableoid AND d.objid = x.oid AND d.deptype = 'e')"
+)
+
+
+def rivals_query(uses: Uses) -> str | None:
+    """Rows of: kind, schema, name, and the function behind it or a type's class."""
+    called = {function.name for function in uses.functions if not function.schema}
+    cast_to = {kind.name for kind in uses.types}
+    parts = []
+    if called:
+        parts.append(
+            f"""SELECT 'function', pronamespace, proname, '' FROM pg_proc x
+            WHERE proname = ANY({name_array(called)}) AND {_USER_MADE}
+              AND NOT (provolatile = 'i' AND {_IN_EXTENSION})"""
+        )
+    if fields := uses.row_fields | uses.value_fields:
+        takes_row = "(SELECT typtype IN ('c', 'p', 'd') FROM pg_type WHERE oid = proargtypes[0])"
+        parts.append(
+            f"""SELECT 'field', pronamespace, proname, x.oid::regprocedure::text FROM pg_proc x
+            WHERE proname = ANY({name_array(fields)})
+              AND pronargs > 0 AND pronargs - pronargdefaults <= 1
+              AND (proname = ANY({name_array(uses.value_fields)})
+                   OR {_USER_MADE} AND (provariadic <> 0 OR {takes_row}))"""
+        )
+    if uses.operators:
+        parts.append(
+            f"""SELECT 'operator', oprnamespace, oprname, oprcode::regprocedure::text
+            FROM pg_operator x WHERE {_USER_MADE} AND oprcode::oid >= 16384
+              AND oprname = ANY({name_array(uses.operators)}) AND NOT {_IN_EXTENSION}"""
+        )
+    if types := cast_to | uses.value_fields | called:
+        parts.append(
+            f"""SELECT 'type', typnamespace, typname, typtype::text FROM pg_type x
+            WHERE typname = ANY({name_array(types)}) AND typtype <> 'e' AND NOT {_IN_EXTENSION}"""
+        )
+    if cast_to:
+        parts.append(
+            f"""SELECT 'cast', 11::oid, t.typname, castfunc::regprocedure::text
+            FROM pg_cast x JOIN pg_type t ON t.oid = casttarget
+            WHERE {_USER_MADE} AND castfunc >= 16384 AND t.typname = ANY({name_array(cast_to)})
+              AND NOT {_IN_EXTENSION}"""
+        )
+    return (
+        f"""SELECT kind, (SELECT nspname FROM pg_namespace WHERE oid = schema), name, detail
+        FROM ({" UNION ALL ".join(parts)}) rival(kind, schema, name, detail)"""
+        if parts
+        else None
+    )
+
+
+def settle_rivals(
+    uses: Uses, rivals: Rows, search_path: Sequence[str], extra: Collection[TableName]
+) -> Insertions:
+    """Tie overloaded built-in functions to pg_catalog, and refuse what cannot be tied."""
+    overloaded = set()
+    for kind, schema, name, detail in rivals:
+        built_in = schema == "pg_catalog"
+        on_path = built_in or schema in search_path or schema.startswith("pg_temp")
+        if kind == "type":
+            _check_type(uses, TableName(schema, name), detail, on_path)
+        if not on_path:
+            continue
+        if kind in ("function", "type"):  # A type's name works as a function, too.
+            overloaded |= {name} if kind == "function" or not built_in else set()
+        elif not (built_in and kind == "field" and name in allowed.FUNCTIONS):
+            function = detail.partition("(")[0].replace('"', "")
+            if function not in map(str, extra):
+                raise NotPermitted(
+                    f"the {kind} {name} may call the function {function}, which is not allowed",
+                    hint=ALLOW_IT,
+                )
+    return [
+        (function.location, "pg_catalog.")
+        for function in uses.functions
+        if not function.schema and function.name in overloaded & allowed.FUNCTIONS
+    ]
+
+
+def _check_type(uses: Uses, found: TableName, typtype: str, on_path: bool) -> None:
+    """A domain's checks run code, and so may the input of any type that is not listed."""
+    meant = any(
+        kind.name == found.name and (kind.schema == found.schema if kind.schema else on_path)
+        for kind in uses.types
+    ) or (on_path and found.name in uses.value_fields and typtype != "c")
+    # A table named "date" has a row type, but the built-in type comes first.
+    harmless = found.name in allowed.TYPES and (found.schema == "pg_catalog" or typtype == "c")
+    if meant and not harmless:
+        raise NotPermitted(f"a cast to {found.name} is not allowed", hint="Use a standard type.")

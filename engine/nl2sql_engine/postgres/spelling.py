@@ -1,0 +1,32 @@
+"""Names as PostgreSQL itself would print them."""
+
+import re
+from collections.abc import Iterable
+
+from pglast import keywords
+
+from nl2sql_catalog.postgres.quoting import identifier, literal
+
+_PLAIN = re.compile(r"[a-z_][a-z0-9_]*")
+_KEYWORDS = keywords.RESERVED_KEYWORDS | keywords.TYPE_FUNC_NAME_KEYWORDS
+_SHORT_TYPES = {
+    "character varying": "varchar",
+    "character": "char",
+    "timestamp without time zone": "timestamp",
+    "timestamp with time zone": "timestamptz",
+    "time without time zone": "time",
+}
+
+
+def spell_name(name: str) -> str:
+    return name if _PLAIN.fullmatch(name) and name not in _KEYWORDS else identifier(name)
+
+
+def spell_type(name: str) -> str:
+    """Lengths and long forms cost tokens and tell a model nothing."""
+    bare = re.sub(r"\([\d,]+\)", "", name)
+    return _SHORT_TYPES.get(bare, bare)
+
+
+def name_array(names: Iterable[str]) -> str:
+    return f"ARRAY[{', '.join(map(literal, sorted(names)))}]::pg_catalog.name[]"

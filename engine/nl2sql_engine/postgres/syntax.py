@@ -1,0 +1,83 @@
+"""Reads SQL with PostgreSQL's own parser."""
+
+import json
+from collections.abc import Iterable
+from typing import Any
+
+from pglast import parser
+
+from nl2sql_catalog.errors import OverLimit, QueryError
+from nl2sql_catalog.postgres.quoting import literal
+
+Node = dict[str, Any]
+
+# The parser's output code recurses once for each operator of a chain, on the C stack.
+MOST_OPERATORS = 5000
+_LEAVES = frozenset(["IDENT", "ICONST", "FCONST", "SCONST", "PARAM", "ASCII_44", "ASCII_46"])
+_COMMENTS = ("SQL_COMMENT", "C_COMMENT")
+
+
+def too_deep() -> OverLimit:
+    return OverLimit("the SQL is too deeply nested to be checked", hint="Simplify it.")
+
+
+def parse(sql: str) -> list[Node]:
+    """One node for each statement. Their locations count bytes of UTF-8."""
+    try:
+        if len(sql) > MOST_OPERATORS and (
+            sum(token.name not in _LEAVES for token in _scan(sql)) > MOST_OPERATORS
+        ):
+            raise OverLimit(
+                f"the SQL has more than {MOST_OPERATORS} keywords and operators",
+                hint="Simplify it.",
+            )
+        tree = json.loads(parser.parse_sql_json(_without_nul(sql)))
+    except (parser.ParseError, UnicodeError) as error:
+        raise QueryError(str(error.args[0])) from None
+    except RecursionError:
+        raise too_deep() from None
+    return [statement["stmt"] for statement in tree.get("stmts", [])]
+
+
+def tidy(sql: str) -> str:
+    """The same SQL, fit to be nested and safe under any `standard_conforming_strings`.
+
+    Comments and final semicolons go, and strings with a backslash become escape strings.
+    """
+    pieces = []
+    end = 0
+    previous = ""
+    for token in _scan(sql):
+        text = sql[token.start : token.end + 1]
+        gap, end = sql[end : token.start], token.end + 1
+        if token.name in _COMMENTS:
+            text = " "
+        elif token.name == "SCONST" and text.startswith("'") and "\\" in text:
+            value = parse(f"SELECT {text}")[0]["SelectStmt"]["targetList"][0]["ResTarget"]["val"]
+            text = " " * (not gap and previous.isalnum()) + literal(
+                value["A_Const"]["sval"]["sval"]
+            )
+        pieces += [gap, text]
+        previous = text[-1:]
+    return "".join(pieces).strip().rstrip("; \t\r\n")
+
+
+def insert(sql: str, insertions: Iterable[tuple[int, str]]) -> str:
+    """Put texts in at the locations that `parse` gave."""
+    encoded = sql.encode()
+    for location, text in sorted(insertions, reverse=True):
+        encoded = encoded[:location] + text.encode() + encoded[location:]
+    return encoded.decode()
+
+
+def _scan(sql: str) -> list[parser.Token]:
+    try:
+        return list(parser.scan(_without_nul(sql)))
+    except (parser.ParseError, UnicodeError) as error:
+        raise QueryError(str(error.args[0])) from None
+
+
+def _without_nul(sql: str) -> str:
+    if "\0" in sql:  # The parser would stop there and see only part of the text.
+        raise QueryError("the SQL holds a NUL character")
+    return sql

@@ -1,0 +1,41 @@
+"""Checks a question before any work is spent on it."""
+
+import re
+
+from nl2sql_catalog.errors import BadInput, NotReadOnly, OverLimit
+
+_ASKS_FOR_CHANGE = re.compile(
+    r"""(please,?\s+|(can|could|would)\s+you\s+(please\s+)?)?
+    ( (delete|erase|truncate|purge|wipe|rename|revoke)\s
+    | (drop|alter|create)\s+((the|a|an|all|every)\s+)?(\w+\s+)?(tables?|views?|index|database)\s*$
+    | (drop|alter)\s+(table|view|index|database|schema)\s
+    | remove\s+(?!duplicate)
+    | insert\s.*\binto\b
+    | update\s+(?!me\b|us\b|on\b).*\b(set|to)\b
+    )""",
+    re.IGNORECASE | re.VERBOSE,
+)
+
+
+def clean_question(text: str, longest: int) -> str:
+    if len(text.strip()) > longest:
+        raise OverLimit(
+            f"the question has {len(text.strip())} characters; the limit is {longest}",
+            hint="Shorten it, or raise [limits] question_characters.",
+        )
+    question = " ".join(text.split()).rstrip("; ")
+    if not any(character.isalnum() for character in question):
+        raise BadInput("the question is empty", hint="Try: ASK 'how many orders are there?'")
+    if re.search("[\0\ud800-\udfff]", question):
+        raise BadInput("the question is not valid text", hint="Check the client's encoding.")
+    if _ASKS_FOR_CHANGE.match(question):
+        raise NotReadOnly(
+            "the question asks for a change, and a question can only read",
+            hint="To change data, write the SQL yourself.",
+        )
+    return question
+
+
+def canonical(question: str) -> str:
+    """Ignores only what cannot change the answer: letter case may matter in a value."""
+    return question[:1].lower() + question[1:].rstrip("?!. ")

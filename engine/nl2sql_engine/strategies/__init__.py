@@ -1,0 +1,1 @@
+"""Ways to get from a question and its schema to SQL."""

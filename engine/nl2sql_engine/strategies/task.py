@@ -1,0 +1,85 @@
+"""One question on its way to SQL: the steps that every strategy is built from."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from difflib import get_close_matches
+
+from nl2sql_catalog.errors import NotPermitted, QueryError
+from nl2sql_catalog.retrieval import Selection
+from nl2sql_catalog.schema import Access, TableName
+from nl2sql_engine.dialect import Checked, Dialect, Session
+from nl2sql_engine.extract import extract_sql
+from nl2sql_engine.model.base import Model
+from nl2sql_engine.trace import Trace
+
+LONGEST_NAME_BYTES = 63
+
+
+@dataclass(frozen=True)
+class Task:
+    question: str
+    selection: Selection
+    visible: Mapping[TableName, Access]
+    dialect: Dialect
+    session: Session
+    model: Model
+    trace: Trace
+
+    async def ask_model(self, prompt: str) -> str:
+        with self.trace.stage("generate"):
+            reply = await self.model.complete(prompt, self.trace.report)
+        self.trace.prompt_tokens += reply.prompt_tokens
+        self.trace.reply_tokens += reply.reply_tokens
+        return reply.text
+
+    def sql_in(self, reply: str) -> str | None:
+        return extract_sql(reply, self.dialect.parses)
+
+    async def check(self, sql: str) -> Checked:
+        """Guard and plan the SQL, and make its column names unique."""
+        self.trace.report("checking the SQL")
+        with self.trace.stage("check"):
+            checked = await self._check(sql)
+            names = await self.session.column_names(checked.sql)
+            if not names:
+                raise QueryError("the query selects no column")
+            if len(set(names)) < len(names):
+                checked = await self._check(self.dialect.rename_columns(checked.sql, unique(names)))
+        return checked
+
+    async def _check(self, sql: str) -> Checked:
+        try:
+            return await self.session.check(sql, self.visible)
+        except QueryError as error:
+            if error.sqlstate == "42703":
+                error.hint = self._suggest_column(error.message)
+            raise
+        except NotPermitted as error:
+            error.hint = error.hint or "Use only the listed columns, and name each instead of *."
+            raise
+
+    def _suggest_column(self, complaint: str) -> str:
+        """From visible columns only. The server's own hint may name any."""
+        words = complaint.removesuffix(" does not exist").split()
+        wanted = words[-1].rpartition(".")[2].strip('"').lower()
+        columns = [(table, column) for table in self.selection.tables for column in table.columns]
+        close = get_close_matches(wanted, {column.name.lower() for _, column in columns}, n=1)
+        spelled = [
+            f"{self.selection.renderer.table_name(table.name)}.{self.dialect.name(column.name)}"
+            for table, column in columns
+            if column.name.lower() in close
+        ]
+        return f"There is {', '.join(spelled[:3])}." if spelled else ""
+
+
+def unique(names: list[str]) -> list[str]:
+    """name, name becomes name, name_2."""
+    result: list[str] = []
+    for name in names:
+        candidate, number = name, 1
+        while candidate in result or (number > 1 and candidate in names):
+            number += 1
+            stem = name.encode()[: LONGEST_NAME_BYTES - 5].decode(errors="ignore")
+            candidate = f"{stem}_{number}"
+        result.append(candidate)
+    return result

@@ -1,0 +1,43 @@
+"""What happened on the way to an answer."""
+
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from nl2sql_engine.caller import Caller
+
+
+class Trace:
+    def __init__(self, caller: Caller) -> None:
+        self._caller = caller
+        self._began = time.perf_counter()
+        self.seconds: dict[str, float] = defaultdict(float)
+        self.steps: list[str] = []
+        self.activity = "starting"
+        self.prompt_tokens = 0
+        self.reply_tokens = 0
+
+    @property
+    def elapsed(self) -> float:
+        return time.perf_counter() - self._began
+
+    def report(self, activity: str) -> None:
+        self.activity = activity
+        self._caller.report(activity)
+
+    @contextmanager
+    def stage(self, name: str) -> Iterator[None]:
+        began = time.perf_counter()
+        try:
+            yield
+        finally:
+            self.seconds[name] += time.perf_counter() - began
+
+    def explanation(self) -> dict[str, str]:
+        timings = {**self.seconds, "total": self.elapsed}
+        return {
+            "steps": "\n".join(self.steps),
+            "tokens": f"{self.prompt_tokens} prompt, {self.reply_tokens} reply",
+            "timings": ", ".join(f"{name} {s * 1000:.0f} ms" for name, s in timings.items()),
+        }

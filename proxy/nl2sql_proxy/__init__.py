@@ -1,0 +1,1 @@
+"""The ways in: the wire proxy and the command line."""

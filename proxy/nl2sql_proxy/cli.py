@@ -1,0 +1,73 @@
+"""The `nl2sql` command. Results go to stdout, everything else to stderr."""
+
+import argparse
+import importlib
+import os
+import sys
+from importlib.metadata import version
+from pathlib import Path
+
+from nl2sql_catalog.errors import BadInput, Nl2sqlError
+from nl2sql_proxy.logs import describe, start_logging
+from nl2sql_proxy.settings import load_settings
+
+FAILED, WRONG_USAGE, INTERRUPTED = 1, 2, 130
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="nl2sql", description="Ask your database questions in plain language."
+    )
+    parser.add_argument("--version", action="version", version=version("nl2sql-proxy"))
+    config_help = "the settings file (default: nl2sql.toml, if there is one)"
+    parser.add_argument("--config", type=Path, metavar="FILE", help=config_help)
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+
+    def command(name: str, job: str, *, url: str | None = "required") -> argparse.ArgumentParser:
+        sub = commands.add_parser(name, help=job, description=job)
+        sub.add_argument(
+            "--config", type=Path, metavar="FILE", default=argparse.SUPPRESS, help=config_help
+        )
+        if url:
+            example = "postgresql://user:password@host:5432/database"
+            sub.add_argument("url", metavar="URL", nargs={"optional": "?"}.get(url), help=example)
+        return sub
+
+    demo = command("demo", "try it on a sample database, then in psql", url=None)
+    demo.add_argument("--once", action="store_true", help="exit instead of opening psql")
+
+    serve = command("serve", "run the proxy")
+    serve.add_argument("--listen", metavar="HOST:PORT", help="default: 127.0.0.1:6543")
+
+    ask = command("ask", "answer one question")
+    ask.add_argument("question", metavar="QUESTION")
+    ask.add_argument("--sql", action="store_true", help="print the SQL instead of running it")
+    ask.add_argument("--format", choices=["table", "csv", "json"], default="table")
+
+    command("index", "read the schema and sample values now")
+
+    search = command("search", "show which tables the model would be shown")
+    search.add_argument("questions", metavar="QUESTION", nargs="+")
+    search.add_argument("--format", choices=["table", "json"], default="table")
+
+    command("doctor", "check the database, the store and the model", url="optional")
+    return parser
+
+
+def main() -> int:
+    arguments = build_parser().parse_args()
+    start_logging()
+    try:
+        settings = load_settings(arguments.config)
+        command = importlib.import_module(f"nl2sql_proxy.commands.{arguments.command}")
+        status: int | None = command.run(arguments, settings)
+        sys.stdout.flush()
+    except Nl2sqlError as error:
+        print(f"nl2sql: error: {describe(error)}", file=sys.stderr)
+        return WRONG_USAGE if isinstance(error, BadInput) else FAILED
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    except BrokenPipeError:  # As in `nl2sql ask ... | head`.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return FAILED
+    return status or 0

@@ -1,0 +1,1 @@
+"""The commands of `nl2sql`, each imported only when it runs."""

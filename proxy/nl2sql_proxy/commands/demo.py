@@ -1,0 +1,90 @@
+"""`nl2sql demo`"""
+
+import asyncio
+import logging
+import os
+import signal
+import sys
+from argparse import Namespace
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import uvloop
+
+from nl2sql_catalog.embedded.server import EmbeddedServer
+from nl2sql_catalog.folders import home_folder
+from nl2sql_catalog.options import SourceOptions
+from nl2sql_catalog.postgres.url import PostgresUrl
+from nl2sql_engine.model.weights import fetch_weights
+from nl2sql_proxy.demo.shop import TENANTS, open_shop
+from nl2sql_proxy.serving import serving
+from nl2sql_proxy.settings import Settings
+
+log = logging.getLogger(__name__)
+
+ACME, GLOBEX = TENANTS
+TOUR = [
+    (ACME, "how many orders were returned?"),
+    (GLOBEX, "how many orders were returned?"),
+    (ACME, "ASK 'top 5 customers by revenue'"),
+    (
+        ACME,
+        "SELECT * FROM nl2sql_ask('number of customers in each country') ORDER BY 2 DESC LIMIT 3",
+    ),
+]
+INVITATION = f"""
+Your turn. End each line with a semicolon; \\q leaves.
+  which products cost more than 200?;
+  EXPLAIN ASK 'average order total by status';
+  \\c - {GLOBEX}      (the other tenant: same tables, other rows)
+"""
+
+
+@dataclass(frozen=True)
+class Psql:
+    program: Path
+    proxy: PostgresUrl
+
+    async def run(self, login: str, *options: str) -> int:
+        environment = {k: v for k, v in os.environ.items() if not k.startswith("PG")}
+        process = await asyncio.create_subprocess_exec(
+            self.program,
+            *("-X", "-h", self.proxy.host, "-p", str(self.proxy.port)),
+            *("-U", login, "-d", self.proxy.database, *options),
+            env=environment | {"PGPASSWORD": self.proxy.password or ""},
+        )
+        return await process.wait()
+
+
+def run(arguments: Namespace, settings: Settings) -> int:
+    server = EmbeddedServer(home_folder() / "demo", programs=settings.store.programs)
+    programs = server.programs()
+    if not settings.model.url:
+        fetch_weights(settings.model.name)
+    for number in (signal.SIGTERM, signal.SIGHUP):  # So that the servers are stopped.
+        signal.signal(number, signal.default_int_handler)
+    try:
+        settings = replace(settings, source=SourceOptions("demo"))
+        return uvloop.run(_demo(server.join(), server.folder, programs, settings, arguments.once))
+    finally:
+        server.leave()
+
+
+async def _demo(
+    superuser: PostgresUrl, folder: Path, programs: Path, settings: Settings, once: bool
+) -> int:
+    url = await open_shop(superuser, folder)
+    async with serving(url, settings, "127.0.0.1:0") as running:
+        log.info("the proxy listens on %s:%d", running.host, running.port)
+        log.info("%s and %s share the shop's tables under row-level security", *TENANTS)
+        psql = Psql(programs / "psql", replace(url, host=running.host, port=running.port))
+        failures = 0
+        for login, statement in TOUR:
+            print(f"\n{login}=> {statement};", flush=True)
+            failures += await psql.run(login, "--pset=pager=off", "-c", statement) != 0
+        if once:
+            return int(failures > 0)
+        print(INVITATION, file=sys.stderr)
+        asyncio.get_running_loop().add_signal_handler(signal.SIGINT, lambda: None)  # It is psql's.
+        await psql.run(ACME, "--set=PROMPT1=%n%R%# ", "--set=PROMPT2=%n%R%# ")
+    return 0

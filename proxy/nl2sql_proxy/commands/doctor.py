@@ -1,0 +1,114 @@
+"""`nl2sql doctor`"""
+
+import asyncio
+from argparse import Namespace
+from collections import defaultdict
+from collections.abc import Awaitable, Iterator, Sequence
+
+from nl2sql_catalog.errors import Nl2sqlError, OverLimit, Unavailable
+from nl2sql_catalog.postgres.source import PostgresSource
+from nl2sql_catalog.postgres.url import PostgresUrl, parse_url
+from nl2sql_catalog.schema import Table
+from nl2sql_engine.model.weights import check_name, find_weights
+from nl2sql_engine.postgres.spelling import spell_name
+from nl2sql_proxy.assembly import Parts, assemble
+from nl2sql_proxy.logs import describe
+from nl2sql_proxy.output import printable
+from nl2sql_proxy.settings import Settings
+
+
+def run(arguments: Namespace, settings: Settings) -> int:
+    url = parse_url(arguments.url) if arguments.url else None
+    return 0 if asyncio.run(_examine(url, settings)) else 1
+
+
+async def _examine(url: PostgresUrl | None, settings: Settings) -> bool:
+    async with assemble(url or parse_url("postgresql://"), settings) as parts:
+        healthy = [
+            await _check("store", _store(parts)),
+            await _check("model", _model(parts, settings.answer.timeout)),
+        ]
+    if url is None:
+        print("database: not checked; give its URL")
+        return all(healthy)
+    return await _check("database", _database(url, settings)) and all(healthy)
+
+
+async def _check(part: str, finding: Awaitable[str]) -> bool:
+    try:
+        print(f"{part}: ok, {await finding}", flush=True)
+    except Nl2sqlError as error:
+        print(f"{part}: FAILED, {describe(error)}", flush=True)
+        return False
+    return True
+
+
+async def _store(parts: Parts) -> str:
+    async with parts.store.connection() as connection:
+        pins = await connection.fetchval(
+            "SELECT count(*) FROM nl2sql.pins WHERE retired_at IS NULL"
+        )
+    return f"{parts.store}; {pins} pinned questions"
+
+
+async def _model(parts: Parts, timeout: float) -> str:
+    model, options = parts.engine.model, parts.model_options
+    if not options.url and find_weights(options.name) is None:
+        check_name(options.name)
+        return f"{model}; `nl2sql serve` or the first question downloads it"
+    try:
+        async with asyncio.timeout(timeout):
+            await model.complete("Reply with only this SQL: SELECT 1", lambda activity: None)
+    except OverLimit:
+        pass  # Wordy, but alive.
+    except TimeoutError:
+        raise Unavailable(
+            f"no reply within {timeout:g} seconds", hint="Check the model server's load."
+        ) from None
+    return str(model)
+
+
+async def _database(url: PostgresUrl, settings: Settings) -> str:
+    async with PostgresSource(url).open(url.database) as reader:
+        tables = await reader.tables()
+        if settings.index.values:
+            tables = [await reader.sample(table) for table in tables]
+    lines = [f'"{url.database}" at {url.server} has {len(tables)} tables and views', ""]
+    if settings.index.values and (gaps := list(_unsampled(tables))):
+        lines += [
+            "Not sampled (their values are looked up per question, as the caller):",
+            *gaps,
+            "",
+        ]
+    lines.append(f"The least that the login {url.user} needs:")
+    lines += _grants(url, tables if settings.index.values else [])
+    return "\n".join(map(printable, lines))
+
+
+def _unsampled(tables: Sequence[Table]) -> Iterator[str]:
+    for table in tables:
+        text = [column for column in table.columns if column.is_text]
+        if table.protected:
+            yield f"  {table.name}: {'row-level security' if table.kind == 'table' else table.kind}"
+            continue
+        if table.unsampled:
+            yield f"  {table.name}: {table.unsampled}"
+        if denied := [c.name for c in text if not c.readable and not c.personal]:
+            yield f"  {table.name} ({', '.join(denied)}): no SELECT privilege"
+        if personal := [column.name for column in text if column.personal]:
+            yield f"  {table.name} ({', '.join(personal)}): personal data"
+
+
+def _grants(url: PostgresUrl, tables: Sequence[Table]) -> Iterator[str]:
+    login = spell_name(url.user)
+    yield f"  GRANT CONNECT ON DATABASE {spell_name(url.database)} TO {login};"
+    by_schema = defaultdict(list)
+    for table in tables:
+        columns = [spell_name(c.name) for c in table.columns if c.is_text and not c.personal]
+        if columns and not table.protected:
+            name = ".".join(map(spell_name, table.name))
+            grant = f"  GRANT SELECT ({', '.join(columns)}) ON {name} TO {login};"
+            by_schema[table.name.schema].append(grant)
+    for schema, grants in by_schema.items():
+        yield f"  GRANT USAGE ON SCHEMA {spell_name(schema)} TO {login};"
+        yield from grants

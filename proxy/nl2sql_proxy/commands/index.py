@@ -1,0 +1,33 @@
+"""`nl2sql index`"""
+
+import asyncio
+import logging
+from argparse import Namespace
+
+from nl2sql_catalog.postgres.connect import connect
+from nl2sql_catalog.postgres.url import PostgresUrl, parse_url
+from nl2sql_proxy.assembly import assemble
+from nl2sql_proxy.output import printable
+from nl2sql_proxy.settings import Settings
+
+log = logging.getLogger(__name__)
+
+
+def run(arguments: Namespace, settings: Settings) -> None:
+    asyncio.run(_index(parse_url(arguments.url), settings))
+
+
+async def _index(url: PostgresUrl, settings: Settings) -> None:
+    await (await connect(url)).close()
+    async with assemble(url, settings, show_progress=True) as parts:
+        catalog = await parts.engine.indexer_for(url.database).refresh(resample=True)
+    tables = catalog.tables.values()
+    for table in tables:
+        if table.unsampled:
+            log.warning("%s", printable(f"could not sample {table.name}: {table.unsampled}"))
+    columns = [column for table in tables for column in table.columns]
+    print(
+        f'indexed "{url.database}": {len(tables)} tables and views, {len(columns)} columns '
+        f"({sum(column.sampled for column in columns)} with sampled values), "
+        f"{sum(len(table.foreign_keys) for table in tables)} foreign keys"
+    )

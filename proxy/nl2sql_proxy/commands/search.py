@@ -1,0 +1,38 @@
+"""`nl2sql search`"""
+
+import asyncio
+import json
+from argparse import Namespace
+
+from nl2sql_catalog.postgres.url import PostgresUrl, parse_url
+from nl2sql_catalog.render import estimate_tokens
+from nl2sql_engine.question import clean_question
+from nl2sql_proxy.assembly import assemble
+from nl2sql_proxy.output import printable
+from nl2sql_proxy.postgres.direct_caller import direct_caller
+from nl2sql_proxy.settings import Settings
+
+
+def run(arguments: Namespace, settings: Settings) -> None:
+    url = parse_url(arguments.url)
+    for question in arguments.questions:
+        clean_question(question, settings.limits.question_characters)
+    asyncio.run(_search(url, settings, arguments.questions, arguments.format))
+
+
+async def _search(url: PostgresUrl, settings: Settings, questions: list[str], format: str) -> None:
+    async with (
+        direct_caller(url, settings.limits) as caller,
+        assemble(url, settings, show_progress=True) as parts,
+    ):
+        for question in questions:
+            selection = await parts.engine.search(question, caller)
+            tokens = estimate_tokens(selection.text)
+            if format == "json":
+                print(
+                    json.dumps({"question": question, "tables": selection.names, "tokens": tokens})
+                )
+                continue
+            print(f"{printable(question)}  (about {tokens} tokens of schema)")
+            for place, name in enumerate(selection.names, 1):
+                print(f"{place:4}. {printable(name)}")

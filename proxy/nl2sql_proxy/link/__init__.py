@@ -1,0 +1,1 @@
+"""The link between the relay and the engine, which has a process of its own."""

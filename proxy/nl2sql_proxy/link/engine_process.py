@@ -1,0 +1,123 @@
+"""The engine's process. It ends when the relay's end of the channel closes."""
+
+import asyncio
+import logging
+import os
+import pickle
+import signal
+import socket
+import sys
+import traceback
+from collections.abc import Awaitable, Sequence
+from dataclasses import dataclass, field
+
+import uvloop
+
+from nl2sql_catalog.errors import Nl2sqlError
+from nl2sql_catalog.postgres.url import PostgresUrl
+from nl2sql_engine.caller import Rows
+from nl2sql_engine.engine import Engine
+from nl2sql_proxy.assembly import assemble
+from nl2sql_proxy.link.channel import Channel, Message, failure_in
+from nl2sql_proxy.logs import describe, start_logging
+from nl2sql_proxy.settings import Settings
+
+log = logging.getLogger(__package__)
+
+
+@dataclass
+class RelayedCaller:
+    """A caller whose connection lives in the relay."""
+
+    channel: Channel
+    id: int
+    database: str
+    connection: str
+    replies: asyncio.Queue[Message] = field(default_factory=asyncio.Queue)
+
+    async def run(self, *queries: str) -> Sequence[Rows]:
+        self.channel.send("run", self.id, queries=queries)
+        reply = await self.replies.get()
+        if reply["kind"] == "failed":
+            raise failure_in(reply)
+        results: Sequence[Rows] = reply["results"]
+        return results
+
+    def report(self, activity: str) -> None:
+        self.channel.send("activity", self.id, activity=activity)
+
+
+class Service:
+    def __init__(self, engine: Engine, channel: Channel) -> None:
+        self._engine = engine
+        self._channel = channel
+        self._open: dict[int, tuple[RelayedCaller, asyncio.Task[None]]] = {}
+
+    async def serve(self) -> None:
+        self._channel.send("ready", 0)
+        async for message in self._channel.messages():
+            id = message["id"]
+            match message["kind"]:
+                case "ask":
+                    caller = RelayedCaller(
+                        self._channel, id, message["database"], message["connection"]
+                    )
+                    task = asyncio.create_task(self._answer(message["question"], caller))
+                    self._open[id] = caller, task
+                case "rows" | "failed" if id in self._open:
+                    self._open[id][0].replies.put_nowait(message)
+                case "cancel" if id in self._open:
+                    self._open.pop(id)[1].cancel()
+                case "closed":
+                    self._engine.passing_pins.forget(message["connection"])
+        for _, task in self._open.values():
+            task.cancel()
+
+    async def _answer(self, question: str, caller: RelayedCaller) -> None:
+        try:
+            answer = await self._engine.answer(question, caller)
+            self._channel.send("done", caller.id, sql=answer.sql, explanation=answer.explanation)
+        except Nl2sqlError as error:
+            self._channel.send_failure(caller.id, error)
+        except Exception as error:
+            # Its message is left out of the log, since it may quote a user's data.
+            where = "".join(traceback.format_tb(error.__traceback__))
+            log.error("a question failed with %s:\n%s", type(error).__name__, where)
+            fault = Nl2sqlError("internal error in nl2sql", hint="The proxy's log says where.")
+            self._channel.send_failure(caller.id, fault)
+        finally:
+            self._open.pop(caller.id, None)
+
+
+async def _warm_up(part: str, starting: Awaitable[object]) -> None:
+    try:
+        await starting
+    except Nl2sqlError as error:
+        log.warning("the %s is not ready: %s", part, describe(error))
+
+
+async def _run(url: PostgresUrl, settings: Settings, connected: socket.socket) -> None:
+    channel = await Channel.over(connected)
+    asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, channel.close)
+    async with assemble(url, settings) as parts:
+        warming = asyncio.gather(
+            _warm_up("index", parts.engine.indexer_for(url.database).current()),
+            _warm_up("model", parts.engine.model.prepare()),
+        )
+        await Service(parts.engine, channel).serve()
+        warming.cancel()
+        await asyncio.gather(warming, return_exceptions=True)
+
+
+def main() -> None:
+    start_logging()
+    url, settings = pickle.load(sys.stdin.buffer)  # Not in the arguments: they hold secrets.
+    try:
+        uvloop.run(_run(url, settings, socket.socket(fileno=int(sys.argv[1]))))
+    except Nl2sqlError as error:
+        log.error("%s", describe(error))
+    os._exit(0)  # Without waiting for native libraries that are busy in other threads.
+
+
+if __name__ == "__main__":
+    main()

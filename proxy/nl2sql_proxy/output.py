@@ -1,0 +1,89 @@
+"""Rows as a table, CSV or JSON on stdout. Each streams."""
+
+import csv
+import json
+import re
+import sys
+import unicodedata
+from collections.abc import AsyncIterable, Iterable, Sequence
+
+Row = Sequence[str | None]
+
+ROWS_MEASURED = 1000
+_NUMBER = re.compile(r"[-+]?\d+(\.\d+)?([eE][-+]?\d+)?")
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+
+
+def printable(text: str) -> str:
+    """Stored text must not steer the terminal."""
+    return _CONTROL.sub(lambda found: repr(found[0])[1:-1], text)
+
+
+def _width(text: str) -> int:
+    return sum(
+        0 if unicodedata.combining(letter) else 1 + (unicodedata.east_asian_width(letter) in "WF")
+        for letter in text
+    )
+
+
+def _cells(row: Row) -> list[str]:
+    return [printable(cell or "") for cell in row]
+
+
+def _print_row(row: Row, widths: Sequence[int]) -> None:
+    padded = []
+    for cell, width in zip(_cells(row), widths, strict=True):
+        padding = " " * (width - _width(cell))
+        padded.append(padding + cell if _NUMBER.fullmatch(cell) else cell + padding)
+    print(f" {' | '.join(padded)}".rstrip())
+
+
+def print_rows(columns: Sequence[str], rows: Sequence[Row]) -> list[int]:
+    """A table under its heading. Returns the widths, for rows that follow."""
+    widths = [max(map(_width, cells)) for cells in zip(*map(_cells, [columns, *rows]), strict=True)]
+    _print_row(columns, widths)
+    print("+".join("-" * (width + 2) for width in widths))
+    for row in rows:
+        _print_row(row, widths)
+    return widths
+
+
+async def print_table(columns: Sequence[str], rows: AsyncIterable[Row]) -> None:
+    head: list[Row] = []
+    widths: list[int] = []
+    count = 0
+    async for row in rows:
+        count += 1
+        if widths:
+            _print_row(row, widths)
+        else:
+            head.append(row)
+            widths = print_rows(columns, head) if count == ROWS_MEASURED else []
+    if not widths:
+        print_rows(columns, head)
+    print(f"({count} row{'s' * (count != 1)})")
+
+
+def _as_text(row: Iterable[str | None]) -> list[str | None]:
+    """A spreadsheet would run a cell that starts like a formula."""
+    return [
+        f"'{cell}" if cell and cell[0] in "=+-@\t\r" and not _NUMBER.fullmatch(cell) else cell
+        for cell in row
+    ]
+
+
+async def print_csv(columns: Sequence[str], rows: AsyncIterable[Row]) -> None:
+    writer = csv.writer(sys.stdout)
+    writer.writerow(_as_text(columns))
+    async for row in rows:
+        writer.writerow(_as_text(row))
+
+
+async def print_json(sql: str, columns: Sequence[str], rows: AsyncIterable[Row]) -> None:
+    """The cells are JSON already, so that no number loses a digit."""
+    print(f'{{"sql": {json.dumps(sql)}, "columns": {json.dumps(columns)}, "rows": [', end="")
+    separator = ""
+    async for row in rows:
+        print(f"{separator}[{', '.join(cell or 'null' for cell in row)}]", end="")
+        separator = ", "
+    print("]}")

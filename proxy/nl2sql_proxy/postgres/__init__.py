@@ -1,0 +1,1 @@
+"""The PostgreSQL wire protocol: framing, relay, and answers to questions."""

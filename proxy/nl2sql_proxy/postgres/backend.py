@@ -1,0 +1,221 @@
+"""Our own exchanges with a client's server session, which the client never sees.
+
+They use a named statement and portal, since a simple Query would destroy the client's unnamed
+statement, and would accept several statements.
+"""
+
+import secrets
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from nl2sql_catalog.errors import Nl2sqlError, NotSupported
+from nl2sql_proxy.postgres import messages
+from nl2sql_proxy.postgres.framing import Frame
+from nl2sql_proxy.postgres.messages import PORTAL, STATEMENT, ServerError
+from nl2sql_proxy.postgres.relay import Relay
+from nl2sql_proxy.postgres.state import FAILED, IDLE, UNKNOWN, Batch
+
+OURS = b"nl2sql_internal"
+ROWS = b"Dd"
+_CLEAR = messages.close(PORTAL, OURS) + messages.close(STATEMENT, OURS)
+_ALREADY_IN_TRANSACTION = b"25001"
+
+Replies = list[list[Frame]]
+
+
+def command(sql: bytes) -> bytes:
+    """A step that runs one statement."""
+    return messages.parse(OURS, sql) + messages.bind(OURS, OURS) + messages.execute(OURS)
+
+
+@dataclass(frozen=True)
+class Stream:
+    """Names the step whose rows go to the client, and whose other replies go to `deliver`."""
+
+    step: int
+    deliver: Callable[[Frame], None]
+
+
+@dataclass
+class Adoption:
+    """A client's implicit transaction that we made explicit, and must end at its Sync.
+
+    Savepoints need a transaction block, and ending one early would commit or lose the client's
+    earlier statements.
+    """
+
+    transaction_commands: int
+    has_work: bool
+    doomed: bool = False
+
+
+class Backend:
+    def __init__(self, relay: Relay) -> None:
+        self._relay = relay
+        self.state = relay.state
+        self.adoption: Adoption | None = None
+        self.is_working = False
+        """The server is busy on our behalf, so a cancel request should reach it."""
+        self._kept_awake = False
+
+    async def exchange(
+        self, steps: Sequence[bytes], stream: Stream | None = None, *, keep_awake: bool = False
+    ) -> Replies:
+        """Send the steps and a Sync, and sort the replies by step. The first error is raised.
+
+        A Flush after the Sync stops the server's idle timers until the next Sync.
+        """
+        # An error skips all that follows, so each step first clears what another may have left.
+        request = _CLEAR + _CLEAR.join([*steps, messages.SYNC]) if steps else messages.SYNC
+        self._relay.server.send(request + messages.FLUSH * keep_awake)
+        self._kept_awake = keep_awake
+        self.is_working = True
+        replies: Replies = [[] for _ in range(len(steps) + 1)]
+        failure: Nl2sqlError | None = None
+        closes = 0
+        while True:
+            step = max(0, closes // 2 - 1)
+            deliver = stream.deliver if stream and stream.step == step and not failure else None
+            frame = await self._relay.read(ROWS if deliver else b"")
+            if frame.tag == b"Z":
+                break
+            if frame.tag == b"3":
+                closes += 1
+            elif frame.tag == b"E":
+                failure = failure or self._error(frame)
+            elif frame.tag in b"AS" or (frame.tag == b"N" and deliver):
+                self._show(frame)
+            elif frame.tag not in b"12N" and not failure:
+                try:
+                    (deliver or replies[step].append)(frame)
+                except Nl2sqlError as error:
+                    failure = error
+        self._ready(frame.body)
+        if failure:
+            raise failure
+        return replies
+
+    async def pass_query(self, sql: bytes) -> bool:
+        """Run one of the client's own statements, holding back only its ReadyForQuery."""
+        self._relay.server.send(messages.query(sql))
+        self._kept_awake, self.is_working = False, True
+        while (frame := await self._relay.read(ROWS)).tag != b"Z":
+            warns_of_our_begin = self.adoption and frame.tag == b"N"
+            if not (warns_of_our_begin and _sqlstate(frame) == _ALREADY_IN_TRANSACTION):
+                self._show(frame)
+        succeeded = not self.state.failed
+        self._ready(frame.body)
+        self._notice_client_work(worked=True)
+        return succeeded
+
+    async def settle(self) -> bool:
+        """Let the server answer all that the client sent before, and close its open batch.
+
+        False if that batch has failed, so that everything up to its Sync must be skipped.
+        """
+        state = self.state
+        behind = state.unanswered or state.copied_in or self._relay.server.framer.remainder
+        if not (behind or state.batch):
+            return True
+        caught_up = await self._catch_up()
+        self._notice_client_work(worked=state.batch is Batch.WORK)
+        if not caught_up:
+            return False
+        if state.batch is Batch.WORK and state.status == UNKNOWN:
+            await self._fail_batch()
+            raise NotSupported(
+                "a question cannot follow COMMIT or ROLLBACK in the same pipeline batch",
+                hint="Synchronise the pipeline before the question.",
+            )
+        if state.batch is Batch.WORK and state.status == IDLE:
+            await self.adopt(has_work=True)
+        else:
+            await self.exchange([])
+        return True
+
+    async def adopt(self, *, has_work: bool) -> None:
+        await self.exchange([command(b"BEGIN")])
+        self.adoption = Adoption(self.state.transaction_commands, has_work)
+
+    async def end_adoption(self) -> None:
+        """Commit or roll back, as the server would have at this point."""
+        if self.adoption is None:
+            return
+        if self.state.batch or self.state.unanswered:
+            await self._catch_up()
+            self._notice_client_work(worked=self.state.batch is Batch.WORK)
+            await self.exchange([])
+        adoption, self.adoption = self.adoption, None
+        if adoption and self.state.status != IDLE:
+            keep = adoption.has_work and not adoption.doomed and self.state.status != FAILED
+            await self.exchange([command(b"COMMIT" if keep else b"ROLLBACK")])
+
+    async def release(self) -> None:
+        """Let the server's idle timers run again."""
+        if self._kept_awake:
+            await self.exchange([])
+
+    def _notice_client_work(self, *, worked: bool) -> None:
+        if self.adoption:
+            self.adoption.has_work |= worked
+            if self.adoption.transaction_commands != self.state.transaction_commands:
+                self.adoption = None  # The client's own BEGIN or COMMIT has taken over.
+
+    async def _catch_up(self) -> bool:
+        """Relay replies up to a marker: an empty statement whose parameter types echo back.
+
+        Counting replies is not enough, since a miscount would let a client forge ours.
+        """
+        state, client = self.state, self._relay.client
+        if state.batch and state.failed and state.unanswered <= 0:
+            return False
+        nonce = [secrets.randbits(31) | 1 << 31 for _ in range(3)]
+        forget = messages.close(STATEMENT, OURS)
+        marker = messages.parse(OURS, b"", nonce) + messages.describe(STATEMENT, OURS)
+        self._relay.server.send(forget + marker + forget + messages.FLUSH)
+        self.is_working = True
+        held: list[bytes] = []  # The marker's own two acknowledgements come just before it.
+        while True:
+            frame = await self._relay.read(b"" if held else ROWS)
+            if frame.tag == b"t" and frame.body == messages.type_list(nonce):
+                break
+            if frame.tag in b"13":
+                held.append(frame.encode())
+                continue
+            client.send(b"".join(held))
+            held.clear()
+            self._show(frame)
+            if state.batch and state.failed and state.unanswered <= 0:
+                self.is_working = False
+                return False
+        client.send(b"".join(held[:-2]))
+        while (await self._relay.read(b"ANS")).tag != b"3":
+            pass
+        state.unanswered, state.copied_in, self.is_working = 0, False, False
+        return True
+
+    async def _fail_batch(self) -> None:
+        """The client will take its batch for rolled back, so it must be."""
+        self._relay.server.send(messages.parse(OURS, b"nl2sql refused a question in this batch"))
+        while (await self._relay.read(b"ANS")).tag != b"E":
+            pass
+        self.state.failed = True
+
+    def _ready(self, status: bytes) -> None:
+        state = self.state
+        state.status, state.failed, state.unanswered, state.batch = status, False, 0, Batch.NOTHING
+        self.is_working = False
+
+    def _show(self, frame: Frame) -> None:
+        self.state.server_sent(frame.tag, frame.body)
+        self._relay.client.send(frame.encode())
+
+    def _error(self, frame: Frame) -> ServerError:
+        fields = messages.read_fields(frame.body)
+        if fields.get(b"V") in (b"FATAL", b"PANIC"):
+            self._relay.client.send(frame.encode())
+        return ServerError(fields, self.state.codec)
+
+
+def _sqlstate(frame: Frame) -> bytes | None:
+    return messages.read_fields(frame.body).get(b"C")

@@ -1,0 +1,246 @@
+"""Handles the messages of one client that concern questions, in both query protocols."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
+
+from nl2sql_catalog.errors import Nl2sqlError, NotSupported, OverLimit, QueryError
+from nl2sql_engine.options import LimitOptions
+from nl2sql_proxy.link.supervisor import Supervisor
+from nl2sql_proxy.postgres import messages
+from nl2sql_proxy.postgres.asker import Asker
+from nl2sql_proxy.postgres.backend import Backend
+from nl2sql_proxy.postgres.encodings import encode_sql
+from nl2sql_proxy.postgres.framing import Frame, ProtocolError
+from nl2sql_proxy.postgres.lexer import Lexer
+from nl2sql_proxy.postgres.messages import PORTAL, STATEMENT
+from nl2sql_proxy.postgres.portal import Executor, Portal, Prepared
+from nl2sql_proxy.postgres.read_only import ReadOnly
+from nl2sql_proxy.postgres.recognise import Recogniser
+from nl2sql_proxy.postgres.relay import Handling, Relay
+from nl2sql_proxy.postgres.state import IDLE
+from nl2sql_proxy.postgres.statement import Statement
+
+# The server holds this under a prepared question's name, so that DEALLOCATE and DISCARD work,
+# while EXECUTE, which would run outside our savepoint, fails.
+_STAND_IN_COLUMN = b"nl2sql_prepared_question"
+_STAND_IN = b"SELECT 'a question cannot be run by EXECUTE'::text::int AS " + _STAND_IN_COLUMN
+
+
+class Conversation:
+    def __init__(
+        self,
+        relay: Relay,
+        recogniser: Recogniser,
+        engine: Supervisor,
+        database: str,
+        limits: LimitOptions,
+    ) -> None:
+        self._relay = relay
+        self._state = relay.state
+        self._send = relay.client.send
+        self._recogniser = recogniser
+        self.backend = Backend(relay)
+        read_only = ReadOnly(self.backend, limits)
+        self.asker = Asker(relay, read_only, engine, database)
+        self._executor = Executor(relay, self.backend, read_only, self.asker)
+        self._statements: dict[bytes, Prepared] = {}
+        self._portals: dict[bytes, Portal] = {}
+        self._portals_made_in = 0
+        self._skipping = False
+        """An error has occurred, so messages are dropped until the next Sync."""
+
+    @property
+    def watching(self) -> bool:
+        return bool(self._statements or self._portals or self._skipping or self.backend.adoption)
+
+    def claim(self, frame: Frame) -> Handling | None:
+        if frame.tag == b"S":
+            self._skipping = False
+            self._forget_ended_portals()
+            return partial(self._end_batch, frame) if self.backend.adoption else None
+        if self._skipping:
+            return None if frame.tag == b"X" else _drop
+        if frame.tag == b"Q":
+            self._statements.pop(b"", None)
+            self._portals.pop(b"", None)
+            if statements := self._recognise(frame, frame.body):
+                return partial(self._query, statements)
+            return partial(self._end_batch, frame) if self.backend.adoption else None
+        handler = self._extended_handler(frame)
+        return handler and partial(self._in_batch, handler, frame)
+
+    def _recognise(self, frame: Frame, text: bytes) -> list[Statement] | None:
+        text = text.partition(b"\0")[0]
+        if not self._recogniser.is_suspect(text):
+            return None
+        statements = self._recogniser.recognise(
+            text.decode(self._state.codec, "surrogateescape"),
+            standard_strings=self._state.standard_strings,
+        )
+        if statements and frame.missing:
+            return [Statement((), refusal=self._too_long())]
+        return statements
+
+    def _too_long(self) -> OverLimit:
+        limit = self._relay.client.framer.max_frame_bytes
+        return OverLimit(
+            f"a statement with a question may have at most {limit} bytes", hint="Shorten it."
+        )
+
+    def _extended_handler(self, frame: Frame) -> Callable[[Frame], Awaitable[None]] | None:
+        first, _, rest = frame.body.partition(b"\0")
+        match frame.tag:
+            case b"P":
+                if statements := self._recognise(frame, rest):
+                    return partial(self._parse, statements)
+                if not first:
+                    self._statements.pop(first, None)
+            case b"B" if rest.partition(b"\0")[0] in self._statements:
+                return self._bind
+            case b"B":
+                self._portals.pop(first, None)
+            case b"D" if first[:1] == STATEMENT and first[1:] in self._statements:
+                return self._describe_statement
+            case b"C" if first[:1] == STATEMENT:
+                self._statements.pop(first[1:], None)
+            case b"D" | b"C" if first[:1] == PORTAL and first[1:] in self._portals:
+                return partial(self._use_portal, first[1:])
+            case b"E" if first in self._portals:
+                return partial(self._use_portal, first)
+        return None
+
+    async def _in_batch(self, handler: Callable[[Frame], Awaitable[None]], frame: Frame) -> None:
+        try:
+            if not await self.backend.settle():
+                self._skipping = True
+            elif frame.missing:
+                raise self._too_long()
+            else:
+                await handler(frame)
+        except Nl2sqlError as error:
+            self._fail(error)
+            self._skipping = True
+
+    async def _end_batch(self, frame: Frame) -> None:
+        await self._end_adoption()
+        self._relay.pass_on(frame)
+
+    async def _end_adoption(self) -> None:
+        try:
+            await self.backend.end_adoption()
+        except Nl2sqlError as error:  # A deferred constraint, for one.
+            self._fail(error)
+
+    def _fail(self, error: Nl2sqlError) -> None:
+        if isinstance(error, ProtocolError):
+            raise error
+        self._send(messages.error(error, self._state.codec))
+        if self.backend.adoption:
+            self.backend.adoption.doomed = True
+
+    async def _query(self, statements: Sequence[Statement]) -> None:
+        try:
+            if not await self.backend.settle():
+                return  # The server too would ignore a Query that follows an error in a batch.
+            _refuse_early(statements)
+            for statement in statements:
+                if not await self._run(statement):
+                    break
+        except Nl2sqlError as error:
+            self._fail(error)
+        await self._end_adoption()
+        await self.backend.release()
+        self._state.transactions_ended += self._state.status == IDLE
+        self._send(messages.ready(self._state.status))
+
+    async def _run(self, statement: Statement) -> bool:
+        if statement.holes:
+            portal = await self._executor.bind(Prepared(statement))
+            await self._executor.execute(portal, simple=True)
+            return True
+        if self._state.status == IDLE:  # The statements of one string succeed or fail together.
+            await self.backend.adopt(has_work=True)
+        return await self.backend.pass_query(encode_sql(statement.filled({}), self._state.codec))
+
+    async def _parse(self, statements: Sequence[Statement], frame: Frame) -> None:
+        name = frame.body.partition(b"\0")[0]
+        if not name:
+            self._statements.pop(name, None)
+        if len(statements) > 1:
+            raise QueryError("cannot insert multiple commands into a prepared statement")
+        _refuse_early(statements)
+        prepared = Prepared(statements[0], messages.read_parse_types(frame.body))
+        if name:
+            await self.backend.exchange([messages.parse(name, _STAND_IN)])
+        self._statements[name] = prepared
+        self._send(messages.PARSE_COMPLETE)
+
+    async def _still_prepared(self, name: bytes, frame: Frame) -> Prepared | None:
+        """None if the name has since gone to plain SQL, which then gets the message."""
+        if name:
+            try:
+                replies = await self.backend.exchange([messages.describe(STATEMENT, name)])
+            except Nl2sqlError as error:
+                if error.sqlstate == "26000":
+                    del self._statements[name]
+                raise
+            if not replies[0][-1].body[2:].startswith(_STAND_IN_COLUMN + b"\0"):
+                del self._statements[name]
+                self._relay.pass_on(frame)
+                return None
+        return self._statements[name]
+
+    async def _describe_statement(self, frame: Frame) -> None:
+        if prepared := await self._still_prepared(frame.body[1:].partition(b"\0")[0], frame):
+            await self._executor.describe_statement(prepared)
+
+    async def _bind(self, frame: Frame) -> None:
+        bind = messages.read_bind(frame.body)
+        self._forget_ended_portals()
+        if replaced := self._portals.pop(bind.portal, None):
+            await self._executor.close(replaced)
+        if prepared := await self._still_prepared(bind.statement, frame):
+            portal = await self._executor.bind(prepared, bind.values, bind.arguments)
+            self._portals[bind.portal] = portal
+            self._send(messages.BIND_COMPLETE)
+
+    def _forget_ended_portals(self) -> None:
+        if self._portals_made_in != self._state.transactions_ended:
+            self._portals_made_in = self._state.transactions_ended
+            self._portals.clear()
+
+    async def _use_portal(self, name: bytes, frame: Frame) -> None:
+        self._forget_ended_portals()
+        portal = self._portals.get(name)
+        if portal is None:
+            self._relay.pass_on(frame)
+        elif frame.tag == b"C":
+            await self._executor.close(self._portals.pop(name))
+            self._send(messages.CLOSE_COMPLETE)
+        elif frame.tag == b"E":
+            await self._executor.execute(portal, messages.read_execute(frame.body)[1])
+        elif self._execute_follows(name) and not portal.finished:
+            portal.describe_first = True  # Saves planning the query twice.
+        else:
+            await self._executor.describe_portal(portal)
+
+    def _execute_follows(self, name: bytes) -> bool:
+        following = self._relay.client.framer.peek_frame()
+        return bool(following and following.tag == b"E" and following.body[:-5] == name)
+
+
+async def _drop() -> None:
+    """Claiming the message was all that was needed."""
+
+
+def _refuse_early(statements: Sequence[Statement]) -> None:
+    """Before any statement of the string has run."""
+    for statement in statements:
+        if statement.refusal:
+            raise statement.refusal
+        text = "" if statement.holes else statement.filled({})
+        if text[:4].lower() == "copy" and any(t.key == "stdin" for t in Lexer(text).tokens()):
+            raise NotSupported(
+                "COPY FROM STDIN cannot share a query string with a question",
+                hint="Send them separately.",
+            )

@@ -1,0 +1,94 @@
+"""Cuts a byte stream into PostgreSQL messages. Needs no socket."""
+
+import struct
+from collections.abc import Container
+from typing import NamedTuple
+
+from nl2sql_catalog.errors import Nl2sqlError
+
+HEADER_BYTES = 5
+MAX_STARTUP_BYTES = 10_000
+read_header = struct.Struct("!Bi").unpack_from
+
+
+class ProtocolError(Nl2sqlError):
+    sqlstate = "08P01"
+
+
+class Frame(NamedTuple):
+    tag: bytes
+    body: bytes
+    missing: int = 0
+    """How much of an oversized message is not in `body`, and follows in the stream."""
+
+    def encode(self) -> bytes:
+        return self.tag + (len(self.body) + self.missing + 4).to_bytes(4) + self.body
+
+
+class Framer:
+    def __init__(self, *, max_frame_bytes: int) -> None:
+        self.max_frame_bytes = max_frame_bytes
+        self._buffer = bytearray()
+        self.remainder = 0
+        """Bytes still to come of a message whose start has been handed out."""
+
+    def __len__(self) -> int:
+        return len(self._buffer)
+
+    def feed(self, chunk: bytes) -> None:
+        self._buffer += chunk
+
+    def drain(self) -> bytes:
+        return self._take(len(self._buffer))
+
+    def next_startup(self) -> bytes | None:
+        """The body of a first packet, which has no tag."""
+        if len(self._buffer) < 4:
+            return None
+        length = int.from_bytes(self._buffer[:4])
+        if not 8 <= length <= MAX_STARTUP_BYTES:
+            raise ProtocolError(
+                "this is not the PostgreSQL protocol", hint="Connect with a PostgreSQL client."
+            )
+        return self._take(length)[4:] if len(self._buffer) >= length else None
+
+    def peek_frame(self) -> Frame | None:
+        """None until the message is complete, or has filled `max_frame_bytes`."""
+        if self.remainder or len(self._buffer) < HEADER_BYTES:
+            return None
+        size = self._body_size(0)
+        kept = min(size, self.max_frame_bytes)
+        if len(self._buffer) < HEADER_BYTES + kept:
+            return None
+        body = bytes(self._buffer[HEADER_BYTES : HEADER_BYTES + kept])
+        return Frame(bytes(self._buffer[:1]), body, size - kept)
+
+    def next_frame(self) -> Frame | None:
+        if frame := self.peek_frame():
+            del self._buffer[: HEADER_BYTES + len(frame.body)]
+            self.remainder = frame.missing
+        return frame
+
+    def next_run(self, tags: Container[int] = b"") -> bytes:
+        """Any remainder, then the messages with these tags that come next, even in part."""
+        buffer, position = self._buffer, self.remainder
+        last_header = len(buffer) - HEADER_BYTES
+        while position <= last_header:
+            tag, length = read_header(buffer, position)
+            if tag not in tags or length < 4:
+                break
+            position += length + 1
+        self.remainder = max(0, position - len(buffer))
+        return self._take(position)
+
+    def _body_size(self, position: int) -> int:
+        length: int = read_header(self._buffer, position)[1]
+        if length < 4:
+            raise ProtocolError(f"a message claims a length of {length}")
+        return length - 4
+
+    def _take(self, count: int) -> bytes:
+        with memoryview(self._buffer) as view:
+            taken = bytes(view[:count])
+        del self._buffer[:count]
+        return taken

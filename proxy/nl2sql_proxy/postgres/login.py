@@ -1,0 +1,78 @@
+"""Passes a client's login through to the server, which alone judges it."""
+
+import ipaddress
+from dataclasses import dataclass
+
+from nl2sql_catalog.errors import Nl2sqlError
+from nl2sql_proxy.postgres import messages
+from nl2sql_proxy.postgres.framing import Frame, ProtocolError
+from nl2sql_proxy.postgres.handshake import Handshake
+from nl2sql_proxy.postgres.state import SessionState
+
+_OK, _SASL = (0).to_bytes(4), (10).to_bytes(4)
+_CHANNEL_BOUND = b"SCRAM-SHA-256-PLUS\0"
+
+
+class LoginRefused(Nl2sqlError):
+    sqlstate = "28000"
+
+
+@dataclass
+class Login:
+    client: Handshake
+    server: Handshake
+    allow_passwordless: bool
+    cancel_key: bytes = b""
+    challenged: bool = False
+
+    async def complete(self, startup: bytes) -> SessionState | None:
+        """None if the server refused, which the client has then been told."""
+        state = SessionState()
+        state.unanswered = 1
+        self.server.send(messages.startup(startup))
+        while state.unanswered:
+            frame = await self.server.wait_for(self._next_from_server)
+            if frame.tag == b"R":
+                frame = self._authentication(frame)
+            elif frame.tag == b"K":
+                self.cancel_key = frame.body
+            state.server_sent(frame.tag, frame.body)
+            self.client.send(frame.encode())
+            if state.failed:
+                return None
+        return state
+
+    def _next_from_server(self) -> Frame | None:
+        """Meanwhile passes on the client's answers. Queries sent early wait for the relay."""
+        if self.client.is_lost:
+            raise ConnectionResetError("the client left")
+        while (answer := self.client.framer.peek_frame()) and answer.tag == b"p":
+            self.client.framer.next_frame()
+            self.server.send(_whole(answer).encode())
+        frame = self.server.framer.next_frame()
+        return frame and _whole(frame)
+
+    def _authentication(self, frame: Frame) -> Frame:
+        code = frame.body[:4]
+        if code == _OK and not (self.challenged or self.allow_passwordless or self._is_local()):
+            # The server sees our address, so its trust in us would go to anyone who reaches us.
+            raise LoginRefused(
+                "the server would let you in without a password, because it trusts the proxy",
+                hint="Require a password in pg_hba.conf, or set [proxy] allow_passwordless.",
+            )
+        self.challenged = True
+        if code == _SASL and not self.client.tls:
+            # libpq refuses even the offer of channel binding on a connection without TLS.
+            return Frame(frame.tag, frame.body.replace(_CHANNEL_BOUND, b""))
+        return frame
+
+    def _is_local(self) -> bool:
+        peer = self.client.transport.get_extra_info("peername")
+        address = ipaddress.ip_address(peer[0].removeprefix("::ffff:")) if peer else None
+        return bool(address and address.is_loopback)
+
+
+def _whole(frame: Frame) -> Frame:
+    if frame.missing:
+        raise ProtocolError("a login message is too large")
+    return frame

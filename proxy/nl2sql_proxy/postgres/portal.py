@@ -1,0 +1,188 @@
+"""A statement with questions in it, from prepared to run."""
+
+import itertools
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+from nl2sql_catalog.errors import Nl2sqlError, NotSupported
+from nl2sql_engine.caller import Answer
+from nl2sql_proxy.postgres import messages
+from nl2sql_proxy.postgres.asker import Asker
+from nl2sql_proxy.postgres.backend import OURS, Backend, Stream, command
+from nl2sql_proxy.postgres.encodings import encode_sql
+from nl2sql_proxy.postgres.framing import Frame
+from nl2sql_proxy.postgres.messages import NO_PARAMETERS, PORTAL, STATEMENT, ServerError
+from nl2sql_proxy.postgres.read_only import ReadOnly
+from nl2sql_proxy.postgres.relay import Relay
+from nl2sql_proxy.postgres.statement import Form, Hole, Statement
+
+_TEXT, _UNSPECIFIED = 25, (0, 705)
+_ANY_ANSWER = Answer("SELECT 1", {"": ""})
+# Drivers know this error by its routine, and prepare the statement again.
+_SHAPE_CHANGED = {
+    b"S": b"ERROR",
+    b"V": b"ERROR",
+    b"C": b"0A000",
+    b"M": b"cached plan must not change result type",
+    b"H": b"The SQL for this question now has other columns. Prepare it again.",
+    b"R": b"RevalidateCachedQuery",
+}
+
+
+@dataclass
+class Prepared:
+    """Its questions are answered anew at each Bind, since the role or tenant may have changed."""
+
+    statement: Statement
+    declared_types: Sequence[int] = ()
+    shape: list[tuple[bytes, int]] | None = None
+    """The columns that the client was last told of."""
+
+    @property
+    def types(self) -> list[int]:
+        """A question's parameter vanishes from the SQL, so the server cannot infer its type."""
+        numbers = [h.question for h in self.statement.holes if isinstance(h.question, int)]
+        types = [*self.declared_types, *[0] * (max(numbers, default=0) - len(self.declared_types))]
+        return [_TEXT if n in numbers and t in _UNSPECIFIED else t for n, t in enumerate(types, 1)]
+
+
+@dataclass
+class Portal:
+    prepared: Prepared
+    sql: bytes
+    notices: list[str]
+    arguments: bytes
+    describe_first: bool = False
+    server_name: bytes | None = None
+    """Set once the server holds it, which it need only for fetching in batches."""
+    finished: bool = False
+
+    def bind_as(self, name: bytes) -> bytes:
+        parse = messages.parse(OURS, self.sql, self.prepared.types)
+        return parse + messages.bind(name, OURS, self.arguments)
+
+
+class Executor:
+    def __init__(self, relay: Relay, backend: Backend, read_only: ReadOnly, asker: Asker) -> None:
+        self._send = relay.client.send
+        self._state = relay.state
+        self._backend = backend
+        self._read_only = read_only
+        self._asker = asker
+        self._portal_numbers = itertools.count(1)
+
+    async def bind(
+        self,
+        prepared: Prepared,
+        values: Sequence[bytes | None] = (),
+        arguments: bytes = NO_PARAMETERS,
+    ) -> Portal:
+        holes = dict.fromkeys(prepared.statement.holes)
+        answers = {hole: await self._asker.ask(self._question(hole, values)) for hole in holes}
+        notices = [answer.sql for hole, answer in answers.items() if hole.gives_rows]
+        sql = encode_sql(prepared.statement.filled(answers), self._state.codec)
+        return Portal(prepared, sql, notices, arguments)
+
+    async def describe_statement(self, prepared: Prepared) -> None:
+        answers = {}
+        for hole in prepared.statement.holes:
+            if hole.form in (Form.ASK, Form.ROWS) and not any(kind for _, kind in hole.columns):
+                answers[hole] = await self._asker.ask(_known_question(hole))
+            else:
+                nulls = f"SELECT {', '.join('NULL' for _ in hole.columns)}"
+                answers[hole] = Answer(nulls, {}) if hole.columns else _ANY_ANSWER
+        sql = encode_sql(prepared.statement.filled(answers), self._state.codec)
+        step = messages.parse(OURS, sql, prepared.types) + messages.describe(STATEMENT, OURS)
+        await self._describe(prepared, step)
+
+    async def describe_portal(self, portal: Portal) -> None:
+        binding = b"" if portal.server_name else portal.bind_as(OURS)
+        step = binding + messages.describe(PORTAL, portal.server_name or OURS)
+        await self._describe(portal.prepared, step)
+
+    async def execute(self, portal: Portal, max_rows: int = 0, *, simple: bool = False) -> None:
+        describing, portal.describe_first = portal.describe_first, False
+        while portal.notices:
+            self._asker.notify(portal.notices.pop(0))
+        if portal.finished:
+            self._send(messages.command_complete(b"SELECT 0"))
+            return
+        if portal.prepared.statement.cursor:
+            await self._declare(portal)
+            self._send(messages.NO_DATA * describing + messages.command_complete(b"DECLARE CURSOR"))
+            return
+        if max_rows > 0 and portal.server_name is None:
+            name = b"nl2sql_portal_%d" % next(self._portal_numbers)
+            await self._read_only.open(portal.bind_as(name))
+            portal.server_name = name
+        name = portal.server_name or OURS
+        step = b"" if portal.server_name else portal.bind_as(OURS)
+        step += messages.describe(PORTAL, name) + messages.execute(name, max_rows)
+        completion = []
+
+        def deliver(frame: Frame) -> None:
+            if frame.tag in b"Cs":
+                completion.append(frame.encode())  # Not before the rollback has succeeded too.
+            elif frame.tag not in b"Tn":
+                self._send(frame.encode())
+            elif describing or (simple and frame.tag == b"T"):
+                self._tell_shape(portal.prepared, frame)
+            elif frame.tag == b"T" and portal.prepared.shape not in (None, _shape(frame)):
+                raise ServerError(_SHAPE_CHANGED, "ascii")
+
+        await self._read_only.run([step], Stream(0, deliver))
+        portal.finished = portal.server_name is None
+        self._send(b"".join(completion))
+
+    async def close(self, portal: Portal) -> None:
+        if portal.server_name:
+            # Its extra CloseComplete shifts no replies, since nothing follows it.
+            await self._backend.exchange([messages.close(PORTAL, portal.server_name)])
+
+    async def _declare(self, portal: Portal) -> None:
+        cursor = portal.prepared.statement.cursor
+        assert cursor
+        name = encode_sql(cursor.name, self._state.codec)
+        await self._read_only.open(portal.bind_as(OURS) + messages.execute(OURS))
+        try:
+            await self._read_only.run(
+                [command(b"MOVE FORWARD ALL IN " + name), command(b"MOVE ABSOLUTE 0 IN " + name)]
+            )
+        except Nl2sqlError:
+            with suppress(Nl2sqlError):
+                await self._read_only.run([command(b"CLOSE " + name)])
+            raise
+        portal.finished = True
+        if self._backend.adoption:
+            self._backend.adoption.has_work |= cursor.hold  # It outlives only a commit.
+
+    async def _describe(self, prepared: Prepared, step: bytes) -> None:
+        (replies,) = await self._read_only.run([step])
+        for frame in replies:
+            self._tell_shape(prepared, frame)
+
+    def _tell_shape(self, prepared: Prepared, frame: Frame) -> None:
+        if frame.tag == b"T":
+            prepared.shape = _shape(frame)
+        self._send(frame.encode())
+
+    def _question(self, hole: Hole, values: Sequence[bytes | None]) -> str:
+        if isinstance(hole.question, str):
+            return hole.question
+        if not 0 < hole.question <= len(values):
+            raise Nl2sqlError(f"there is no parameter ${hole.question}", sqlstate="42P02")
+        return (values[hole.question - 1] or b"").decode(self._state.codec, "surrogateescape")
+
+
+def _shape(frame: Frame) -> list[tuple[bytes, int]]:
+    return messages.read_shape(frame.body)
+
+
+def _known_question(hole: Hole) -> str:
+    if isinstance(hole.question, int):
+        raise NotSupported(
+            "this driver asks for the columns before it sends the question as a parameter",
+            hint="Put the question in the SQL as a literal, or use nl2sql_json($1).",
+        )
+    return hole.question

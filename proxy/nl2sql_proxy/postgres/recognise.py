@@ -1,0 +1,96 @@
+"""Decides whether a query string holds questions, and if so cuts it into statements."""
+
+import re
+from itertools import islice, takewhile
+
+from nl2sql_catalog.errors import Nl2sqlError
+from nl2sql_proxy.openers import Openers, looks_like_sql
+from nl2sql_proxy.postgres.calls import find_holes
+from nl2sql_proxy.postgres.lexer import Lexer
+from nl2sql_proxy.postgres.statement import Cursor, Form, Hole, Statement
+
+_CURSOR_WORDS = ("binary", "asensitive", "insensitive", "no", "scroll", "cursor", "with", "without")
+_ASK = re.compile(r"(explain\s+)?ask(?![\w$])", re.IGNORECASE)
+# An unquoted question may hold semicolons, so only what drivers append ends it.
+_UNQUOTED_END = re.compile(
+    r";\s*(select|ask|commit|rollback|release|fetch\s+\w+\s+in)\b", re.IGNORECASE
+)
+
+
+class Recogniser:
+    def __init__(self, openers: Openers) -> None:
+        self._openers = openers
+        words = ["ask", "explain", "declare", *openers.first_words]
+        # Only ASCII has the same bytes in every encoding, and is lowered by `bytes.lower`.
+        heads = "|".join(re.escape(re.sub(r"[^\0-\x7f].*", "", word)) for word in words).encode()
+        self.opens = re.compile(
+            rb"(?:\s|--[^\n\r]*+|/\*(?:[^*/]++|\*(?!/)|/(?!\*))*+\*/)*+(?:%b|/\*)" % heads
+        ).match
+        self.continues = re.compile(rb";\s*+(?:%b|--|/\*)" % heads).search
+
+    def is_suspect(self, text: bytes) -> bool:
+        """A cheap test that nearly all SQL fails, and no question does."""
+        text = text.lower()
+        return bool(b"nl2sql" in text or self.opens(text) or self.continues(text))
+
+    def recognise(self, text: str, *, standard_strings: bool = True) -> list[Statement] | None:
+        """None if the string is all SQL."""
+        lexer = Lexer(text, standard_strings)
+        statements = []
+        position = 0
+        while (position := lexer.skip_space(position)) < len(text):
+            statement, end = self._statement(lexer, position)
+            if end > position:
+                statements.append(statement)
+            position = end + 1
+        return statements if any(s.holes or s.refusal for s in statements) else None
+
+    def _statement(self, lexer: Lexer, start: int) -> tuple[Statement, int]:
+        cursor, query = _cursor(lexer, start)
+        if asked := self._question(lexer, query):
+            return Statement((asked[0],), cursor), asked[1]
+        end, names_us = lexer.statement_end(query)
+        parts = None
+        if names_us:
+            tokens = list(takewhile(lambda token: token.start < end, lexer.tokens(query)))
+            try:
+                parts = find_holes(lexer, tokens)
+            except Nl2sqlError as refusal:
+                return Statement((), refusal=refusal), end
+        return Statement(parts, cursor) if parts else Statement((lexer.text[start:end],)), end
+
+    def _question(self, lexer: Lexer, start: int) -> tuple[Hole, int] | None:
+        text = lexer.text
+        ask = _ASK.match(text, start)
+        if not ask and not self._openers.opens_question(text, start):
+            return None
+        form = Form.EXPLAIN if ask and ask[1] else Form.ASK
+        if ask:
+            start = ask.end()
+            tokens = lexer.tokens(start)
+            first, rest = next(tokens, None), list(islice(tokens, 1))
+            if first and first.kind in ("string", "parameter") and all(t.key == ";" for t in rest):
+                quoted = first.kind == "string"
+                question = lexer.string_value(first) if quoted else int(first.text[1:])
+                return Hole(form, question), rest[0].start if rest else len(text)
+        found = _UNQUOTED_END.search(text, start)
+        end = found.start() if found else len(text)
+        words = text[start:end].strip().rstrip("; \t\r\n")
+        if not ask and looks_like_sql(words):
+            return None
+        if words[:1] in "'\"" and words[:1] == words[-1:] and f"{words[:1]} " not in words:
+            words = words[1:-1]
+        return Hole(form, words), end
+
+
+def _cursor(lexer: Lexer, start: int) -> tuple[Cursor | None, int]:
+    """The cursor that a DECLARE makes, and where its query starts."""
+    if lexer.text[start : start + 7].lower() != "declare":
+        return None, start
+    tokens = list(islice(lexer.tokens(start), 10))
+    options = [t.key for t in takewhile(lambda t: t.key in (*_CURSOR_WORDS, "hold"), tokens[2:])]
+    rest = tokens[2 + len(options) :]
+    if tokens[0].key != "declare" or "cursor" not in options or not rest or rest[0].key != "for":
+        return None, start
+    cursor = Cursor(tokens[1].text, binary="binary" in options, hold="with" in options)
+    return cursor, lexer.skip_space(rest[0].end)

@@ -1,0 +1,134 @@
+"""Real servers for the tests and benchmarks: PostgreSQL, and `nl2sql serve` in front of it."""
+
+import os
+import re
+import socket
+import subprocess
+import sys
+import time
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+import psycopg
+
+from nl2sql_catalog.embedded.server import EmbeddedServer
+
+PASSWORD = "pass-4-tests"
+ADMIN = "admin"
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+def eventually(condition, seconds=30):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "the condition never held"
+        time.sleep(0.02)
+    return result
+
+
+@dataclass
+class Address:
+    """Something that speaks the PostgreSQL protocol on loopback."""
+
+    port: int
+    programs: Path
+
+    def url(self, database, user=ADMIN, password=PASSWORD):
+        return f"postgresql://{user}:{password}@127.0.0.1:{self.port}/{database}"
+
+    def connect(self, database, user=ADMIN, *, autocommit=True, **options):
+        return psycopg.connect(self.url(database, user), autocommit=autocommit, **options)
+
+    def psql_command(self, database, user=ADMIN):
+        return [
+            str(self.programs / "psql"),
+            "-XAt",
+            "-vVERBOSITY=verbose",
+            self.url(database, user),
+        ]
+
+    def psql(self, database, *options, user=ADMIN, typed=None):
+        command = [*self.psql_command(database, user), *options]
+        return subprocess.run(command, input=typed, capture_output=True, text=True, check=False)
+
+
+@dataclass
+class Postgres(Address):
+    server: EmbeddedServer
+
+    def run(self, database, sql):
+        with self.connect(database) as connection:
+            cursor = connection.execute(sql)
+            return cursor.fetchall() if cursor.description else None
+
+    def create_database(self, name, sql=""):
+        self.run("postgres", f'CREATE DATABASE "{name}"')
+        self.run(name, sql)
+
+
+@contextmanager
+def run_postgres(folder, major="18", **settings):
+    port = free_port()
+    settings = {"listen_addresses": "127.0.0.1", "port": str(port), "fsync": "off", **settings}
+    server = EmbeddedServer(folder, major=major, settings=settings)
+    try:
+        local = server.join()
+        with psycopg.connect(host=local.host, port=port, user=local.user, dbname="postgres") as own:
+            own.execute(f"CREATE ROLE {ADMIN} SUPERUSER LOGIN PASSWORD '{PASSWORD}'")
+        yield Postgres(port, server.programs(), server)
+    finally:
+        server.leave()
+
+
+def environment(home, settings):
+    """`model_url="..."` stands for NL2SQL_MODEL_URL."""
+    inherited = {k: v for k, v in os.environ.items() if not k.startswith(("NL2SQL_", "PG"))}
+    ours = {f"NL2SQL_{name.upper()}": str(value) for name, value in settings.items()}
+    return inherited | {"NL2SQL_HOME": str(home)} | ours
+
+
+NL2SQL = [sys.executable, "-m", "nl2sql_proxy"]
+
+
+@dataclass
+class Proxy(Address):
+    process: subprocess.Popen
+    log_file: Path
+
+    @property
+    def log(self):
+        return self.log_file.read_text()
+
+    def child(self, module):
+        children = psutil.Process(self.process.pid).children(recursive=True)
+        alive = (child for child in children if child.status() != psutil.STATUS_ZOMBIE)
+        return next((child for child in alive if module in " ".join(child.cmdline())), None)
+
+
+@contextmanager
+def run_proxy(postgres, url, home, *flags, **settings):
+    home.mkdir(parents=True, exist_ok=True)
+    log_file = home / f"proxy-{time.monotonic_ns()}.log"
+    with log_file.open("w") as log:
+        process = subprocess.Popen(
+            [*NL2SQL, "serve", url, "--listen", "127.0.0.1:0", *flags],
+            env=environment(home, settings),
+            cwd=home,
+            stderr=log,
+        )
+
+    def listening():
+        assert process.poll() is None, log_file.read_text()
+        return re.search(r"listening on \S+:(\d+),", log_file.read_text())
+
+    try:
+        yield Proxy(int(eventually(listening)[1]), postgres.programs, process, log_file)
+    finally:
+        process.terminate()
+        process.wait(60)
