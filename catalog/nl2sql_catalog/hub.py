@@ -23,6 +23,7 @@ from nl2sql_catalog.errors import Unavailable
 from nl2sql_catalog.folders import cache_folder, exclusive
 
 log = logging.getLogger(__name__)
+huggingface_hub.constants.HF_HUB_DISABLE_TELEMETRY = True
 
 ATTEMPTS_WITHOUT_PROGRESS = 3
 SMALL_FILE_BYTES = 20_000_000

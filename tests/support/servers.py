@@ -121,6 +121,7 @@ def run_proxy(postgres, url, home, *flags, **settings):
             env=environment(home, settings),
             cwd=home,
             stderr=log,
+            start_new_session=True,
         )
 
     def listening():

@@ -95,18 +95,21 @@ class Backend:
             raise failure
         return replies
 
-    async def pass_query(self, sql: bytes) -> bool:
-        """Run one of the client's own statements, holding back only its ReadyForQuery."""
+    async def pass_query(self, sql: bytes) -> bytes | None:
+        """Run one of the client's own statements. Its CommandComplete is returned, not sent."""
+        completion = None
         self._relay.server.send(messages.query(sql))
         self._kept_awake, self.is_working = False, True
         while (frame := await self._relay.read(ROWS)).tag != b"Z":
             warns_of_our_begin = self.adoption and frame.tag == b"N"
-            if not (warns_of_our_begin and _sqlstate(frame) == _ALREADY_IN_TRANSACTION):
+            if frame.tag == b"C":
+                self.state.server_sent(frame.tag, frame.body)
+                completion = frame.encode()
+            elif not (warns_of_our_begin and _sqlstate(frame) == _ALREADY_IN_TRANSACTION):
                 self._show(frame)
-        succeeded = not self.state.failed
         self._ready(frame.body)
         self._notice_client_work(worked=True)
-        return succeeded
+        return completion
 
     async def settle(self) -> bool:
         """Let the server answer all that the client sent before, and close its open batch.

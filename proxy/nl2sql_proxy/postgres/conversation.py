@@ -143,9 +143,13 @@ class Conversation:
             if not await self.backend.settle():
                 return  # The server too would ignore a Query that follows an error in a batch.
             _refuse_early(statements)
+            completion: bytes | None = b""
             for statement in statements:
-                if not await self._run(statement):
-                    break
+                if completion is not None:  # None after an error.
+                    self._send(completion)
+                    completion = await self._run(statement)
+            await self.backend.end_adoption()  # As on the server, before the last completion.
+            self._send(completion or b"")
         except Nl2sqlError as error:
             self._fail(error)
         await self._end_adoption()
@@ -153,11 +157,10 @@ class Conversation:
         self._state.transactions_ended += self._state.status == IDLE
         self._send(messages.ready(self._state.status))
 
-    async def _run(self, statement: Statement) -> bool:
+    async def _run(self, statement: Statement) -> bytes | None:
         if statement.holes:
             portal = await self._executor.bind(Prepared(statement))
-            await self._executor.execute(portal, simple=True)
-            return True
+            return await self._executor.execute(portal, simple=True)
         if self._state.status == IDLE:  # The statements of one string succeed or fail together.
             await self.backend.adopt(has_work=True)
         return await self.backend.pass_query(encode_sql(statement.filled({}), self._state.codec))
@@ -218,7 +221,7 @@ class Conversation:
             await self._executor.close(self._portals.pop(name))
             self._send(messages.CLOSE_COMPLETE)
         elif frame.tag == b"E":
-            await self._executor.execute(portal, messages.read_execute(frame.body)[1])
+            self._send(await self._executor.execute(portal, messages.read_execute(frame.body)[1]))
         elif self._execute_follows(name) and not portal.finished:
             portal.describe_first = True  # Saves planning the query twice.
         else:

@@ -101,17 +101,16 @@ class Executor:
         step = binding + messages.describe(PORTAL, portal.server_name or OURS)
         await self._describe(portal.prepared, step)
 
-    async def execute(self, portal: Portal, max_rows: int = 0, *, simple: bool = False) -> None:
+    async def execute(self, portal: Portal, max_rows: int = 0, *, simple: bool = False) -> bytes:
+        """Sends the rows. Returns the message that ends them, for the caller to send."""
         describing, portal.describe_first = portal.describe_first, False
         while portal.notices:
             self._asker.notify(portal.notices.pop(0))
         if portal.finished:
-            self._send(messages.command_complete(b"SELECT 0"))
-            return
+            return messages.command_complete(b"SELECT 0")
         if portal.prepared.statement.cursor:
             await self._declare(portal)
-            self._send(messages.NO_DATA * describing + messages.command_complete(b"DECLARE CURSOR"))
-            return
+            return messages.NO_DATA * describing + messages.command_complete(b"DECLARE CURSOR")
         if max_rows > 0 and portal.server_name is None:
             name = b"nl2sql_portal_%d" % next(self._portal_numbers)
             await self._read_only.open(portal.bind_as(name))
@@ -123,7 +122,7 @@ class Executor:
 
         def deliver(frame: Frame) -> None:
             if frame.tag in b"Cs":
-                completion.append(frame.encode())  # Not before the rollback has succeeded too.
+                completion.append(frame.encode())
             elif frame.tag not in b"Tn":
                 self._send(frame.encode())
             elif describing or (simple and frame.tag == b"T"):
@@ -133,7 +132,7 @@ class Executor:
 
         await self._read_only.run([step], Stream(0, deliver))
         portal.finished = portal.server_name is None
-        self._send(b"".join(completion))
+        return b"".join(completion)
 
     async def close(self, portal: Portal) -> None:
         if portal.server_name:

@@ -23,15 +23,15 @@ class Recogniser:
         words = ["ask", "explain", "declare", *openers.first_words]
         # Only ASCII has the same bytes in every encoding, and is lowered by `bytes.lower`.
         heads = "|".join(re.escape(re.sub(r"[^\0-\x7f].*", "", word)) for word in words).encode()
-        self.opens = re.compile(
+        self._opens = re.compile(
             rb"(?:\s|--[^\n\r]*+|/\*(?:[^*/]++|\*(?!/)|/(?!\*))*+\*/)*+(?:%b|/\*)" % heads
         ).match
-        self.continues = re.compile(rb";\s*+(?:%b|--|/\*)" % heads).search
+        self._continues = re.compile(rb";\s*+(?:%b|--|/\*)" % heads).search
 
     def is_suspect(self, text: bytes) -> bool:
         """A cheap test that nearly all SQL fails, and no question does."""
         text = text.lower()
-        return bool(b"nl2sql" in text or self.opens(text) or self.continues(text))
+        return bool(b"nl2sql" in text or self._opens(text) or self._continues(text))
 
     def recognise(self, text: str, *, standard_strings: bool = True) -> list[Statement] | None:
         """None if the string is all SQL."""

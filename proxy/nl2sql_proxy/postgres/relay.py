@@ -1,6 +1,6 @@
 """Moves bytes between one client and its server session.
 
-Plain SQL takes the two `data_received` methods and nothing else, so they are written for speed.
+Plain SQL mostly takes the shortcut in each `data_received`, and otherwise the `_scan` beside it.
 Whatever is unusual (a possible question, a message split across reads) goes to `Relay._pump`.
 """
 
@@ -11,19 +11,18 @@ import logging
 from collections.abc import Awaitable, Callable
 from typing import Protocol
 
-from nl2sql_proxy.postgres import messages
+from nl2sql_proxy.postgres import messages, shortcuts
 from nl2sql_proxy.postgres.framing import HEADER_BYTES, Frame, Framer, ProtocolError, read_header
 from nl2sql_proxy.postgres.recognise import Recogniser
-from nl2sql_proxy.postgres.state import Batch, SessionState
+from nl2sql_proxy.postgres.state import SessionState
 
 log = logging.getLogger(__name__)
 
 BUFFER_BYTES = 256 * 1024
 MAX_SERVER_FRAME_BYTES = 64 * 1024 * 1024
-_QUERY, _PARSE, _BIND, _EXECUTE, _SYNC, _COPY_DATA = b"QPBESd"
+_QUERY, _PARSE, _COPY_DATA = b"QPd"
 _WATCHED = frozenset(b"ZCESGW")
 _TAGS = [bytes([tag]) for tag in range(256)]
-_NOTHING, _PREPARATION, _WORK = Batch
 
 Handling = Callable[[], Awaitable[None]]
 
@@ -40,13 +39,18 @@ class Interceptor(Protocol):
 
 
 class Leg(asyncio.Protocol):
-    __slots__ = ("diverted", "framer", "full", "paused", "relay", "state", "transport", "write")
+    __slots__ = (
+        "diverted", "forward", "framer", "full", "is_plain", "paused", "relay", "state", "transport"
+    )  # fmt: skip
+    forward: Callable[[bytes], None]
+    """Writes to the other leg."""
 
     def __init__(self, relay: Relay, transport: asyncio.Transport, max_frame_bytes: int) -> None:
         self.relay = relay
         self.state = relay.state
         self.transport = transport
-        self.write = transport.write
+        self.is_plain: shortcuts.Matcher = shortcuts.never
+        """`never` while the state is such that the shortcut would miss something."""
         self.framer = Framer(max_frame_bytes=max_frame_bytes)
         self.diverted = False
         """Its bytes go to `framer`, not straight to the other leg."""
@@ -66,7 +70,7 @@ class Leg(asyncio.Protocol):
 
     def send(self, data: bytes) -> None:
         if data and not self.transport.is_closing():
-            self.write(data)
+            self.transport.write(data)
 
     def set_paused(self, paused: bool) -> None:
         if paused != self.paused and not self.transport.is_closing():
@@ -75,15 +79,22 @@ class Leg(asyncio.Protocol):
 
 
 class ClientLeg(Leg):
-    __slots__ = ("continues", "forward", "opens")
-    forward: Callable[[bytes], None]
-    opens: Callable[[bytes, int, int], object]
-    continues: Callable[[bytes, int, int], object]
+    __slots__ = ("is_suspect",)
+    is_suspect: Callable[[bytes], bool]
 
     def data_received(self, data: bytes) -> None:
-        if self.diverted:
+        if self.is_plain(data):
+            self.state.unanswered += 1
+            try:  # noqa: SIM105
+                self.forward(data)
+            except RuntimeError:
+                pass  # The other leg has just closed, which is about to close this one.
+        elif self.diverted:
             self.relay.divert(data)
-            return
+        else:
+            self._scan(data)
+
+    def _scan(self, data: bytes) -> None:
         state, size, position = self.state, len(data), self.framer.remainder
         while position < size:
             if size - position < HEADER_BYTES:
@@ -93,26 +104,20 @@ class ClientLeg(Leg):
             if length < 4:
                 break
             if tag in (_QUERY, _PARSE):
-                text = data[position + HEADER_BYTES : end].lower()
-                start = text.find(0) + 1 if tag == _PARSE else 0
-                if (
-                    end > size
-                    or text.find(b"nl2sql") >= 0
-                    or self.opens(text, start, length)
-                    or self.continues(text, start, length)
-                ):
+                start = position + HEADER_BYTES
+                start = data.find(0, start, end) + 1 if tag == _PARSE else start
+                if end > size or self.is_suspect(data[start:end]):
                     break
-            if tag in (_QUERY, _SYNC):
-                state.unanswered += 1
-                state.batch = _NOTHING
-            elif tag in (_BIND, _EXECUTE):
-                state.batch = _WORK
-            elif tag != _COPY_DATA:
+            if tag == _COPY_DATA:
+                end = max(end, shortcuts.end_of_rows(data, position))
+            else:
                 state.client_sent(_TAGS[tag])
             position = end
         else:
             self.framer.remainder = position - size
-            self.forward(data)
+            at_rest = position == size and not state.batch
+            self.is_plain = shortcuts.is_plain_request if at_rest else shortcuts.never
+            self.relay.server.send(data)
             return
         self.framer.remainder = 0
         self.relay.server.send(data[:position])
@@ -120,16 +125,24 @@ class ClientLeg(Leg):
 
 
 class ServerLeg(Leg):
-    __slots__ = ("carried", "forward")
-    forward: Callable[[bytes], None]
+    __slots__ = ("carried",)
     carried: bytes
     """The start of a message that we must see more of."""
 
     def data_received(self, data: bytes) -> None:
-        if self.diverted:
+        if self.is_plain(data):
+            self.state.unanswered -= 1
+            try:  # noqa: SIM105
+                self.forward(data)
+            except RuntimeError:
+                pass
+        elif self.diverted:
             self.framer.feed(data)
             self.relay.wake_reader()
-            return
+        else:
+            self._scan(data)
+
+    def _scan(self, data: bytes) -> None:
         if self.carried:
             data, self.carried = self.carried + data, b""
         size, position = len(data), self.framer.remainder
@@ -145,10 +158,15 @@ class ServerLeg(Leg):
                 self.relay.close()
                 return
             position += length + 1
+            if length < shortcuts.SHORT and position < last_header:
+                position = shortcuts.end_of_rows(data, position)
         if position < size:
             data, self.carried, size = data[:position], data[position:], position
         self.framer.remainder = position - size
-        self.forward(data)
+        state = self.state
+        busy = position > size or self.carried or state.failed or self.relay.interceptor.watching
+        self.is_plain = shortcuts.never if busy else shortcuts.plain_reply(state.status)
+        self.relay.client.send(data)
 
 
 class Relay:
@@ -165,8 +183,8 @@ class Relay:
         self.state = state
         self.client = ClientLeg(self, client, max_statement_bytes)
         self.server = ServerLeg(self, server, MAX_SERVER_FRAME_BYTES)
-        self.client.forward, self.server.forward = self.server.send, self.client.send
-        self.client.opens, self.client.continues = recogniser.opens, recogniser.continues
+        self.client.forward, self.server.forward = server.write, client.write
+        self.client.is_suspect = recogniser.is_suspect
         self.server.carried = b""
         self.task: asyncio.Task[None] | None = None
         """Handles a claimed message. Meanwhile later ones wait, and it reads the server's."""
@@ -182,7 +200,7 @@ class Relay:
         self.divert(from_client)
 
     def divert(self, data: bytes) -> None:
-        self.client.diverted = True
+        self.client.diverted, self.client.is_plain = True, shortcuts.never
         self.client.framer.feed(data)
         if self.task is None and (handling := self._pump()):
             self.task = asyncio.create_task(self._intercept(handling))
@@ -268,7 +286,7 @@ class Relay:
 
     async def _intercept(self, handling: Handling | None) -> None:
         server = self.server
-        server.diverted = True
+        server.diverted, server.is_plain = True, shortcuts.never
         server.framer.feed(server.carried)
         server.carried = b""
         try:

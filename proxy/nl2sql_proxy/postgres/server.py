@@ -8,7 +8,7 @@ from collections.abc import Coroutine
 from contextlib import suppress
 from typing import Any
 
-from nl2sql_catalog.errors import BadInput, Nl2sqlError
+from nl2sql_catalog.errors import Nl2sqlError
 from nl2sql_catalog.postgres.connect import CannotConnect
 from nl2sql_catalog.postgres.url import PostgresUrl
 from nl2sql_proxy.link.supervisor import Supervisor
@@ -96,7 +96,7 @@ class Proxy:
         except OSError as error:
             in_use = error.errno == errno.EADDRINUSE
             reason = os.strerror(error.errno) if error.errno and error.errno > 0 else "unknown host"
-            raise BadInput(
+            raise Nl2sqlError(
                 f"cannot listen on {host}:{port}: {reason}",
                 hint="Stop what uses that port, or choose another with --listen HOST:PORT."
                 if in_use

@@ -1,0 +1,54 @@
+import pytest
+
+from nl2sql_engine.extract import extract_sql
+from nl2sql_engine.options import GuardOptions, LimitOptions, TenancyOptions
+from nl2sql_engine.postgres.dialect import PostgresDialect
+
+PARSES = PostgresDialect("", TenancyOptions(), GuardOptions(), LimitOptions()).parses
+QUERIES = [
+    "SELECT 1",
+    "select a\nfrom t\n\nwhere b = 'x;\n\nThis is text'\nOrder by a desc",
+    "WITH a AS (\n  SELECT 1\n),\n\nb AS (SELECT 2)\n\nSELECT * FROM a, b",
+    "(SELECT 1) UNION (SELECT 2)",
+    "SELECT percentile_cont(0.5) WITHIN GROUP (ORDER BY x) FROM t GROUP BY ROLLUP (y)",
+    "SELECT a\nFROM t\nWHERE b = = 1",
+]
+
+
+@pytest.mark.parametrize("sql", QUERIES)
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "{}",
+        "```sql\n{}\n```",
+        "```\r\n{}\r\n```",
+        "```sql {}```",
+        "With this schema, use:\n```postgresql\n{}\n```\nIt gives:\n```\n| 1 |\n```",
+        "SQL: {};",
+        "Select the rows like this:\n{};\nThat is all.",
+        "Here it is:\n\n{}\n\nThis query counts them.",
+        "<think>SELECT 0 maybe?</think>\n{}",
+        "```sql\nSELECT 0\n```\nno, wait</think>{}",
+        "<sql>{}</sql>",
+        "```sql\n{}",
+    ],
+)
+def test_the_query_comes_out_whole(reply, sql):
+    assert extract_sql(reply.format(sql), PARSES) == sql
+
+
+@pytest.mark.parametrize("reply", ["", "I cannot tell.", "<think>SELECT 1", "Select the best one."])
+def test_no_sql(reply):
+    assert extract_sql(reply, PARSES) is None
+
+
+@pytest.mark.parametrize(
+    ("reply", "sql"),
+    [
+        ("Run SELECT 1; DROP TABLE t", "SELECT 1; DROP TABLE t"),
+        ("```sql\nDELETE FROM t\n```\nCheck:\n```sql\nSELECT * FROM t\n```", "DELETE FROM t"),
+        ("SELECT `a` FROM t", "SELECT `a` FROM t"),
+    ],
+)
+def test_what_the_guard_must_refuse_is_not_trimmed_away(reply, sql):
+    assert extract_sql(reply, PARSES) == sql

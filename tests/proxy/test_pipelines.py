@@ -1,0 +1,109 @@
+"""In any stream of messages, a question behaves as its SQL would on a direct connection."""
+
+import random
+
+import pytest
+
+from nl2sql_proxy.postgres import messages
+from nl2sql_proxy.postgres.messages import FLUSH, SYNC
+from tests.support.wire import Wire, extended
+
+SQL = "SELECT n FROM notes UNION ALL SELECT id FROM books ORDER BY 1"
+QUESTION = f"ASK 'echo {SQL}'"
+
+
+def random_batch(dice, asked, numbers):
+    """Messages that end in one ReadyForQuery, with `asked` wherever the question stands."""
+
+    def plain():
+        return dice.choice(
+            [f"INSERT INTO notes VALUES ({next(numbers)})"] * 4
+            + ["BEGIN", "SELECT 1 / 0", "INSERT INTO notes VALUES (0)", "SELECT repeat('x', 20000)"]
+        )
+
+    if dice.random() < 0.2:
+        return messages.query(dice.choice([b"COMMIT", b"ROLLBACK"]))
+    if dice.random() < 0.25:
+        choices = [asked, asked, plain(), plain(), "COMMIT"]
+        return messages.query(";".join(dice.sample(choices, dice.randint(1, 4))).encode())
+    parts = []
+    for _ in range(dice.randint(1, 4)):
+        name = b"s%d" % next(numbers)
+        parts += dice.choice(
+            [
+                [extended(plain())],
+                [extended(plain()), FLUSH],
+                [extended(asked)],
+                [messages.parse(name, asked.encode()), messages.describe(b"S", name), FLUSH],
+                [extended(asked, name, name, 1), extended(plain()), messages.execute(name, 1)],
+                [extended(asked, name), messages.close(b"P", b""), messages.close(b"S", name)],
+                [messages.bind(b"", b"kept"), messages.execute(b"")],
+                [messages.close(b"S", b"absent")],
+            ]
+        )
+    return b"".join([*parts, SYNC])
+
+
+def transcript(address, database, asked, seed):
+    dice, numbers = random.Random(seed), iter(range(10, 10_000))
+    stream = b"".join(random_batch(dice, asked, numbers) for _ in range(12))
+    with Wire(address, database) as wire:
+        wire.query("TRUNCATE notes")
+        wire.send(messages.parse(b"kept", asked.encode()), SYNC)
+        while stream:
+            cut = dice.choice([1, 3, 40, 10_000])
+            wire.send(stream[:cut])
+            stream = stream[cut:]
+        replies = wire.until(count=13) + wire.query("ROLLBACK") + wire.query("TABLE notes")
+    return without_preamble_to_errors(replies)
+
+
+def without_preamble_to_errors(replies):
+    """In a failed transaction the server refuses a Parse; we refuse the step after it."""
+    kept = []
+    for reply in replies:
+        if reply == "E 25P02" and kept[-1] == "1":
+            kept.pop()
+        kept.append(reply[:40])
+    return kept
+
+
+def test_random_pipelines_match_a_direct_connection(proxy, postgres, database):
+    for seed in range(60):
+        direct = transcript(postgres, database, SQL, seed)
+        assert transcript(proxy, database, QUESTION, seed) == direct, f"seed {seed}"
+
+
+@pytest.mark.parametrize("simple", [True, False])
+def test_a_failed_question_rolls_back_its_implicit_transaction(proxy, database, simple):
+    statements = ["INSERT INTO notes VALUES (1)", "ASK ''", "INSERT INTO notes VALUES (2)"]
+    with Wire(proxy, database) as wire:
+        if simple:
+            wire.send(messages.query(";".join(statements).encode()))
+        else:
+            wire.send(*map(extended, statements), SYNC)
+        assert wire.until()[-2:] == ["E 22023", "Z I"]
+        assert "C SELECT 0" in wire.query("TABLE notes")
+
+
+def test_a_question_after_commit_in_one_batch_is_refused(proxy, database):
+    statements = ["BEGIN", "COMMIT", "INSERT INTO notes VALUES (1)", QUESTION]
+    with Wire(proxy, database) as wire:
+        wire.send(*map(extended, statements), SYNC)
+        assert wire.until()[-2:] == ["E 0A000", "Z I"]
+        assert "C SELECT 0" in wire.query("TABLE notes")
+
+
+def test_a_portal_ends_with_its_transaction(proxy, database):
+    with Wire(proxy, database) as wire:
+        wire.send(extended(QUESTION, portal=b"p", rows=1), SYNC, messages.execute(b"p"), SYNC)
+        assert wire.until(count=2)[-4:] == ["s", "Z I", "E 34000", "Z I"]
+
+
+def test_psycopg_pipeline(connection):
+    with connection.pipeline():
+        connection.execute("INSERT INTO notes VALUES (9)")
+        answer = connection.execute(QUESTION)
+        connection.execute("INSERT INTO notes VALUES (10)")
+    assert answer.fetchall() == [(1,), (2,), (3,), (9,)]
+    assert connection.execute("TABLE notes").fetchall() == [(9,), (10,)]
