@@ -48,23 +48,39 @@ class Indexer:
         self._embedded: Catalog | None = None
         self._embedder_rests_until = 0.0
         self._retry_samples_at = 0.0
+        self._checking = asyncio.Semaphore(2)  # Few connections, however many ask at once.
         self._refresh: asyncio.Task[Catalog] | None = None
 
     async def current(self) -> Catalog:
         """The catalog as of now; failing that, the last good one."""
-        # A refresh outlives the question that began it, so that a big first index does finish.
-        if self._refresh and not self._refresh.done():
-            await asyncio.wait([self._refresh])  # It may have begun before the latest DDL.
-        if self._refresh is None or self._refresh.done():
-            self._refresh = asyncio.create_task(self.refresh())
-            self._refresh.add_done_callback(lambda task: task.cancelled() or task.exception())
         try:
-            return await asyncio.shield(self._refresh)
+            if (catalog := self._catalog) and self._embedding_is_settled(catalog):
+                async with self._checking, self._source.open(self._database) as reader:
+                    fingerprint = self._prefix + await reader.fingerprint()
+                snapshot = catalog.snapshot
+                if snapshot.fingerprint == fingerprint:
+                    if self._samples_expired(snapshot) or self._samples_missing(snapshot):
+                        self._refresh_in_background()
+                    return catalog
+            if self._refresh and not self._refresh.done():
+                await asyncio.wait([self._refresh])  # It may have begun before the latest DDL.
+            return await asyncio.shield(self._refresh_in_background())
         except Nl2sqlError as error:
             if self._catalog is None:
                 raise
             log.warning("keeping the last index of %r: %s", self._database, error)
             return self._catalog
+
+    def _embedding_is_settled(self, catalog: Catalog) -> bool:
+        resting = time.monotonic() < self._embedder_rests_until
+        return self._embedder is None or self._embedded is catalog or resting
+
+    def _refresh_in_background(self) -> asyncio.Task[Catalog]:
+        """It outlives the question that began it, so that a big first index does finish."""
+        if self._refresh is None or self._refresh.done():
+            self._refresh = asyncio.create_task(self.refresh())
+            self._refresh.add_done_callback(lambda task: task.cancelled() or task.exception())
+        return self._refresh
 
     async def refresh(self, *, resample: bool = False) -> Catalog:
         if self._catalog is None and (loaded := await self._stored.load(self._prefix)):
@@ -131,9 +147,7 @@ class Indexer:
 
     async def _embed_tables(self, catalog: Catalog) -> None:
         embedder = self._embedder
-        if not embedder or self._embedded is catalog:
-            return
-        if time.monotonic() < self._embedder_rests_until:
+        if not embedder or self._embedding_is_settled(catalog):
             return
         missing = await self._stored.without_embedding(embedder.name)
         missing = [name for name in missing if name in catalog.tables]

@@ -32,4 +32,6 @@ def _profile(column: Column, sample: Sequence[str | None]) -> Column:
     frequent = sorted(counts, key=lambda value: (-counts[value], value))
     kept = [value for value in frequent if len(value) <= LONGEST_VALUE][:VALUES_KEPT]
     repeats = len(kept) == len(counts) <= min(MOST_CATEGORIES, counts.total() // 2)
-    return replace(column, values=tuple(kept), sampled=True, categorical=bool(kept) and repeats)
+    return replace(
+        column, values=tuple(kept), sampled=bool(counts), categorical=bool(kept) and repeats
+    )

@@ -18,6 +18,10 @@ class Caller(Protocol):
     def database(self) -> str: ...
 
     @property
+    def login(self) -> str:
+        """Whom the database let in. No later statement changes it."""
+
+    @property
     def connection(self) -> str:
         """Names the caller's connection for as long as it lasts."""
 
@@ -38,6 +42,7 @@ class Scope:
     role: str
     search_path: tuple[str, ...]
     settings: Mapping[str, str]
+    policy: str = ""
 
     @cached_property
     def json(self) -> str:
@@ -54,3 +59,13 @@ class Answer:
     sql: str
     explanation: Mapping[str, str]
     """What EXPLAIN ASK shows."""
+    audit_id: str = ""
+
+
+@dataclass(frozen=True)
+class Screened:
+    """A guarded login's statement, as it may go to the database."""
+
+    sql: str
+    is_read: bool
+    """If not, it only steers the session, and must not be rolled back."""

@@ -7,7 +7,7 @@ from typing import Protocol
 from nl2sql_catalog.catalog import StoredValue
 from nl2sql_catalog.render import Spelling
 from nl2sql_catalog.schema import Access, Table, TableName
-from nl2sql_engine.caller import Caller, Scope
+from nl2sql_engine.caller import Caller, Scope, Screened
 
 
 @dataclass(frozen=True)
@@ -16,7 +16,8 @@ class Checked:
 
     sql: str
     tables: tuple[TableName, ...]
-    cost: float
+    selects_all: bool
+    """It has a `*`, so a schema change may alter its columns."""
 
 
 class Session(Protocol):
@@ -37,6 +38,8 @@ class Session(Protocol):
     async def check(self, sql: str, visible: Mapping[TableName, Access] | None) -> Checked:
         """Guard and plan a query. `visible` is None for SQL that `check` itself once returned."""
 
+    async def has_uncommitted_changes(self) -> bool: ...
+
     async def column_names(self, sql: str) -> list[str]: ...
 
 
@@ -44,6 +47,9 @@ class Dialect(Spelling, Protocol):
     title: str
 
     async def open(self, caller: Caller) -> Session: ...
+
+    async def screen(self, sql: str, caller: Caller) -> Screened:
+        """Guard one hand-written statement, and apply the caller's policy to it."""
 
     def parses(self, sql: str) -> bool: ...
 

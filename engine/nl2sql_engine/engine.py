@@ -2,20 +2,23 @@
 
 import asyncio
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 from nl2sql_catalog.errors import Cancelled, NotPermitted, QueryError, Unanswerable
 from nl2sql_catalog.indexer import Indexer
 from nl2sql_catalog.retrieval import Retriever, Selection
 from nl2sql_catalog.words import phrases
+from nl2sql_engine.audit import Audit
 from nl2sql_engine.caller import Answer, Caller
 from nl2sql_engine.dialect import Checked, Dialect, Session
 from nl2sql_engine.model.base import Model, PromptTooLong
+from nl2sql_engine.model.calls import ModelCalls
 from nl2sql_engine.options import AnswerOptions, LimitOptions
 from nl2sql_engine.pins import PassingPins, Pin, Pins
 from nl2sql_engine.question import canonical, clean_question
+from nl2sql_engine.rate import RateLimit
 from nl2sql_engine.strategies.direct import direct
-from nl2sql_engine.strategies.task import Task
+from nl2sql_engine.strategies.task import Task, with_unique_columns
 from nl2sql_engine.trace import Trace
 
 STRATEGIES = {"direct": direct}
@@ -29,24 +32,31 @@ class Engine:
     indexer_for: Callable[[str], Indexer]
     model: Model
     pins: Pins
+    audit: Audit
     options: AnswerOptions
     limits: LimitOptions
     show_values: bool
-    passing_pins: PassingPins = field(default_factory=PassingPins)
+
+    def __post_init__(self) -> None:
+        self.passing_pins = PassingPins()
+        self._calls = ModelCalls(self.model, self.limits.model_queue)
+        self._rate = RateLimit(self.limits.questions_per_minute)
 
     async def answer(self, text: str, caller: Caller) -> Answer:
-        question = clean_question(text, self.limits.question_characters)
         trace = Trace(caller)
-        try:
-            async with asyncio.timeout(self.options.timeout):
-                checked = await self._recall_or_generate(question, caller, trace)
-        except TimeoutError:
-            raise Cancelled(
-                f"no answer within {self.options.timeout:g} seconds (still {trace.activity})",
-                hint="Ask again, raise [answer] timeout, or use a faster model.",
-            ) from None
-        tables = ", ".join(map(str, checked.tables))
-        return Answer(checked.sql, {"sql": checked.sql, "tables": tables} | trace.explanation())
+        with self.audit.recording(text[: self.limits.question_characters], caller, trace) as record:
+            question = clean_question(text, self.limits.question_characters)
+            try:
+                async with asyncio.timeout(self.options.timeout):
+                    checked = await self._recall_or_generate(question, caller, trace)
+            except TimeoutError:
+                raise Cancelled(
+                    f"no answer within {self.options.timeout:g} seconds (still {trace.activity})",
+                    hint="Ask again, raise [answer] timeout, or use a faster model.",
+                ) from None
+            record.sql = checked.sql
+        facts = {"sql": checked.sql, "tables": ", ".join(map(str, checked.tables))}
+        return Answer(checked.sql, facts | trace.explanation() | {"audit": record.id}, record.id)
 
     async def search(self, text: str, caller: Caller) -> Selection:
         """What a prompt for this question would say of the schema."""
@@ -61,6 +71,7 @@ class Engine:
     async def _recall_or_generate(self, question: str, caller: Caller, trace: Trace) -> Checked:
         with trace.stage("recall"):
             session = await self.dialect.open(caller)
+            trace.role = session.scope.role
             pin = await self.pins.find(session.scope, question)
         stale = None
         if pin:
@@ -71,6 +82,7 @@ class Engine:
                     raise  # A lock or a full disk says nothing against the SQL.
                 stale = (pin, error.message)
                 trace.steps.append("the pinned SQL no longer fits the schema")
+        self._rate.count(caller.login)
         budget = self._budget
         while True:
             task = await self._retrieve(question, session, budget, trace)
@@ -85,6 +97,8 @@ class Engine:
         try:
             with trace.stage("check"):
                 checked = await session.check(sql, None)
+                if checked.selects_all:
+                    checked = await with_unique_columns(checked, session, self.dialect)
         except NotPermitted as error:
             # New SQL over whatever is left would change a dashboard's meaning unnoticed.
             raise NotPermitted(
@@ -109,12 +123,14 @@ class Engine:
                 hint="Connect to another database, or ask for SELECT on the tables you need.",
             )
         trace.steps.append(f"showed the model {', '.join(selection.names)}")
-        return Task(question, selection, visible, self.dialect, session, self.model, trace)
+        return Task(question, selection, visible, self.dialect, session, self._calls, trace)
 
     async def _generate(self, task: Task, caller: Caller, stale: tuple[Pin, str] | None) -> Checked:
         session, trace = task.session, task.trace
         strategy = STRATEGIES[self.options.strategy]
         task, shareable = await self._with_live_values(task)
+        if stale and await session.has_uncommitted_changes():
+            shareable = False  # What broke the pin may yet be rolled back.
         if shareable:
             checked = await strategy(task, self.options.attempts)
             winner = await self.pins.pin(session.scope, task.question, checked.sql, stale)
@@ -126,7 +142,7 @@ class Engine:
             return await self._recheck(remembered, session, trace)
         checked = await strategy(task, self.options.attempts)
         self.passing_pins.pin(caller.connection, key, checked.sql)
-        trace.steps.append("pinned for this connection only: see [tenancy] settings")
+        trace.steps.append("pinned for this connection only")
         return checked
 
     async def _with_live_values(self, task: Task) -> tuple[Task, bool]:

@@ -7,6 +7,8 @@ give a wrong answer that looks right.
 import re
 from collections.abc import Callable, Iterator
 
+from nl2sql_catalog.errors import QueryError, Unanswerable
+
 _FENCE = re.compile(
     r"(?:```|~~~)(?:[ \t]*(?!select\b|with\b)[\w+-]*[ \t]*\r?\n|(?:\w*sql)?)(.*?)(?:```|~~~|\Z)",
     re.DOTALL | re.IGNORECASE,
@@ -35,21 +37,40 @@ _QUOTED_OR_END = re.compile(
         (\*\*\w|\#|[A-Z][a-z]*(:\s|,?(\ (?!(?i:{_CLAUSE})\b)[a-z]+){{2}})))""",
     re.VERBOSE | re.DOTALL,
 )
+_STRAY_CLAUSE = re.compile(rf"(?<!`)([^\n]*\n)?\s*(?!SELECT)({_CLAUSE.upper()})\b", re.VERBOSE)
+_CODE = re.compile(r"`[^`]*`|'[^'\n]*'(?!\w)|--[^\n]*")
+_DECLINES = re.compile(
+    r"\b(cannot|can.t|unable\ to|not\ possible\ to|impossible\ to)\ (be\ )?(answer|determin)",
+    _FLAGS,
+)
 
 
 def extract_sql(reply: str, parses: Callable[[str], bool]) -> str | None:
-    """The likeliest statement, even a faulty one, whose error can then be fed back."""
-    text = reply.rpartition("</think>")[2]  # Some templates leave out the opening tag.
-    if "<think>" in text:
+    """The one statement in the reply, even a faulty one, whose error can then be fed back."""
+    text = reply.rpartition("</think>")[2].strip()  # Some templates leave out the opening tag.
+    if "<think>" in text or not text:
         return None
+    if parses(text):
+        return text
     fenced: list[str] = [block.strip() for block in _FENCE.findall(text) if block.strip()]
     if writes := [block for block in fenced if _STARTS_WRITE.match(block)]:
         return writes[0]  # A SELECT beside it would only be there to show the change.
-    if reads := [block for block in fenced if _STARTS_READ.match(block)]:
-        return reads[-1]
+    if _DECLINES.search(_CODE.sub("", _FENCE.sub("", text))):
+        raise Unanswerable(
+            "the model found no way to answer this from the tables that you may read",
+            hint="Reword it with the names of the tables and columns.",
+        )
     bare = list(_statements(text, parses))
-    whole = [text.strip()] if text.strip() and parses(text) else []
-    return next(iter([*whole, *filter(parses, bare + fenced), *bare]), None)
+    inline = [statement for statement in bare if f"`{statement}`" in text]
+    candidates = (
+        [block for block in fenced if _STARTS_READ.match(block)]
+        or [statement for statement in bare if statement not in inline]
+        or inline
+        or list(filter(parses, fenced))
+    )
+    if len({" ".join(candidate.rstrip(";").split()) for candidate in candidates}) > 1:
+        raise QueryError("the reply held several queries", hint="Give only one.")
+    return candidates[0] if candidates else None
 
 
 def _statements(text: str, parses: Callable[[str], bool]) -> Iterator[str]:
@@ -66,6 +87,7 @@ def _statements(text: str, parses: Callable[[str], bool]) -> Iterator[str]:
 def _end_of_statement(text: str, start: int) -> int:
     for found in _QUOTED_OR_END.finditer(text, start):
         # A second statement stays attached, so that the guard refuses the pair.
-        if found["end"] and not (found[0] == ";" and _NEXT_STATEMENT.match(text, found.end())):
+        goes_on = found[0] == ";" and _NEXT_STATEMENT.match(text, found.end())
+        if found["end"] and not goes_on and not _STRAY_CLAUSE.match(text, found.end()):
             return found.start()
     return len(text)

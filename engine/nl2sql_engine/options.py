@@ -41,3 +41,26 @@ class LimitOptions:
     plan_cost: float = 100_000_000
     statement_bytes: int = 1024 * 1024
     login_timeout: float = 30
+    connections: int = 5000
+    questions_per_minute: int = 600
+    model_queue: int = 100
+
+
+@dataclass(frozen=True)
+class AuditOptions:
+    keep_days: float = 90
+
+
+@dataclass(frozen=True)
+class PolicyOptions:
+    users: tuple[str, ...]
+    tables: tuple[str, ...] | None = None
+    hide: tuple[str, ...] = ()
+    mask: Mapping[str, str] = field(default_factory=dict)
+    rows: Mapping[str, str] = field(default_factory=dict)
+    attributes: Mapping[str, Mapping[str, object]] = field(default_factory=dict)
+
+    @property
+    def protected_tables(self) -> set[str]:
+        """As the policy spells them."""
+        return {*self.rows, *(column.rpartition(".")[0] for column in (*self.hide, *self.mask))}

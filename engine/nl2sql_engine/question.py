@@ -9,12 +9,17 @@ _ASKS_FOR_CHANGE = re.compile(
     ( (delete|erase|truncate|purge|wipe|rename|revoke)\s
     | (drop|alter|create)\s+((the|a|an|all|every)\s+)?(\w+\s+)?(tables?|views?|index|database)\s*$
     | (drop|alter)\s+(table|view|index|database|schema)\s
+    | add\s+(a|an|new|another)\s
+    | (set|change(?!\s+(in|of|over|from)\b))\s.*\bto\b
+    | (raise|increase|decrease|lower|reduce)\s+(all|every|each|the)\b.*\bby\s+\d
     | remove\s+(?!duplicate)
     | insert\s.*\binto\b
     | update\s+(?!me\b|us\b|on\b).*\b(set|to)\b
     )""",
     re.IGNORECASE | re.VERBOSE,
 )
+_SPACE_OR_QUOTED = re.compile(r"""((?<!\w)'[^'\n]*'|"[^"\n]*")|\s+""")
+_FINAL_MARK = re.compile(r"""(?<=[\w'")])[?!.]$""")
 
 
 def clean_question(text: str, longest: int) -> str:
@@ -23,9 +28,9 @@ def clean_question(text: str, longest: int) -> str:
             f"the question has {len(text.strip())} characters; the limit is {longest}",
             hint="Shorten it, or raise [limits] question_characters.",
         )
-    question = " ".join(text.split()).rstrip("; ")
+    question = _SPACE_OR_QUOTED.sub(lambda found: found[1] or " ", text).strip().rstrip("; ")
     if not any(character.isalnum() for character in question):
-        raise BadInput("the question is empty", hint="Try: ASK 'how many orders are there?'")
+        raise BadInput("the question is empty", hint="Ask, for example, how many orders there are.")
     if re.search("[\0\ud800-\udfff]", question):
         raise BadInput("the question is not valid text", hint="Check the client's encoding.")
     if _ASKS_FOR_CHANGE.match(question):
@@ -38,4 +43,4 @@ def clean_question(text: str, longest: int) -> str:
 
 def canonical(question: str) -> str:
     """Ignores only what cannot change the answer: letter case may matter in a value."""
-    return question[:1].lower() + question[1:].rstrip("?!. ")
+    return question[:1].lower() + _FINAL_MARK.sub("", question[1:])

@@ -15,6 +15,7 @@ class Trace:
         self.seconds: dict[str, float] = defaultdict(float)
         self.steps: list[str] = []
         self.activity = "starting"
+        self.role: str | None = None
         self.prompt_tokens = 0
         self.reply_tokens = 0
 

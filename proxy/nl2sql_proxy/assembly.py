@@ -12,6 +12,7 @@ from nl2sql_catalog.postgres.source import PostgresSource
 from nl2sql_catalog.postgres.url import PostgresUrl
 from nl2sql_catalog.store.index import StoredIndex
 from nl2sql_catalog.store.store import Store
+from nl2sql_engine.audit import Audit
 from nl2sql_engine.engine import Engine
 from nl2sql_engine.model.embedded import EmbeddedModel
 from nl2sql_engine.model.endpoint import EndpointModel
@@ -34,6 +35,17 @@ class Parts:
             await in_thread(lambda: fetch_weights(self.model_options.name))
 
 
+def source_for(url: PostgresUrl, settings: Settings) -> PostgresSource:
+    patterns = [name.lower() for policy in settings.policy for name in policy.protected_tables]
+    return PostgresSource(url, frozenset([*patterns, *(p.split(".", 1)[-1] for p in patterns)]))
+
+
+def dialect_for(settings: Settings) -> PostgresDialect:
+    return PostgresDialect(
+        settings.source.name, settings.tenancy, settings.guard, settings.limits, settings.policy
+    )
+
+
 @asynccontextmanager
 async def assemble(
     url: PostgresUrl, settings: Settings, *, show_progress: bool = False
@@ -48,7 +60,7 @@ async def assemble(
         if database not in indexers:
             indexers[database] = Indexer(
                 database,
-                PostgresSource(url),
+                source_for(url, settings),
                 StoredIndex(store, settings.source.name, database),
                 embedder,
                 settings.index,
@@ -58,10 +70,11 @@ async def assemble(
 
     options = settings.model
     engine = Engine(
-        PostgresDialect(settings.source.name, settings.tenancy, settings.guard, settings.limits),
+        dialect_for(settings),
         indexer_for,
         EndpointModel(options) if options.url else EmbeddedModel(options, home),
         Pins(store),
+        Audit(store, settings.source.name, settings.audit),
         settings.answer,
         settings.limits,
         show_values=settings.index.values,
@@ -72,4 +85,5 @@ async def assemble(
         for indexer in indexers.values():
             indexer.close()
         await engine.model.close()
+        await engine.audit.close()
         await store.close()

@@ -3,9 +3,11 @@
 import argparse
 import importlib
 import os
+import re
 import sys
 from importlib.metadata import version
 from pathlib import Path
+from typing import NoReturn
 
 from nl2sql_catalog.errors import BadInput, Nl2sqlError
 from nl2sql_proxy.logs import describe, start_logging
@@ -14,10 +16,20 @@ from nl2sql_proxy.settings import load_settings
 FAILED, WRONG_USAGE, INTERRUPTED = 1, 2, 130
 
 
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        """It quotes misplaced arguments, which may be URLs with a password."""
+        super().error(re.sub(r"\w+://\S+", "URL", message))
+
+
+def _count(text: str) -> int:
+    if not (text.isascii() and text.isdigit() and 0 < int(text) < 2**31):
+        raise argparse.ArgumentTypeError("must be a whole number above 0")
+    return int(text)
+
+
 def build_parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
-        prog="nl2sql", description="Ask your database questions in plain language."
-    )
+    parser = _Parser(prog="nl2sql", description="Ask your database questions in plain language.")
     parser.add_argument("--version", action="version", version=version("nl2sql-proxy"))
     config_help = "the settings file (default: nl2sql.toml, if there is one)"
     parser.add_argument("--config", type=Path, metavar="FILE", help=config_help)
@@ -38,6 +50,7 @@ def build_parser() -> argparse.ArgumentParser:
 
     serve = command("serve", "run the proxy")
     serve.add_argument("--listen", metavar="HOST:PORT", help="default: 127.0.0.1:6543")
+    serve.add_argument("--read-only", action="store_true", help="let clients' own SQL only read")
 
     ask = command("ask", "answer one question")
     ask.add_argument("question", metavar="QUESTION")
@@ -49,6 +62,13 @@ def build_parser() -> argparse.ArgumentParser:
     search = command("search", "show which tables the model would be shown")
     search.add_argument("questions", metavar="QUESTION", nargs="+")
     search.add_argument("--format", choices=["table", "json"], default="table")
+
+    audit = command("audit", "show the record of questions", url=None)
+    audit.add_argument(
+        "id", metavar="ID", nargs="?", help="one record, as pg_stat_activity names it"
+    )
+    audit.add_argument("--last", type=_count, default=20, metavar="N", help="default: 20")
+    audit.add_argument("--format", choices=["table", "json"], default="table")
 
     command("doctor", "check the database, the store and the model", url="optional")
     return parser

@@ -3,6 +3,8 @@
 import re
 from collections.abc import Sequence
 
+from nl2sql_catalog.errors import BadInput
+
 _PLAIN = """what which who whose whom why list count find give tell compare are was were does did
     can total average please""".split()  # noqa: SIM905
 # These are one slip from SQL, or begin one of its clauses, so the next words must agree.
@@ -17,12 +19,23 @@ _WARY = {
     "get": r"\s+me\s+[^\s;]",
     "explain": r"\s+why\s+\w+\s+\w",
 }
-_SQL_MARKS = re.compile(r"[*=`]|::|(?i:\(\s*select\b)")
+STATEMENT_WORDS = """abort alter analyse analyze begin call checkpoint close cluster comment commit
+    copy create deallocate declare delete discard do drop end execute explain fetch grant import
+    insert listen load lock merge move notify prepare reassign refresh reindex release reset revoke
+    rollback savepoint security select set show start table truncate unlisten update vacuum values
+    with""".split()  # noqa: SIM905
+_SQL_MARKS = re.compile(r"[*=`]|::|(?i:\(\s*select\b|^\w+ from \w+ where\b)")
 _SQL_CAPITALS = re.compile(r"\b(SELECT|FROM|WHERE|JOIN|GROUP BY|ORDER BY|VALUES)\b")
 
 
 class Openers:
     def __init__(self, *, enabled: bool = True, extra: Sequence[str] = ()) -> None:
+        for word in extra:
+            if not word.isalpha() or word.lower() in STATEMENT_WORDS:
+                raise BadInput(
+                    f'[proxy] openers: "{word}" cannot open a question',
+                    hint="List single words that begin no SQL statement.",
+                )
         plain = [*_PLAIN, *(word.lower() for word in extra)]
         self.first_words = [*plain, *_WARY] if enabled else []
         any_plain = "|".join(map(re.escape, plain))

@@ -1,6 +1,7 @@
 """Runs the proxy beside its engine."""
 
 import asyncio
+import gc
 import resource
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
@@ -16,8 +17,18 @@ from nl2sql_proxy.settings import Settings
 @dataclass(frozen=True)
 class Serving:
     proxy: Proxy
+    listener: asyncio.Server
     host: str
     port: int
+
+    def reload(self, settings: Settings) -> None:
+        self.proxy.configure(settings)
+        self.proxy.engine.replace(settings)
+
+    async def drain(self) -> None:
+        self.listener.close()
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self.proxy.drain(), self.proxy.settings.proxy.drain_timeout)
 
 
 def parse_address(text: str) -> tuple[str, int]:
@@ -34,14 +45,14 @@ async def serving(url: PostgresUrl, settings: Settings, address: str) -> AsyncIt
     engine = Supervisor(url, settings)
     proxy = Proxy(url, settings, engine)
     listener = await proxy.listen(host, port)
-    supervising = asyncio.create_task(engine.keep_running())
+    engine.replace(settings)
+    gc.freeze()  # A full collection of what start-up made would stall every connection.
     try:
-        yield Serving(proxy, host, listener.sockets[0].getsockname()[1])
+        yield Serving(proxy, listener, host, listener.sockets[0].getsockname()[1])
     finally:
         listener.close()
         proxy.close()
-        supervising.cancel()
-        await asyncio.wait([supervising])
+        await engine.close()
 
 
 def _allow_many_connections() -> None:

@@ -95,6 +95,15 @@ def test_a_schema_change_is_noticed_at_once(connection, model):
     assert "notes" not in model.prompts[1]
 
 
+def test_values_of_a_table_that_was_empty_when_sampled(connection, model):
+    connection.execute("CREATE TABLE jobs (state text)")
+    ask(connection, "SELECT 1")
+    connection.execute("INSERT INTO jobs VALUES ('FAILED')")
+    model.script("SELECT 1")
+    connection.execute("how many jobs failed?")
+    assert "jobs.state = 'FAILED'" in model.prompts[1]
+
+
 def test_only_what_the_caller_may_read(proxy, postgres, database, model):
     postgres.run(
         database, "REVOKE ALL ON authors, books FROM bob; GRANT SELECT (title) ON books TO bob"

@@ -9,6 +9,7 @@ from nl2sql_catalog.errors import BadInput
 from nl2sql_proxy.cli import build_parser
 from nl2sql_proxy.settings import SECTIONS, load_settings
 
+POLICY = '[[policy]]\nusers = ["ann"]\n'
 DOCS = Path(__file__).parents[2] / "docs"
 
 
@@ -47,6 +48,17 @@ def test_the_environment_overrides_the_file(load, encoding):
         ('[answer]\nstrategy = "magic"', {}, '"direct"'),
         ('[tenancy]\nsettings = "app.a"', {}, "a list"),
         ("", {"NL2SQL_ANSWER_TIMEOUT": "nan"}, "a number above 0"),
+        ("", {"NL2SQL_MODLE_URL": "x"}, "Did you mean NL2SQL_MODEL_URL?"),
+        ("[policy]", {}, "Write [[policy]]"),
+        ("[[policy]]\ntables = []", {}, "must name its logins"),
+        (POLICY + 'hidden = ["a.b"]', {}, "Did you mean hide?"),
+        (POLICY + 'hide = ["ssn"]', {}, "has no table"),
+        (POLICY + 'tables = ["orders"]\nrows.order = "true"', {}, "Did you mean orders?"),
+        (POLICY + 'rows.t = "a = = 1"', {}, "not an SQL expression"),
+        (POLICY + 'rows.t = "true; DROP TABLE t"', {}, "not an SQL expression"),
+        (POLICY + 'rows.t = "a = :region"', {}, "ann has no attribute :region"),
+        (POLICY + 'rows.t = "a = :r"\nattributes.ann.r = [1]', {}, "outside IN"),
+        (POLICY + POLICY, {}, "two policies"),
         ("", {"NL2SQL_MODEL_APIKEY": "x"}, "Did you mean NL2SQL_MODEL_API_KEY?"),
     ],
 )

@@ -1,5 +1,6 @@
 import pytest
 
+from nl2sql_catalog.errors import Nl2sqlError
 from nl2sql_engine.extract import extract_sql
 from nl2sql_engine.options import GuardOptions, LimitOptions, TenancyOptions
 from nl2sql_engine.postgres.dialect import PostgresDialect
@@ -30,6 +31,7 @@ QUERIES = [
         "<think>SELECT 0 maybe?</think>\n{}",
         "```sql\nSELECT 0\n```\nno, wait</think>{}",
         "<sql>{}</sql>",
+        "Use `SELECT count(*)` to count the rows:\n{}",
         "```sql\n{}",
     ],
 )
@@ -47,8 +49,23 @@ def test_no_sql(reply):
     [
         ("Run SELECT 1; DROP TABLE t", "SELECT 1; DROP TABLE t"),
         ("```sql\nDELETE FROM t\n```\nCheck:\n```sql\nSELECT * FROM t\n```", "DELETE FROM t"),
+        ("SELECT a FROM t;\nWHERE b > 9", "SELECT a FROM t;\nWHERE b > 9"),
+        ("SELECT a FROM t\n# dear ones\nWHERE b > 9", "SELECT a FROM t\n# dear ones\nWHERE b > 9"),
         ("SELECT `a` FROM t", "SELECT `a` FROM t"),
     ],
 )
 def test_what_the_guard_must_refuse_is_not_trimmed_away(reply, sql):
     assert extract_sql(reply, PARSES) == sql
+
+
+@pytest.mark.parametrize(
+    ("reply", "sqlstate"),
+    [
+        ("```sql\nSELECT 1\n```\nTo check the data:\n```sql\nSELECT 2\n```", "42601"),
+        ("That cannot be answered. You could try `SELECT count(*) FROM books`", "NL001"),
+    ],
+)
+def test_a_doubtful_reply_is_not_guessed_at(reply, sqlstate):
+    with pytest.raises(Nl2sqlError) as caught:
+        extract_sql(reply, PARSES)
+    assert caught.value.sqlstate == sqlstate

@@ -74,6 +74,7 @@ def test_the_server_gets_the_very_text(proxy, postgres, database, model, sql):
         "how transaction isolation level",
         "count(*) from books",
         "WHERE id > 1",
+        "total from books where total > 5",
         "top 5 title FROM books",
         "list * from books",
     ],

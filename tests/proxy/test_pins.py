@@ -91,3 +91,27 @@ def test_with_the_store_down_a_question_fails_and_sql_goes_on(start_proxy, datab
             connection.execute(QUESTION)
         assert one(connection, "SELECT 1") == 1
     assert model.requests == []
+
+
+def test_uncommitted_ddl_replaces_no_pin(connection, model):
+    model.script("SELECT max(price) FROM books", "SELECT min(id) FROM books")
+    connection.execute(QUESTION)
+    with connection.transaction(force_rollback=True):
+        connection.execute("ALTER TABLE books RENAME price TO cost")
+        assert one(connection, QUESTION) == 1
+    assert one(connection, QUESTION) == 12
+
+
+@pytest.mark.parametrize(
+    "pair", [("titles ending in ?", "titles ending in !"), ('"a b"', '"a  b"')]
+)
+def test_questions_that_differ_in_a_value_share_no_pin(connection, model, pair):
+    model.script("SELECT 1", "SELECT 2")
+    assert [one(connection, f"ASK 'list {question}'") for question in pair] == [1, 2]
+
+
+def test_a_pinned_star_keeps_its_column_names_unique(connection, model):
+    model.script("SELECT * FROM notes, authors")
+    connection.execute(QUESTION)
+    connection.execute("ALTER TABLE notes ADD id int")
+    assert [c.name for c in connection.execute(QUESTION).description][:3] == ["n", "id", "id_2"]

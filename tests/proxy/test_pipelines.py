@@ -15,14 +15,18 @@ QUESTION = f"ASK 'echo {SQL}'"
 def random_batch(dice, asked, numbers):
     """Messages that end in one ReadyForQuery, with `asked` wherever the question stands."""
 
-    def plain():
+    def plain(in_block=False):
         return dice.choice(
             [f"INSERT INTO notes VALUES ({next(numbers)})"] * 4
+            + ["SAVEPOINT s", "ROLLBACK TO s", "COMMIT", "COMMIT AND CHAIN"][: 4 * in_block]
             + ["BEGIN", "SELECT 1 / 0", "INSERT INTO notes VALUES (0)", "SELECT repeat('x', 20000)"]
         )
 
     if dice.random() < 0.2:
         return messages.query(dice.choice([b"COMMIT", b"ROLLBACK"]))
+    if dice.random() < 0.1:
+        rows = messages.message(b"d", b"%d\n" % next(numbers)) + messages.message(b"c")
+        return messages.query(b"COPY notes FROM STDIN") + rows
     if dice.random() < 0.25:
         choices = [asked, asked, plain(), plain(), "COMMIT"]
         return messages.query(";".join(dice.sample(choices, dice.randint(1, 4))).encode())
@@ -32,6 +36,7 @@ def random_batch(dice, asked, numbers):
         parts += dice.choice(
             [
                 [extended(plain())],
+                [extended("BEGIN"), extended(plain(in_block=True))],
                 [extended(plain()), FLUSH],
                 [extended(asked)],
                 [messages.parse(name, asked.encode()), messages.describe(b"S", name), FLUSH],
@@ -69,7 +74,7 @@ def without_preamble_to_errors(replies):
 
 
 def test_random_pipelines_match_a_direct_connection(proxy, postgres, database):
-    for seed in range(60):
+    for seed in range(80):
         direct = transcript(postgres, database, SQL, seed)
         assert transcript(proxy, database, QUESTION, seed) == direct, f"seed {seed}"
 
@@ -86,12 +91,49 @@ def test_a_failed_question_rolls_back_its_implicit_transaction(proxy, database, 
         assert "C SELECT 0" in wire.query("TABLE notes")
 
 
-def test_a_question_after_commit_in_one_batch_is_refused(proxy, database):
-    statements = ["BEGIN", "COMMIT", "INSERT INTO notes VALUES (1)", QUESTION]
+@pytest.mark.parametrize(
+    "stream",
+    [
+        lambda asked: [
+            extended(asked, rows=1),
+            SYNC,
+            messages.query(b"ALTER TABLE books ADD x int"),
+        ],
+        lambda asked: [
+            extended(asked, rows=1),
+            extended("ALTER TABLE books ADD x int"),
+            SYNC,
+            SYNC,
+        ],
+        lambda asked: [extended("COMMIT"), messages.query(asked.encode()), SYNC],
+        lambda asked: [
+            *map(extended, ["COMMIT", "INSERT INTO notes VALUES (1)", asked]),
+            messages.query(b"SELECT 1 / 0"),
+            SYNC,
+        ],
+        lambda asked: [
+            messages.parse(b"", b"INSERT INTO notes VALUES (1)"),
+            messages.query(asked.encode()),
+            *[messages.bind(b"", b""), messages.execute(b""), SYNC],
+        ],
+    ],
+)
+def test_rare_sequences_match_a_direct_connection(proxy, postgres, database, stream):
+    def replies(address, asked):
+        with Wire(address, database) as wire:
+            wire.query("BEGIN")
+            wire.send(*stream(asked))
+            return wire.until(count=2) + wire.query("ROLLBACK") + wire.query("TABLE notes")
+
+    assert replies(proxy, QUESTION) == replies(postgres, SQL)
+
+
+def test_a_pipeline_that_cannot_be_followed_ends_instead_of_hanging(proxy, database):
     with Wire(proxy, database) as wire:
-        wire.send(*map(extended, statements), SYNC)
-        assert wire.until()[-2:] == ["E 0A000", "Z I"]
-        assert "C SELECT 0" in wire.query("TABLE notes")
+        wire.send(extended("SELECT 1 / 0"), messages.query(b"SELECT 'ignored'"), SYNC)
+        wire.until()
+        wire.send(extended("SELECT 1 / 0"), extended(QUESTION), SYNC)
+        assert wire.until()[-1] == "E 08P01"
 
 
 def test_a_portal_ends_with_its_transaction(proxy, database):

@@ -3,6 +3,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from nl2sql_catalog.errors import BadInput
 from nl2sql_catalog.postgres.quoting import literal
 from nl2sql_proxy.openers import Openers
 from nl2sql_proxy.postgres.recognise import Recogniser
@@ -83,6 +84,8 @@ def test_backslashes_follow_the_sessions_setting():
 
 def test_more_openers_can_be_set():
     assert questions_in("wieviele Kunden", Recogniser(Openers(extra=["Wieviele"])))
+    with pytest.raises(BadInput, match="cannot open a question"):
+        Openers(extra=["Select"])
 
 
 TRICKY = st.lists(

@@ -2,11 +2,12 @@
 
 import os
 import re
+import signal
 import socket
 import subprocess
 import sys
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -105,10 +106,15 @@ class Proxy(Address):
     def log(self):
         return self.log_file.read_text()
 
+    def children(self, module):
+        found = []
+        for child in psutil.Process(self.process.pid).children(recursive=True):
+            with suppress(psutil.NoSuchProcess):
+                found += [child] * (module in " ".join(child.cmdline()))
+        return found
+
     def child(self, module):
-        children = psutil.Process(self.process.pid).children(recursive=True)
-        alive = (child for child in children if child.status() != psutil.STATUS_ZOMBIE)
-        return next((child for child in alive if module in " ".join(child.cmdline())), None)
+        return eventually(lambda: self.children(module))[0]
 
 
 @contextmanager
@@ -131,5 +137,5 @@ def run_proxy(postgres, url, home, *flags, **settings):
     try:
         yield Proxy(int(eventually(listening)[1]), postgres.programs, process, log_file)
     finally:
-        process.terminate()
+        process.send_signal(signal.SIGINT)
         process.wait(60)

@@ -36,7 +36,11 @@ class Wire:
     def receive(self):
         """None once the other side has hung up."""
         while not (frame := self._framer.next_frame()):
-            if not (chunk := self.socket.recv(65536)):
+            try:
+                chunk = self.socket.recv(65536)
+            except ConnectionResetError:
+                return None
+            if not chunk:
                 return None
             self._framer.feed(chunk)
         return frame

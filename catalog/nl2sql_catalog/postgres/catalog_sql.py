@@ -6,9 +6,9 @@ USER_SCHEMA = "n.nspname !~ '^pg_' AND n.nspname <> 'information_schema'"
 USER_RELATION = f"c.relkind IN ('r', 'p', 'v', 'm', 'f') AND NOT c.relispartition AND {USER_SCHEMA}"
 
 # An inheritance tree shares its rows, so one protected member protects them all.
-WITH_PROTECTED = """
+_WITH_PROTECTED = """
 WITH RECURSIVE protected(oid) AS (
-    SELECT oid FROM pg_class WHERE relrowsecurity OR relkind IN ('v', 'm', 'f')
+    SELECT oid FROM pg_class WHERE relrowsecurity OR relkind IN ('v', 'm', 'f') OR {also}
   UNION
     SELECT kin.other
     FROM protected
@@ -16,6 +16,7 @@ WITH RECURSIVE protected(oid) AS (
           UNION ALL SELECT inhrelid, inhparent FROM pg_inherits) kin(one, other)
       ON kin.one = protected.oid
 )"""
+WITH_PROTECTED = _WITH_PROTECTED.format(also="false")
 
 # Any DDL, comment or grant writes a new version of some catalog row, and so changes its xmin.
 FINGERPRINT = f"""
@@ -35,7 +36,7 @@ WITH relation AS (
 SELECT concat_ws(':', current_user, count(*), sum(hashtext(oid::text || '.' || xmin::text)))
 FROM version"""
 
-TABLES = f"""{WITH_PROTECTED}
+TABLES = f"""{_WITH_PROTECTED.format(also="lower(relname) = ANY({policy_tables}::text[])")}
 SELECT c.oid, n.nspname AS schema, c.relname AS name, c.relkind::text AS kind,
        coalesce(d.description, '') AS comment,
        c.oid IN (SELECT oid FROM protected) AS protected,

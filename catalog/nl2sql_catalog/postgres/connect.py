@@ -49,6 +49,8 @@ def connection_failure(url: PostgresUrl, error: Exception) -> CannotConnect:
     reason = str(error) or "no answer in time"
     if isinstance(error, asyncpg.InvalidAuthorizationSpecificationError):
         hint = "Check the user and password in the URL (or PGPASSWORD), and pg_hba.conf."
+        if not (url.password or os.environ.get("PGPASSWORD")):
+            hint = "No password was given: put it in the URL or in PGPASSWORD."
     elif isinstance(error, asyncpg.InvalidCatalogNameError):
         hint = "Check the database name in the URL."
     elif isinstance(error, asyncpg.InsufficientPrivilegeError):

@@ -15,7 +15,7 @@ from nl2sql_catalog.errors import Unavailable
 from nl2sql_catalog.personal import is_personal_name
 from nl2sql_catalog.postgres import catalog_sql
 from nl2sql_catalog.postgres.connect import CONNECTION_ERRORS, connect
-from nl2sql_catalog.postgres.quoting import identifier
+from nl2sql_catalog.postgres.quoting import identifier, literal
 from nl2sql_catalog.postgres.url import PostgresUrl
 from nl2sql_catalog.profile import LONGEST_VALUE, SAMPLE_ROWS, columns_to_sample, with_samples
 from nl2sql_catalog.schema import Column, ForeignKey, Table, TableName
@@ -31,13 +31,15 @@ SET LOCAL lock_timeout = '500ms'; SET LOCAL statement_timeout = '{seconds}s'"""
 @dataclass(frozen=True)
 class PostgresSource:
     url: PostgresUrl
+    policy_tables: frozenset[str] = frozenset()
+    """Bare names, in lower case, of the tables that some policy protects."""
 
     @asynccontextmanager
     async def open(self, database: str) -> AsyncIterator[PostgresReader]:
         """No connection is kept between uses, since an idle one would block DROP DATABASE."""
         connection = await connect(replace(self.url, database=database))
         try:
-            yield PostgresReader(connection)
+            yield PostgresReader(connection, self.policy_tables)
         except CONNECTION_ERRORS as error:
             raise Unavailable(
                 f'cannot read the catalog of "{database}": {error}',
@@ -48,16 +50,19 @@ class PostgresSource:
 
 
 class PostgresReader:
-    def __init__(self, connection: asyncpg.Connection[asyncpg.Record]) -> None:
+    def __init__(
+        self, connection: asyncpg.Connection[asyncpg.Record], policy_tables: frozenset[str]
+    ) -> None:
+        self._policy_tables = f"ARRAY[{', '.join(map(literal, sorted(policy_tables)))}]"
         self._connection = connection
 
     async def fingerprint(self) -> str:
         (rows,) = await self._read(catalog_sql.FINGERPRINT, seconds=30)
-        return str(rows[0][0])
+        return f"{rows[0][0]} {self._policy_tables}"
 
     async def tables(self) -> list[Table]:
         relations, columns, keys, estimates = await self._read(
-            catalog_sql.TABLES,
+            catalog_sql.TABLES.format(policy_tables=self._policy_tables),
             catalog_sql.COLUMNS,
             catalog_sql.KEYS,
             catalog_sql.ROW_ESTIMATES,

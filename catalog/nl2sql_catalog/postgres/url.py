@@ -9,6 +9,7 @@ from nl2sql_catalog.errors import BadInput
 
 SSL_MODES = ("disable", "allow", "prefer", "require", "verify-ca", "verify-full")
 _OPTIONS = ("host", "port", "user", "password", "dbname", "sslmode", "sslrootcert")
+_IGNORED_OPTIONS = ("application_name", "connect_timeout")
 _FORM = (
     "Write it as postgresql://user:password@host:5432/database, "
     "with any of @ : / ? # % in the password percent-encoded."
@@ -47,9 +48,11 @@ def parse_url(text: str) -> PostgresUrl:
         raise BadInput("the database URL does not begin with postgresql://", hint=_FORM)
     if parts.fragment or "@" in parts.path or not 0 < port < 65536:
         raise BadInput("the database URL is malformed", hint=_FORM)
-    if options.keys() - set(_OPTIONS):
+    for option in options.keys() - {*_OPTIONS, *_IGNORED_OPTIONS}:
+        named = f"the option {option}" if "@" not in parts.query else "an option"
         raise BadInput(
-            "the database URL has an unknown option", hint=f"Known are {', '.join(_OPTIONS)}."
+            f"the database URL has {named}, which nl2sql does not support",
+            hint=f"Known are {', '.join(_OPTIONS)}.",
         )
     sslmode = options.get("sslmode") or os.environ.get("PGSSLMODE") or "prefer"
     if sslmode not in SSL_MODES:

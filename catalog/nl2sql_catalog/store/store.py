@@ -57,8 +57,9 @@ class Store:
             finally:
                 await pool.release(connection)
         except (*CONNECTION_ERRORS, CannotConnect) as error:
+            reason = str(error).partition("\n")[0] or "no answer in time"
             raise Unavailable(
-                f"the nl2sql store is unavailable: {str(error) or 'no answer in time'}",
+                f"the nl2sql store is unavailable: {reason}",
                 hint="Run `nl2sql doctor` where nl2sql runs. A shared store needs pgvector.",
             ) from error
 

@@ -82,3 +82,57 @@ TYPES = _names(
 )
 
 SAMPLING_METHODS = _names("system bernoulli")
+
+# Hand-written SQL of a guarded login may also describe the schema, as psql and drivers do.
+DESCRIBING_FUNCTIONS = _names(
+    """version current_database current_schema current_schemas current_setting pg_backend_pid
+    inet_client_addr inet_client_port inet_server_addr inet_server_port pg_is_in_recovery
+    pg_postmaster_start_time pg_client_encoding getdatabaseencoding pg_encoding_to_char
+    pg_char_to_encoding pg_encoding_max_length pg_advisory_unlock_all pg_my_temp_schema
+    pg_is_other_temp_schema pg_typeof pg_collation_for format_type oidvectortypes obj_description
+    col_description shobj_description pg_get_userbyid pg_get_expr pg_get_constraintdef
+    pg_get_indexdef pg_get_viewdef pg_get_ruledef pg_get_triggerdef pg_get_partkeydef
+    pg_get_partition_constraintdef pg_get_statisticsobjdef pg_get_statisticsobjdef_columns
+    pg_get_serial_sequence pg_get_keywords pg_get_functiondef pg_get_function_arguments
+    pg_get_function_identity_arguments pg_get_function_result pg_table_is_visible
+    pg_type_is_visible pg_function_is_visible pg_collation_is_visible pg_operator_is_visible
+    pg_partition_ancestors pg_partition_root pg_partition_tree pg_relation_is_publishable
+    pg_relation_is_updatable pg_column_is_updatable pg_index_column_has_property
+    pg_index_has_property pg_indexam_has_property pg_options_to_table pg_tablespace_location
+    pg_size_pretty pg_has_role has_table_privilege has_column_privilege has_any_column_privilege
+    has_schema_privilege has_database_privilege has_function_privilege has_sequence_privilege
+    aclexplode acldefault to_regclass to_regtype to_regproc to_regnamespace to_regrole oid name
+    pg_show_all_settings gen_random_uuid
+
+    information_schema._pg_expandarray information_schema._pg_char_max_length
+    information_schema._pg_numeric_precision information_schema._pg_numeric_scale
+    information_schema._pg_datetime_precision information_schema._pg_truetypid
+    information_schema._pg_truetypmod"""
+)
+
+# Sizes tell how many rows a table has, so a login with a policy does not get them.
+MEASURING_FUNCTIONS = _names(
+    """pg_relation_size pg_table_size pg_indexes_size pg_total_relation_size pg_database_size
+    pg_column_size pg_stat_get_numscans"""
+)
+
+# The catalogs that a login with a policy may read: definitions, but no statistics or activity.
+DEFINITION_CATALOGS = _names(
+    """pg_am pg_attrdef pg_attribute pg_auth_members pg_cast pg_class pg_collation pg_constraint
+    pg_database pg_depend pg_description pg_enum pg_extension pg_foreign_server pg_foreign_table
+    pg_index pg_indexes pg_inherits pg_language pg_matviews pg_namespace pg_opclass pg_operator
+    pg_partitioned_table pg_policy pg_proc pg_publication pg_publication_namespace
+    pg_publication_rel pg_range pg_rewrite pg_roles pg_sequence pg_settings pg_shdescription
+    pg_statistic_ext pg_tables pg_tablespace pg_timezone_abbrevs pg_timezone_names pg_trigger
+    pg_type pg_user pg_views"""
+)
+
+# What a guarded login may SET, besides the planner's enable_* and names with a dot.
+SETTINGS = _names(
+    """application_name bytea_output client_encoding client_min_messages datestyle
+    default_transaction_deferrable default_transaction_isolation default_transaction_read_only
+    escape_string_warning extra_float_digits idle_in_transaction_session_timeout
+    idle_session_timeout intervalstyle jit lc_monetary lc_numeric lc_time lock_timeout role
+    search_path standard_conforming_strings statement_timeout timezone transaction_deferrable
+    transaction_isolation transaction_read_only transaction_timeout work_mem"""
+)

@@ -6,19 +6,28 @@ from collections.abc import Sequence
 from nl2sql_catalog.errors import BadInput, Nl2sqlError
 from nl2sql_catalog.postgres.quoting import literal
 from nl2sql_catalog.schema import TableName
-from nl2sql_engine.caller import Caller, Scope
-from nl2sql_engine.options import GuardOptions, LimitOptions, TenancyOptions
+from nl2sql_engine.caller import Caller, Scope, Screened
+from nl2sql_engine.options import GuardOptions, LimitOptions, PolicyOptions, TenancyOptions
+from nl2sql_engine.policy import bind_policies
+from nl2sql_engine.postgres.commands import screen_command
+from nl2sql_engine.postgres.enforcer import Enforcer
 from nl2sql_engine.postgres.session import PostgresSession
 from nl2sql_engine.postgres.spelling import spell_name, spell_type
-from nl2sql_engine.postgres.syntax import parse
+from nl2sql_engine.postgres.syntax import parse, tidy
 
 
 class PostgresDialect:
     title = "PostgreSQL"
 
     def __init__(
-        self, source: str, tenancy: TenancyOptions, guard: GuardOptions, limits: LimitOptions
+        self,
+        source: str,
+        tenancy: TenancyOptions,
+        guard: GuardOptions,
+        limits: LimitOptions,
+        policies: Sequence[PolicyOptions] = (),
     ) -> None:
+        self.policies = bind_policies(policies, "postgres")
         self._source = source
         self._settings = [setting.lower() for setting in tenancy.settings]
         self._extra_functions = [_function(name) for name in guard.allow_functions]
@@ -29,6 +38,7 @@ class PostgresDialect:
 
     async def open(self, caller: Caller) -> PostgresSession:
         (((login, role, path, *values),),) = await caller.run(self._who)
+        policy = self.policies.get(caller.login)
         scope = Scope(
             source=self._source,
             database=caller.database,
@@ -37,8 +47,16 @@ class PostgresDialect:
             search_path=tuple(s for s in json.loads(path) if not s.startswith("pg_")),
             # A setting is null until it is first set, and empty after a reset.
             settings={s: value or "" for s, value in zip(self._settings, values, strict=True)},
+            policy=policy.digest if policy else "",
         )
-        return PostgresSession(caller, scope, self._extra_functions, self._plan_cost)
+        enforcer = Enforcer(policy, caller, scope.search_path) if policy else None
+        return PostgresSession(caller, scope, self._extra_functions, self._plan_cost, enforcer)
+
+    async def screen(self, sql: str, caller: Caller) -> Screened:
+        sql = tidy(sql)
+        if screened := screen_command(sql, has_policy=caller.login in self.policies):
+            return screened  # Without a query of ours, so that ROLLBACK works after an error.
+        return Screened(await (await self.open(caller)).screen(sql), is_read=True)
 
     def parses(self, sql: str) -> bool:
         try:

@@ -21,6 +21,7 @@ class Name(NamedTuple):
     schema: str | None
     name: str
     location: int = 0
+    aliased: bool = False
 
     def __str__(self) -> str:
         return f"{self.schema}.{self.name}" if self.schema else self.name
@@ -36,16 +37,24 @@ class Uses:
     """The f of each `t.f`, which calls f(t) if t has no such column."""
     value_fields: set[str] = field(default_factory=set)
     """The same where t may be a plain value, as in `(0.2).pg_sleep`."""
+    selects_all: bool = False
+    long_columns: list[Name] = field(default_factory=list)
+    """The schema and table of each `schema.table.column`."""
+    grouped: list[Node] = field(default_factory=list)
+    """The queries that have GROUP BY."""
 
 
 @lru_cache(maxsize=2000)
-def inspect(sql: str) -> Uses:
-    """Callers must not change the result, which is cached."""
+def inspect(sql: str, *, hand_written: bool = False) -> Uses:
+    """Callers must not change the result, which is cached.
+
+    Hand-written SQL may also have parameters, and stand inside EXPLAIN or COPY TO STDOUT.
+    """
     statements = parse(sql)
-    walk = _Walk()
+    walk = _Walk(hand_written)
     try:
         for statement in statements:
-            walk.visit(statement, frozenset(), 0)
+            walk.visit(_unwrapped(statement) if hand_written else statement, frozenset(), 0)
     except RecursionError:
         raise too_deep() from None
     if len(statements) != 1:
@@ -56,15 +65,16 @@ def inspect(sql: str) -> Uses:
     return walk.uses
 
 
+def _unwrapped(statement: Node) -> Node:
+    copy = statement.get("CopyStmt")
+    if copy and not (copy.get("is_from") or copy.get("filename") or copy.get("is_program")):
+        return copy.get("query") or {"RangeVar": copy["relation"]}
+    query: Node = statement.get("ExplainStmt", {}).get("query", statement)
+    return query
+
+
 def is_system_schema(schema: str) -> bool:
     return schema.startswith("pg_") or schema == "information_schema"
-
-
-def _not_a_read(what: str) -> NotReadOnly:
-    return NotReadOnly(
-        f"the SQL for this question is not a plain read: it holds {what}",
-        hint="A question can only read. To change data, write the SQL yourself.",
-    )
 
 
 def _strings(nodes: Iterable[Node]) -> list[str]:
@@ -79,7 +89,8 @@ def _name(nodes: Iterable[Node], location: int = 0) -> Name:
 
 
 class _Walk:
-    def __init__(self) -> None:
+    def __init__(self, hand_written: bool) -> None:
+        self._hand_written = hand_written
         self.uses = Uses()
         self.qualified_columns: set[tuple[str, str]] = set()
         self.function_aliases: set[str] = set()
@@ -93,6 +104,8 @@ class _Walk:
             return
         if depth > MOST_NESTED_QUERIES:
             raise too_deep()
+        if "groupClause" in tree:
+            self.uses.grouped.append(tree)
         if "withClause" in tree:
             ctes = self._visit_ctes(tree["withClause"], ctes, depth)
         for key, child in tree.items():
@@ -112,7 +125,7 @@ class _Walk:
 
     def _field(self, key: str, child: Any) -> None:
         if key in _WRITING_CLAUSES:
-            raise _not_a_read(_WRITING_CLAUSES[key])
+            raise self._not_a_read(_WRITING_CLAUSES[key])
         if key == "typeName":
             self.uses.types.add(_name(child["names"]))
         elif key in ("operName", "useOp"):
@@ -122,7 +135,9 @@ class _Walk:
 
     def _node(self, kind: str, node: Node, ctes: frozenset[str]) -> None:
         if kind.endswith("Stmt") and kind != "SelectStmt":
-            raise _not_a_read(f"a statement of kind {kind.removesuffix('Stmt')}")
+            raise self._not_a_read(f"a statement of kind {kind.removesuffix('Stmt')}")
+        if kind == "ParamRef" and self._hand_written:
+            return
         if kind == "ParamRef":
             raise QueryError("the SQL has a parameter", hint="Write the value itself.")
         if kind not in allowed.NODES:
@@ -140,17 +155,35 @@ class _Walk:
                 self._operator(node["name"])
             case "A_Indirection":
                 self.uses.value_fields.update(_strings(node["indirection"]))
-            case "ColumnRef" if len(node["fields"]) > 1 and "String" in node["fields"][-1]:
-                *_, qualifier, name = _strings(node["fields"])
-                self.qualified_columns.add((qualifier, name))
+            case "ColumnRef" if len(node["fields"]) > 1:
+                self._qualified_column(node)
+            case "A_Star":
+                self.uses.selects_all = True
             case "RangeFunction":
                 self._function_alias(node)
             case "RangeTableSample":
                 if str(_name(node["method"])) not in allowed.SAMPLING_METHODS:
                     raise NotPermitted("this TABLESAMPLE method is not allowed", hint="Use SYSTEM.")
 
+    def _not_a_read(self, what: str) -> NotReadOnly:
+        if self._hand_written:
+            return NotReadOnly(
+                f"this connection may only read, and the SQL holds {what}",
+                hint="Send it to the database itself, with a login that may.",
+            )
+        return NotReadOnly(
+            f"the SQL for this question is not a plain read: it holds {what}",
+            hint="A question can only read. To change data, write the SQL yourself.",
+        )
+
+    def _qualified_column(self, node: Node) -> None:
+        table = _name(node["fields"][:-1], node["location"])
+        self.qualified_columns.update((table.name, name) for name in _strings(node["fields"][-1:]))
+        if table.schema:
+            self.uses.long_columns.append(table)
+
     def _table(self, node: Node, ctes: frozenset[str]) -> None:
-        table = Name(node.get("schemaname"), node["relname"], node["location"])
+        table = Name(node.get("schemaname"), node["relname"], node["location"], "alias" in node)
         if "catalogname" in node:
             raise QueryError(f"the name {table} has too many qualifiers")
         if table.schema or table.name not in ctes:

@@ -47,11 +47,15 @@ def _unknown_table(table: Name, visible: Collection[TableName]) -> QueryError:
     )
 
 
-def qualify_functions(uses: Uses, extra: Collection[TableName]) -> Insertions:
+def qualify_functions(
+    uses: Uses, extra: Collection[TableName], built_in: Collection[str] = allowed.FUNCTIONS
+) -> Insertions:
     """Refuse what is on no list, and tie each function that an admin allowed to its schema."""
     insertions = []
     for function in uses.functions:
-        if function.name in allowed.FUNCTIONS and function.schema in (None, "pg_catalog"):
+        if function.name in built_in and function.schema in (None, "pg_catalog"):
+            continue
+        if function.schema and str(function) in built_in:
             continue
         schemas = [s for s, name in extra if name == function.name and function.schema in (None, s)]
         if not schemas:

@@ -10,7 +10,7 @@ from nl2sql_catalog.errors import NotPermitted
 from nl2sql_catalog.schema import TableName
 from nl2sql_engine.caller import Rows
 from nl2sql_engine.postgres import allowed
-from nl2sql_engine.postgres.guard import Uses
+from nl2sql_engine.postgres.guard import Uses, is_system_schema
 from nl2sql_engine.postgres.names import ALLOW_IT, Insertions
 from nl2sql_engine.postgres.spelling import name_array
 
@@ -19,6 +19,43 @@ _IN_EXTENSION = (
     "EXISTS (SELECT FROM pg_depend d "
     "WHERE d.classid = x.tableoid AND d.objid = x.oid AND d.deptype = 'e')"
 )
+
+
+# An operator between two types of a user's cannot be picked unless the query can hold such a value.
+_REACHES_OPERAND = """(oprleft < 16384 OR oprright < 16384 OR EXISTS (
+    WITH RECURSIVE held(type) AS (
+        SELECT oid FROM pg_type WHERE typname = ANY({names})
+      UNION
+        SELECT part FROM held JOIN pg_type t ON t.oid = type, LATERAL (
+            SELECT unnest(ARRAY[typelem, typarray, typbasetype])
+            UNION ALL SELECT atttypid FROM pg_attribute WHERE attrelid = typrelid
+            UNION ALL SELECT rngsubtype FROM pg_range WHERE rngtypid = t.oid
+        ) parts(part)
+    ) SELECT FROM held WHERE type IN (oprleft, oprright)))"""
+
+
+def suspicion_query(uses: Uses) -> str | None:
+    """A row unless `rivals_query` would find nothing. It is far quicker to plan. None: unsure."""
+    types = {kind.name for kind in uses.types}
+    if uses.value_fields or not types <= allowed.TYPES:
+        return None
+    called = {function.name for function in uses.functions if not function.schema}
+    named = [
+        ("pg_proc", "proname", called | uses.row_fields),
+        ("pg_operator", "oprname", uses.operators),
+        ("pg_type", "typname", called | types),
+    ]
+    parts = [
+        f"SELECT FROM pg_catalog.{catalog} WHERE oid OPERATOR(pg_catalog.>) 16383::pg_catalog.oid "
+        f"AND {column} OPERATOR(pg_catalog.=) ANY({name_array(names)})"
+        for catalog, column, names in named
+        if names
+    ]
+    if types:
+        parts.append(
+            "SELECT FROM pg_catalog.pg_cast WHERE oid OPERATOR(pg_catalog.>) 16383::pg_catalog.oid"
+        )
+    return " UNION ALL ".join(parts) or None
 
 
 def rivals_query(uses: Uses) -> str | None:
@@ -42,10 +79,12 @@ def rivals_query(uses: Uses) -> str | None:
                    OR {_USER_MADE} AND (provariadic <> 0 OR {takes_row}))"""
         )
     if uses.operators:
+        held = name_array(cast_to | {table.name for table in uses.tables})
         parts.append(
             f"""SELECT 'operator', oprnamespace, oprname, oprcode::regprocedure::text
             FROM pg_operator x WHERE {_USER_MADE} AND oprcode::oid >= 16384
-              AND oprname = ANY({name_array(uses.operators)}) AND NOT {_IN_EXTENSION}"""
+              AND oprname = ANY({name_array(uses.operators)}) AND NOT {_IN_EXTENSION}
+              AND {_REACHES_OPERAND.format(names=held)}"""
         )
     if types := cast_to | uses.value_fields | called:
         parts.append(
@@ -68,14 +107,19 @@ def rivals_query(uses: Uses) -> str | None:
 
 
 def settle_rivals(
-    uses: Uses, rivals: Rows, search_path: Sequence[str], extra: Collection[TableName]
+    uses: Uses,
+    rivals: Rows,
+    search_path: Sequence[str],
+    extra: Collection[TableName],
+    *,
+    hand_written: bool,
 ) -> Insertions:
     """Tie overloaded built-in functions to pg_catalog, and refuse what cannot be tied."""
     overloaded = set()
     for kind, schema, name, detail in rivals:
         built_in = schema == "pg_catalog"
         on_path = built_in or schema in search_path or schema.startswith("pg_temp")
-        if kind == "type":
+        if kind == "type" and not (hand_written and is_system_schema(schema)):
             _check_type(uses, TableName(schema, name), detail, on_path)
         if not on_path:
             continue
@@ -91,7 +135,7 @@ def settle_rivals(
     return [
         (function.location, "pg_catalog.")
         for function in uses.functions
-        if not function.schema and function.name in overloaded & allowed.FUNCTIONS
+        if not function.schema and function.name in overloaded
     ]
 
 

@@ -5,24 +5,26 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from nl2sql_catalog.catalog import StoredValue
-from nl2sql_catalog.errors import Nl2sqlError, OverLimit
+from nl2sql_catalog.errors import Nl2sqlError, OverLimit, QueryError
 from nl2sql_catalog.postgres.catalog_sql import USER_RELATION, WITH_PROTECTED
 from nl2sql_catalog.postgres.quoting import identifier, literal
 from nl2sql_catalog.schema import Access, Table, TableName
-from nl2sql_engine.caller import Caller, Rows, Scope
+from nl2sql_engine.caller import Caller, Scope
 from nl2sql_engine.dialect import Checked
+from nl2sql_engine.postgres import allowed
+from nl2sql_engine.postgres.catalog_reads import read_catalog
+from nl2sql_engine.postgres.enforcer import Enforcer
 from nl2sql_engine.postgres.guard import inspect
 from nl2sql_engine.postgres.names import qualify_functions, qualify_tables
-from nl2sql_engine.postgres.rivals import rivals_query, settle_rivals
+from nl2sql_engine.postgres.rivals import rivals_query, settle_rivals, suspicion_query
 from nl2sql_engine.postgres.syntax import insert, tidy
 from nl2sql_engine.postgres.tenancy import definitions_query, follows_settings
 
 LOOKUP_ROWS = 50_000
 LOOKUP_COLUMNS = 30
 LOOKUP_MILLISECONDS = 500
-
-# A caller's own functions and operators could otherwise forge the answers to our questions.
-_CATALOG_ONLY = "SET LOCAL search_path = pg_catalog, pg_temp"
+_WITH_POLICY = allowed.FUNCTIONS | allowed.DESCRIBING_FUNCTIONS
+_WITHOUT_POLICY = _WITH_POLICY | allowed.MEASURING_FUNCTIONS
 
 _ACCESS = f"""{WITH_PROTECTED}
 SELECT n.nspname, c.relname, (c.oid IN (SELECT oid FROM protected))::int,
@@ -42,12 +44,13 @@ class PostgresSession:
     scope: Scope
     extra_functions: Sequence[TableName]
     plan_cost: float
+    enforcer: Enforcer | None
 
     async def access(self) -> Mapping[TableName, Access]:
-        rows = await self._read_catalog(_ACCESS)
+        (rows,) = await read_catalog(self.caller, _ACCESS)
         names = {(schema, name) for schema, name, *_ in rows}
         path = self.scope.search_path
-        return {
+        granted = {
             TableName(schema, name): Access(
                 columns=frozenset(json.loads(columns)) if columns else None,
                 protected=protected == "1",
@@ -55,17 +58,21 @@ class PostgresSession:
             )
             for schema, name, protected, columns in rows
         }
+        return await self.enforcer.narrow(granted) if self.enforcer else granted
 
     async def look_up(self, tables: Sequence[Table], phrases: Sequence[str]) -> list[StoredValue]:
         found = []
+        stand_ins = await self.enforcer.stand_ins([t.name for t in tables]) if self.enforcer else {}
         for table in tables:
             columns = [c.name for c in table.columns if c.is_text and not c.sampled]
             if not (columns and phrases):
                 continue
+            stand_in = stand_ins.get(table.name)
+            source = f"({stand_in}) allowed" if stand_in else identifier(*table.name)
             try:
                 _, rows = await self.caller.run(
                     f"SET LOCAL statement_timeout = {LOOKUP_MILLISECONDS}",
-                    _lookup_query(table.name, columns[:LOOKUP_COLUMNS], phrases),
+                    _lookup_query(source, columns[:LOOKUP_COLUMNS], phrases),
                 )
             except Nl2sqlError:
                 continue  # A slow or locked table costs the prompt a hint, no more.
@@ -73,32 +80,49 @@ class PostgresSession:
         return found
 
     async def rows_follow_scope(self, tables: Sequence[TableName]) -> bool:
-        definitions = await self._read_catalog(definitions_query(tables))
-        return follows_settings(definitions, self.scope.settings)
+        rules = await self.enforcer.stand_ins(tables) if self.enforcer else {}
+        inner = [table for sql in rules.values() for table in inspect(sql).tables]
+        roots = {*tables, *(TableName(table.schema or "", table.name) for table in inner)}
+        (definitions,) = await read_catalog(self.caller, definitions_query(sorted(roots)))
+        ours = [("policy", "", sql) for sql in rules.values()]
+        return follows_settings([*definitions, *ours], self.scope.settings)
 
     async def check(self, sql: str, visible: Mapping[TableName, Access] | None) -> Checked:
-        path = self.scope.search_path
         sql = sql if visible is None else tidy(sql)
         uses = inspect(sql)
-        insertions = qualify_tables(uses, visible, path)
-        insertions += qualify_functions(uses, self.extra_functions)
-        if query := rivals_query(uses):
-            rivals = await self._read_catalog(query)
-            insertions += settle_rivals(uses, rivals, path, self.extra_functions)
-        if insertions:  # What is guarded must be the very text that will run.
-            return await self.check(insert(sql, insertions), None)
+        insertions = qualify_tables(uses, visible, self.scope.search_path)
+        sql = insert(sql, insertions + qualify_functions(uses, self.extra_functions))
+        sql = await self._without_rivals(sql, hand_written=False)
+        uses = inspect(sql)  # What is guarded must be the very text that will run.
+        if qualify_tables(uses, None, ()) + qualify_functions(uses, self.extra_functions):
+            raise QueryError("the names in the SQL cannot be resolved")
+        await self._plan(await self._under_policy(sql))
         tables = dict.fromkeys(TableName(table.schema or "", table.name) for table in uses.tables)
-        return Checked(sql, tuple(tables), await self._plan(sql))
+        return Checked(sql, tuple(tables), uses.selects_all)
+
+    async def has_uncommitted_changes(self) -> bool:
+        (((transaction,),),) = await self.caller.run("SELECT pg_catalog.txid_current_if_assigned()")
+        return transaction is not None
+
+    async def screen(self, sql: str) -> str:
+        """Guard a hand-written read."""
+        built_in = _WITH_POLICY if self.enforcer else _WITHOUT_POLICY
+        uses = inspect(sql, hand_written=True)
+        sql = insert(sql, qualify_functions(uses, self.extra_functions, built_in))
+        if self.enforcer:
+            return await self._under_policy(sql)
+        return await self._without_rivals(sql, hand_written=True)
 
     async def column_names(self, sql: str) -> list[str]:
         """The join gives one row of nulls in the query's shape, without running the query."""
+        sql = await self._under_policy(sql)
         (rows,) = await self.caller.run(
             f"""SELECT pg_catalog.json_object_keys(pg_catalog.row_to_json(shape.*))
             FROM (SELECT answer.* FROM (SELECT) one LEFT JOIN ({sql}) answer ON false) shape"""
         )
         return [name for (name,) in rows]
 
-    async def _plan(self, sql: str) -> float:
+    async def _plan(self, sql: str) -> None:
         (rows,) = await self.caller.run(f"EXPLAIN (FORMAT JSON) {sql}")
         cost = float(json.loads(rows[0][0])[0]["Plan"]["Total Cost"])
         if cost > self.plan_cost:
@@ -107,20 +131,31 @@ class PostgresSession:
                 f"the planner's cost for this query is above the limit of {self.plan_cost:.0f}",
                 hint="Narrow the question, or raise [limits] plan_cost.",
             )
-        return cost
 
-    async def _read_catalog(self, query: str) -> Rows:
-        return (await self.caller.run(_CATALOG_ONLY, query))[1]
+    async def _under_policy(self, sql: str) -> str:
+        if self.enforcer is None:
+            return sql
+        return await self._without_rivals(await self.enforcer.apply(sql), hand_written=True)
+
+    async def _without_rivals(self, sql: str, *, hand_written: bool) -> str:
+        uses = inspect(sql, hand_written=hand_written)
+        if not (query := rivals_query(uses)):
+            return sql
+        if (suspicion := suspicion_query(uses)) and not (await self.caller.run(suspicion))[0]:
+            return sql
+        (rivals,) = await read_catalog(self.caller, query)
+        path, extra = self.scope.search_path, self.extra_functions
+        return insert(sql, settle_rivals(uses, rivals, path, extra, hand_written=hand_written))
 
 
-def _lookup_query(table: TableName, columns: Sequence[str], phrases: Sequence[str]) -> str:
+def _lookup_query(source: str, columns: Sequence[str], phrases: Sequence[str]) -> str:
     cells = ", ".join(
         f"({place}, head.{identifier(column)}::pg_catalog.text)"
         for place, column in enumerate(columns)
     )
     wanted = f"ARRAY[{', '.join(map(literal, phrases))}]::pg_catalog.text[]"
     return f"""SELECT DISTINCT place, value
-    FROM (SELECT {", ".join(map(identifier, columns))} FROM {identifier(*table)}
+    FROM (SELECT {", ".join(map(identifier, columns))} FROM {source}
           LIMIT {LOOKUP_ROWS}) head,
          LATERAL (VALUES {cells}) cell(place, value)
     WHERE pg_catalog.lower(pg_catalog.btrim(value)) OPERATOR(pg_catalog.=) ANY({wanted})

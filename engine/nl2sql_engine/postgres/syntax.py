@@ -64,10 +64,16 @@ def tidy(sql: str) -> str:
 
 def insert(sql: str, insertions: Iterable[tuple[int, str]]) -> str:
     """Put texts in at the locations that `parse` gave."""
-    encoded = sql.encode()
-    for location, text in sorted(insertions, reverse=True):
-        encoded = encoded[:location] + text.encode() + encoded[location:]
-    return encoded.decode()
+    return splice(sql, [(location, location, text) for location, text in insertions])
+
+
+def splice(sql: str, edits: Iterable[tuple[int, int, str]]) -> str:
+    """Replace each span of bytes with its text."""
+    encoded, pieces, copied = sql.encode(), [], 0
+    for start, end, text in sorted(edits):
+        pieces += [encoded[copied:start], text.encode()]
+        copied = end
+    return b"".join([*pieces, encoded[copied:]]).decode()
 
 
 def _scan(sql: str) -> list[parser.Token]:

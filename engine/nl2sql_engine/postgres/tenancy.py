@@ -8,9 +8,10 @@ from nl2sql_catalog.postgres.quoting import identifier, literal
 from nl2sql_catalog.schema import TableName
 from nl2sql_engine.caller import Rows
 from nl2sql_engine.postgres import allowed
-from nl2sql_engine.postgres.guard import inspect
+from nl2sql_engine.postgres.guard import Name, inspect
 
 _SETTING = re.compile(r"current_setting\s*\(\s*'([\w.]+)'\s*(?:::\s*text\s*)?[,)]", re.IGNORECASE)
+_BUILT_IN = allowed.FUNCTIONS | {"current_setting", "pg_has_role"}
 
 
 def definitions_query(tables: Sequence[TableName]) -> str:
@@ -48,7 +49,7 @@ def definitions_query(tables: Sequence[TableName]) -> str:
 def follows_settings(definitions: Rows, settings: Collection[str]) -> bool:
     """True only if the definitions read nothing but rows, the role and these settings."""
     own_functions = {name for kind, name, _ in definitions if kind == "function"}
-    known = allowed.FUNCTIONS | own_functions | {"current_setting", "pg_has_role"}
+    known = _BUILT_IN | own_functions
     for kind, _, sql in definitions:
         try:
             uses = inspect(sql or "")
@@ -57,10 +58,16 @@ def follows_settings(definitions: Rows, settings: Collection[str]) -> bool:
         called = [function.name for function in uses.functions]
         read = [setting.lower() for setting in _SETTING.findall(sql)]
         # The server records no dependencies for the body of a function.
-        hides_more = kind == "function" and uses.tables
+        hides_more = kind == "function" and (
+            uses.tables or not all(map(_is_built_in, uses.functions))
+        )
         reads_catalog = any(table.name.startswith("pg_") for table in uses.tables)
         if hides_more or reads_catalog or not known.issuperset(called):
             return False
         if len(read) != called.count("current_setting") or not set(settings).issuperset(read):
             return False
     return True
+
+
+def _is_built_in(function: Name) -> bool:
+    return function.schema in (None, "pg_catalog") and function.name in _BUILT_IN

@@ -14,8 +14,9 @@ async def direct(task: Task, attempts: int) -> Checked:
     failures: list[Nl2sqlError] = []
     for attempt in range(1, attempts + 1):
         reply = await task.ask_model(prompt)
-        sql = task.sql_in(reply)
+        sql = None
         try:
+            sql = task.sql_in(reply)
             if sql is None:
                 raise QueryError("the reply held no SQL")
             checked = await task.check(sql)
@@ -37,7 +38,8 @@ async def direct(task: Task, attempts: int) -> Checked:
 def _give_up(last: Nl2sqlError) -> Nl2sqlError:
     if isinstance(last, NotPermitted | OverLimit):
         return last
+    grant = "If the table exists, you need SELECT on it. " * (last.sqlstate == "42P01")
     return Unanswerable(
         f"the model wrote no usable SQL for this question: {last.message}",
-        hint="Reword it with the names of the tables and columns, or set a stronger [model].",
+        hint=grant + "Reword it with the names of tables and columns, or set a stronger [model].",
     )

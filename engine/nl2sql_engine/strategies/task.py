@@ -9,7 +9,7 @@ from nl2sql_catalog.retrieval import Selection
 from nl2sql_catalog.schema import Access, TableName
 from nl2sql_engine.dialect import Checked, Dialect, Session
 from nl2sql_engine.extract import extract_sql
-from nl2sql_engine.model.base import Model
+from nl2sql_engine.model.calls import ModelCalls
 from nl2sql_engine.trace import Trace
 
 LONGEST_NAME_BYTES = 63
@@ -22,12 +22,12 @@ class Task:
     visible: Mapping[TableName, Access]
     dialect: Dialect
     session: Session
-    model: Model
+    model: ModelCalls
     trace: Trace
 
     async def ask_model(self, prompt: str) -> str:
         with self.trace.stage("generate"):
-            reply = await self.model.complete(prompt, self.trace.report)
+            reply = await self.model.complete(self.session.scope, prompt, self.trace.report)
         self.trace.prompt_tokens += reply.prompt_tokens
         self.trace.reply_tokens += reply.reply_tokens
         return reply.text
@@ -39,13 +39,7 @@ class Task:
         """Guard and plan the SQL, and make its column names unique."""
         self.trace.report("checking the SQL")
         with self.trace.stage("check"):
-            checked = await self._check(sql)
-            names = await self.session.column_names(checked.sql)
-            if not names:
-                raise QueryError("the query selects no column")
-            if len(set(names)) < len(names):
-                checked = await self._check(self.dialect.rename_columns(checked.sql, unique(names)))
-        return checked
+            return await with_unique_columns(await self._check(sql), self.session, self.dialect)
 
     async def _check(self, sql: str) -> Checked:
         try:
@@ -72,7 +66,16 @@ class Task:
         return f"There is {', '.join(spelled[:3])}." if spelled else ""
 
 
-def unique(names: list[str]) -> list[str]:
+async def with_unique_columns(checked: Checked, session: Session, dialect: Dialect) -> Checked:
+    names = await session.column_names(checked.sql)
+    if not names:
+        raise QueryError("the query selects no column")
+    if len(set(names)) == len(names):
+        return checked
+    return await session.check(dialect.rename_columns(checked.sql, _unique(names)), None)
+
+
+def _unique(names: list[str]) -> list[str]:
     """name, name becomes name, name_2."""
     result: list[str] = []
     for name in names:

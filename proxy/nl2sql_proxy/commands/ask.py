@@ -6,8 +6,10 @@ import sys
 from argparse import Namespace
 from contextlib import aclosing
 
+from nl2sql_catalog.errors import Nl2sqlError
 from nl2sql_catalog.postgres.quoting import identifier
 from nl2sql_catalog.postgres.url import PostgresUrl, parse_url
+from nl2sql_engine.caller import Answer
 from nl2sql_engine.question import clean_question
 from nl2sql_proxy import output
 from nl2sql_proxy.assembly import assemble
@@ -22,22 +24,30 @@ def run(arguments: Namespace, settings: Settings) -> None:
 
 
 async def _ask(url: PostgresUrl, settings: Settings, question: str, arguments: Namespace) -> None:
-    async with direct_caller(url, settings.limits) as caller:
-        async with assemble(url, settings) as parts:
-            await parts.download_model()
-            sql = (await parts.engine.answer(question, caller)).sql
+    async with direct_caller(url, settings.limits) as caller, assemble(url, settings) as parts:
+        await parts.download_model()
+        answer = await parts.engine.answer(question, caller)
+        runnable = answer.sql
         if arguments.sql:
-            print(json.dumps({"sql": sql}) if arguments.format == "json" else sql)
-        else:
-            await _print_rows(caller, sql, arguments.format)
+            print(json.dumps({"sql": answer.sql}) if arguments.format == "json" else answer.sql)
+            return
+        try:
+            if settings.has_policy(caller.login):
+                runnable = (await parts.engine.dialect.screen(runnable, caller)).sql
+            await _print_rows(caller, answer, runnable, arguments.format)
+        except Nl2sqlError as error:
+            parts.engine.audit.ran(answer.audit_id, error.sqlstate)
+            raise
+        parts.engine.audit.ran(answer.audit_id, None)
 
 
-async def _print_rows(caller: DirectCaller, sql: str, format: str) -> None:
-    columns = await caller.columns(sql)
+async def _print_rows(caller: DirectCaller, answer: Answer, runnable: str, format: str) -> None:
+    sql, columns = answer.sql, await caller.columns(runnable)
     # The server formats each value, so that they read as they would in psql.
     cell = "pg_catalog.to_json({})::text" if format == "json" else "{}::text"
     cells = ", ".join(cell.format(f"answer.{identifier(column)}") for column in columns)
-    async with aclosing(caller.stream(f"SELECT {cells} FROM ({sql}) answer")) as rows:
+    query = f"/* nl2sql {answer.audit_id} */ SELECT {cells} FROM ({runnable}) answer"
+    async with aclosing(caller.stream(query)) as rows:
         if format == "json":
             await output.print_json(sql, columns, rows)
         else:

@@ -78,13 +78,15 @@ async def _demo(
         log.info("the proxy listens on %s:%d", running.host, running.port)
         log.info("%s and %s share the shop's tables under row-level security", *TENANTS)
         psql = Psql(programs / "psql", replace(url, host=running.host, port=running.port))
-        failures = 0
+        failures, interrupted = 0, asyncio.Event()
+        asyncio.get_running_loop().add_signal_handler(signal.SIGINT, interrupted.set)  # psql acts.
         for login, statement in TOUR:
             print(f"\n{login}=> {statement};", flush=True)
             failures += await psql.run(login, "--pset=pager=off", "-c", statement) != 0
+            if interrupted.is_set():
+                return 128 + signal.SIGINT
         if once:
             return int(failures > 0)
         print(INVITATION, file=sys.stderr)
-        asyncio.get_running_loop().add_signal_handler(signal.SIGINT, lambda: None)  # It is psql's.
         await psql.run(ACME, "--set=PROMPT1=%n%R%# ", "--set=PROMPT2=%n%R%# ")
     return 0

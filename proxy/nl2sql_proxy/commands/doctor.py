@@ -6,14 +6,14 @@ from collections import defaultdict
 from collections.abc import Awaitable, Iterator, Sequence
 
 from nl2sql_catalog.errors import Nl2sqlError, OverLimit, Unavailable
-from nl2sql_catalog.postgres.source import PostgresSource
 from nl2sql_catalog.postgres.url import PostgresUrl, parse_url
 from nl2sql_catalog.schema import Table
 from nl2sql_engine.model.weights import check_name, find_weights
 from nl2sql_engine.postgres.spelling import spell_name
-from nl2sql_proxy.assembly import Parts, assemble
+from nl2sql_proxy.assembly import Parts, assemble, source_for
 from nl2sql_proxy.logs import describe
 from nl2sql_proxy.output import printable
+from nl2sql_proxy.policy_check import check_policies
 from nl2sql_proxy.settings import Settings
 
 
@@ -31,7 +31,10 @@ async def _examine(url: PostgresUrl | None, settings: Settings) -> bool:
     if url is None:
         print("database: not checked; give its URL")
         return all(healthy)
-    return await _check("database", _database(url, settings)) and all(healthy)
+    healthy.append(await _check("database", _database(url, settings)))
+    if settings.policy and healthy[-1]:
+        healthy.append(await _check("policies", check_policies(url, settings)))
+    return all(healthy)
 
 
 async def _check(part: str, finding: Awaitable[str]) -> bool:
@@ -69,7 +72,7 @@ async def _model(parts: Parts, timeout: float) -> str:
 
 
 async def _database(url: PostgresUrl, settings: Settings) -> str:
-    async with PostgresSource(url).open(url.database) as reader:
+    async with source_for(url, settings).open(url.database) as reader:
         tables = await reader.tables()
         if settings.index.values:
             tables = [await reader.sample(table) for table in tables]
@@ -89,7 +92,8 @@ def _unsampled(tables: Sequence[Table]) -> Iterator[str]:
     for table in tables:
         text = [column for column in table.columns if column.is_text]
         if table.protected:
-            yield f"  {table.name}: {'row-level security' if table.kind == 'table' else table.kind}"
+            reason = "row-level security or a policy" if table.kind == "table" else table.kind
+            yield f"  {table.name}: {reason}"
             continue
         if table.unsampled:
             yield f"  {table.name}: {table.unsampled}"

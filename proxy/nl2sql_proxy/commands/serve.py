@@ -4,31 +4,60 @@ import asyncio
 import logging
 import signal
 from argparse import Namespace
+from dataclasses import replace
 
 import uvloop
 
+from nl2sql_catalog.errors import BadInput, Nl2sqlError
 from nl2sql_catalog.folders import home_folder
 from nl2sql_catalog.postgres.connect import connect
 from nl2sql_catalog.postgres.url import PostgresUrl, parse_url
-from nl2sql_proxy.serving import parse_address, serving
-from nl2sql_proxy.settings import Settings
+from nl2sql_proxy.logs import describe
+from nl2sql_proxy.serving import Serving, parse_address, serving
+from nl2sql_proxy.settings import DEFAULT_FILE, Settings, load_settings
 
 log = logging.getLogger(__name__)
 
 
 def run(arguments: Namespace, settings: Settings) -> None:
     url = parse_url(arguments.url)
-    address = arguments.listen or settings.proxy.listen
-    parse_address(address)
+    settings = _with_flags(settings, arguments)
+    parse_address(settings.proxy.listen)
     home_folder()
-    uvloop.run(_serve(url, settings, address))
+    if DEFAULT_FILE.exists():  # If it vanishes, a reload must fail and not drop its policies.
+        arguments.config = arguments.config or DEFAULT_FILE
+    uvloop.run(_serve(url, settings, arguments))
 
 
-async def _serve(url: PostgresUrl, settings: Settings, address: str) -> None:
+def _with_flags(settings: Settings, arguments: Namespace) -> Settings:
+    listen = arguments.listen or settings.proxy.listen
+    read_only = arguments.read_only or settings.proxy.read_only
+    return replace(settings, proxy=replace(settings.proxy, listen=listen, read_only=read_only))
+
+
+async def _serve(url: PostgresUrl, settings: Settings, arguments: Namespace) -> None:
     await (await connect(url)).close()  # A wrong URL should fail now, not at the first question.
-    stop = asyncio.Event()
-    for number in (signal.SIGINT, signal.SIGTERM):
-        asyncio.get_running_loop().add_signal_handler(number, stop.set)
-    async with serving(url, settings, address) as running:
+    signals: asyncio.Queue[int] = asyncio.Queue()
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        asyncio.get_running_loop().add_signal_handler(number, signals.put_nowait, number)
+    async with serving(url, settings, settings.proxy.listen) as running:
         log.info("listening on %s:%d, in front of %s", running.host, running.port, url.server)
-        await stop.wait()
+        if not settings.tls.certificate and running.host not in ("127.0.0.1", "::1", "localhost"):
+            log.warning("other machines connect without TLS; set [tls] certificate and key")
+        while (received := await signals.get()) == signal.SIGHUP:
+            _reload(running, arguments)
+        if received == signal.SIGTERM:
+            log.info("draining; another signal stops at once")
+            endings = [asyncio.create_task(running.drain()), asyncio.create_task(signals.get())]
+            await asyncio.wait(endings, return_when=asyncio.FIRST_COMPLETED)
+
+
+def _reload(running: Serving, arguments: Namespace) -> None:
+    try:
+        settings = _with_flags(load_settings(arguments.config), arguments)
+        if settings.proxy.listen != running.proxy.settings.proxy.listen:
+            raise BadInput("[proxy] listen has changed", hint="That takes a restart.")
+        running.reload(settings)
+        log.info("reloaded the settings")
+    except Nl2sqlError as error:
+        log.error("keeping the old settings: %s", describe(error))

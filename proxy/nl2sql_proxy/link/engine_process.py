@@ -32,6 +32,7 @@ class RelayedCaller:
     channel: Channel
     id: int
     database: str
+    login: str
     connection: str
     replies: asyncio.Queue[Message] = field(default_factory=asyncio.Queue)
 
@@ -58,25 +59,28 @@ class Service:
         async for message in self._channel.messages():
             id = message["id"]
             match message["kind"]:
-                case "ask":
-                    caller = RelayedCaller(
-                        self._channel, id, message["database"], message["connection"]
-                    )
-                    task = asyncio.create_task(self._answer(message["question"], caller))
+                case "ask" | "screen" as job:
+                    caller = RelayedCaller(self._channel, id, *message["caller"])
+                    task = asyncio.create_task(self._work(job, message["text"], caller))
                     self._open[id] = caller, task
                 case "rows" | "failed" if id in self._open:
                     self._open[id][0].replies.put_nowait(message)
                 case "cancel" if id in self._open:
                     self._open.pop(id)[1].cancel()
+                case "ping":
+                    self._channel.send("ready", 0)
+                case "ran":
+                    for audit_id in message["audit_ids"]:
+                        self._engine.audit.ran(audit_id, message["sqlstate"])
                 case "closed":
                     self._engine.passing_pins.forget(message["connection"])
-        for _, task in self._open.values():
-            task.cancel()
+        unfinished = [task for _, task in self._open.values() if task.cancel()]
+        await asyncio.gather(*unfinished, return_exceptions=True)
 
-    async def _answer(self, question: str, caller: RelayedCaller) -> None:
+    async def _work(self, job: str, text: str, caller: RelayedCaller) -> None:
+        work = self._engine.answer if job == "ask" else self._engine.dialect.screen
         try:
-            answer = await self._engine.answer(question, caller)
-            self._channel.send("done", caller.id, sql=answer.sql, explanation=answer.explanation)
+            self._channel.send("done", caller.id, result=vars(await work(text, caller)))
         except Nl2sqlError as error:
             self._channel.send_failure(caller.id, error)
         except Exception as error:

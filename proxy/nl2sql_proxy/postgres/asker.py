@@ -3,29 +3,45 @@
 import asyncio
 import secrets
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
 
-from nl2sql_catalog.errors import Cancelled, Nl2sqlError
-from nl2sql_engine.caller import Answer, Rows
-from nl2sql_proxy.link.supervisor import Inquiry, Supervisor
+from nl2sql_catalog.errors import Cancelled, Nl2sqlError, NotSupported
+from nl2sql_engine.caller import Answer, Rows, Screened
+from nl2sql_engine.options import PolicyOptions
+from nl2sql_proxy.link.child import Inquiry
+from nl2sql_proxy.link.supervisor import Supervisor
 from nl2sql_proxy.postgres import messages
 from nl2sql_proxy.postgres.backend import command
 from nl2sql_proxy.postgres.encodings import encode_sql
+from nl2sql_proxy.postgres.framing import ProtocolError
 from nl2sql_proxy.postgres.read_only import ReadOnly, aborted_transaction
 from nl2sql_proxy.postgres.relay import Relay
 from nl2sql_proxy.postgres.state import FAILED
 
 FIRST_NOTICE_SECONDS = 2
 NOTICE_SECONDS = 5
+_CONNECTION_LOST = "08006"
+
+
+@dataclass(frozen=True)
+class Client:
+    database: str
+    login: str
+    policy: PolicyOptions | None
+    is_guarded: bool
+    """Its own SQL goes through the guard too."""
 
 
 class Asker:
     """The engine's `Caller` for one connection."""
 
-    def __init__(
-        self, relay: Relay, read_only: ReadOnly, engine: Supervisor, database: str
-    ) -> None:
-        self.database = database
+    def __init__(self, relay: Relay, read_only: ReadOnly, engine: Supervisor, who: Client) -> None:
+        self.database = who.database
+        self.login = who.login
+        self.is_guarded = who.is_guarded
         self.connection = secrets.token_hex(8)
         self._relay = relay
         self._read_only = read_only
@@ -37,15 +53,40 @@ class Asker:
     async def ask(self, question: str) -> Answer:
         if self._relay.state.status == FAILED:
             raise aborted_transaction()
-        self._inquiry = Inquiry()
         self._activity = "starting"
         self._tick_in(FIRST_NOTICE_SECONDS, time.monotonic())
         try:
-            return await self._engine.answer(question, self, self._inquiry)
+            return Answer(**await self._consult("ask", question))
         finally:
-            self._inquiry = None
             if self._ticker:
                 self._ticker.cancel()
+
+    async def screen(self, sql: str) -> Screened:
+        if "\\" in sql and not self._relay.state.standard_strings:
+            raise NotSupported(
+                "a guarded connection cannot check SQL with backslashes under this setting",
+                hint="SET standard_conforming_strings = on",
+            )
+        return Screened(**await self._consult("screen", sql))
+
+    @contextmanager
+    def reporting_failure(self, audit_ids: Sequence[str]) -> Iterator[None]:
+        try:
+            yield
+        except BaseException as error:
+            self.report_run(audit_ids, getattr(error, "sqlstate", _CONNECTION_LOST))
+            raise
+
+    def report_run(self, audit_ids: Sequence[str], sqlstate: str | None) -> None:
+        if audit_ids:
+            self._engine.tell("ran", audit_ids=audit_ids, sqlstate=sqlstate)
+
+    async def _consult(self, job: str, text: str) -> dict[str, Any]:
+        self._inquiry = Inquiry()
+        try:
+            return await self._engine.consult(job, text, self, self._inquiry)
+        finally:
+            self._inquiry = None
 
     def cancel(self) -> None:
         if self._inquiry:
@@ -53,13 +94,15 @@ class Asker:
 
     def close(self) -> None:
         if self._ticker:  # It has asked something.
-            self._engine.connection_closed(self.connection)
+            self._engine.tell("closed", connection=self.connection)
 
     async def run(self, *queries: str) -> Sequence[Rows]:
         codec = self._relay.state.codec
         steps = [command(encode_sql(query, codec)) for query in queries]
         try:
             replies = await self._read_only.run(steps, before_wait=True)
+        except ProtocolError as error:
+            raise ConnectionError(error.message) from error  # No trial can go on after this.
         except messages.ServerError as error:
             # Details and hints stay behind: they may name what the caller cannot read.
             raise Nl2sqlError(error.message, sqlstate=error.sqlstate) from None

@@ -8,9 +8,9 @@ import secrets
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from nl2sql_catalog.errors import Nl2sqlError, NotSupported
+from nl2sql_catalog.errors import Nl2sqlError
 from nl2sql_proxy.postgres import messages
-from nl2sql_proxy.postgres.framing import Frame
+from nl2sql_proxy.postgres.framing import Frame, ProtocolError
 from nl2sql_proxy.postgres.messages import PORTAL, STATEMENT, ServerError
 from nl2sql_proxy.postgres.relay import Relay
 from nl2sql_proxy.postgres.state import FAILED, IDLE, UNKNOWN, Batch
@@ -18,7 +18,10 @@ from nl2sql_proxy.postgres.state import FAILED, IDLE, UNKNOWN, Batch
 OURS = b"nl2sql_internal"
 ROWS = b"Dd"
 _CLEAR = messages.close(PORTAL, OURS) + messages.close(STATEMENT, OURS)
+_CLEAR_UNNAMED = messages.close(STATEMENT, b"")
 _ALREADY_IN_TRANSACTION = b"25001"
+_SHOW_WARNINGS = b"SELECT pg_catalog.set_config('client_min_messages', 'warning', true)"
+_NOTICE_LEVEL = b"SELECT pg_catalog.current_setting('client_min_messages')"
 
 Replies = list[list[Frame]]
 
@@ -50,13 +53,17 @@ class Adoption:
 
 
 class Backend:
-    def __init__(self, relay: Relay) -> None:
+    def __init__(self, relay: Relay, *, shows_notices: bool) -> None:
+        self._shows_notices = shows_notices
         self._relay = relay
         self.state = relay.state
         self.adoption: Adoption | None = None
         self.is_working = False
         """The server is busy on our behalf, so a cancel request should reach it."""
+        self.unnamed_is_stale = False
+        """The client takes its unnamed statement for replaced."""
         self._kept_awake = False
+        self._was_in_block = False
 
     async def exchange(
         self, steps: Sequence[bytes], stream: Stream | None = None, *, keep_awake: bool = False
@@ -67,12 +74,14 @@ class Backend:
         """
         # An error skips all that follows, so each step first clears what another may have left.
         request = _CLEAR + _CLEAR.join([*steps, messages.SYNC]) if steps else messages.SYNC
+        closes = 0
+        if self.unnamed_is_stale:
+            request, closes, self.unnamed_is_stale = _CLEAR_UNNAMED + request, -1, False
         self._relay.server.send(request + messages.FLUSH * keep_awake)
         self._kept_awake = keep_awake
         self.is_working = True
         replies: Replies = [[] for _ in range(len(steps) + 1)]
         failure: Nl2sqlError | None = None
-        closes = 0
         while True:
             step = max(0, closes // 2 - 1)
             deliver = stream.deliver if stream and stream.step == step and not failure else None
@@ -83,9 +92,11 @@ class Backend:
                 closes += 1
             elif frame.tag == b"E":
                 failure = failure or self._error(frame)
-            elif frame.tag in b"AS" or (frame.tag == b"N" and deliver):
+            elif frame.tag in b"AS" or (frame.tag == b"N" and deliver and self._shows_notices):
                 self._show(frame)
-            elif frame.tag not in b"12N" and not failure:
+            elif frame.tag == b"N":
+                self._was_in_block |= _sqlstate(frame) == _ALREADY_IN_TRANSACTION
+            elif frame.tag not in b"12" and not failure:
                 try:
                     (deliver or replies[step].append)(frame)
                 except Nl2sqlError as error:
@@ -99,7 +110,7 @@ class Backend:
         """Run one of the client's own statements. Its CommandComplete is returned, not sent."""
         completion = None
         self._relay.server.send(messages.query(sql))
-        self._kept_awake, self.is_working = False, True
+        self._kept_awake, self.unnamed_is_stale, self.is_working = False, False, True
         while (frame := await self._relay.read(ROWS)).tag != b"Z":
             warns_of_our_begin = self.adoption and frame.tag == b"N"
             if frame.tag == b"C":
@@ -117,7 +128,7 @@ class Backend:
         False if that batch has failed, so that everything up to its Sync must be skipped.
         """
         state = self.state
-        behind = state.unanswered or state.copied_in or self._relay.server.framer.remainder
+        behind = state.unanswered or state.count_in_doubt or self._relay.server.framer.remainder
         if not (behind or state.batch):
             return True
         caught_up = await self._catch_up()
@@ -125,12 +136,8 @@ class Backend:
         if not caught_up:
             return False
         if state.batch is Batch.WORK and state.status == UNKNOWN:
-            await self._fail_batch()
-            raise NotSupported(
-                "a question cannot follow COMMIT or ROLLBACK in the same pipeline batch",
-                hint="Synchronise the pipeline before the question.",
-            )
-        if state.batch is Batch.WORK and state.status == IDLE:
+            await self._adopt_unless_in_block()
+        elif state.batch is Batch.WORK and state.status == IDLE:
             await self.adopt(has_work=True)
         else:
             await self.exchange([])
@@ -155,7 +162,7 @@ class Backend:
 
     async def release(self) -> None:
         """Let the server's idle timers run again."""
-        if self._kept_awake:
+        if self._kept_awake or self.unnamed_is_stale:
             await self.exchange([])
 
     def _notice_client_work(self, *, worked: bool) -> None:
@@ -170,7 +177,7 @@ class Backend:
         Counting replies is not enough, since a miscount would let a client forge ours.
         """
         state, client = self.state, self._relay.client
-        if state.batch and state.failed and state.unanswered <= 0:
+        if self._batch_has_failed():
             return False
         nonce = [secrets.randbits(31) | 1 << 31 for _ in range(3)]
         forget = messages.close(STATEMENT, OURS)
@@ -188,26 +195,41 @@ class Backend:
             client.send(b"".join(held))
             held.clear()
             self._show(frame)
-            if state.batch and state.failed and state.unanswered <= 0:
+            if self._batch_has_failed():
                 self.is_working = False
                 return False
         client.send(b"".join(held[:-2]))
         while (await self._relay.read(b"ANS")).tag != b"3":
             pass
-        state.unanswered, state.copied_in, self.is_working = 0, False, False
+        state.unanswered, state.count_in_doubt, self.is_working = 0, False, False
         return True
 
-    async def _fail_batch(self) -> None:
-        """The client will take its batch for rolled back, so it must be."""
-        self._relay.server.send(messages.parse(OURS, b"nl2sql refused a question in this batch"))
-        while (await self._relay.read(b"ANS")).tag != b"E":
-            pass
-        self.state.failed = True
+    def _batch_has_failed(self) -> bool:
+        """If so, the server skips to the batch's Sync, and will never answer a marker."""
+        state = self.state
+        if not (state.batch and state.failed):
+            return False
+        if state.count_in_doubt:
+            raise ProtocolError(
+                "nl2sql cannot tell which batch of this pipeline has failed",
+                hint="Send a Sync before each simple Query, and before a question after COPY.",
+            )
+        return not state.unanswered
+
+    async def _adopt_unless_in_block(self) -> None:
+        """Only the warning that BEGIN draws tells a transaction block from an implicit one."""
+        self._was_in_block = False
+        steps = [_NOTICE_LEVEL, _SHOW_WARNINGS, b"BEGIN"]
+        replies = await self.exchange([command(step) for step in steps])
+        if not self._was_in_block:
+            self.adoption = Adoption(self.state.transaction_commands, has_work=True)
+        (level,) = messages.Reader(replies[0][0].body).values()
+        await self.exchange([command(b"SET LOCAL client_min_messages = %b" % (level or b"notice"))])
 
     def _ready(self, status: bytes) -> None:
         state = self.state
         state.status, state.failed, state.unanswered, state.batch = status, False, 0, Batch.NOTHING
-        self.is_working = False
+        self.is_working = state.bound = False
 
     def _show(self, frame: Frame) -> None:
         self.state.server_sent(frame.tag, frame.body)

@@ -108,7 +108,7 @@ class _Finder:
         elif self._reads and not self._names_columns(first, last):
             raise NotSupported(
                 f"the argument of {form.value}() must be one quoted question or one parameter",
-                hint="Double each apostrophe, as in 'what''s the total?'",
+                hint="Write the question itself, any apostrophe doubled: 'what''s the total?'",
             )
         else:
             return None

@@ -1,13 +1,14 @@
 """Handles the messages of one client that concern questions, in both query protocols."""
 
+import re
 from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 
-from nl2sql_catalog.errors import Nl2sqlError, NotSupported, OverLimit, QueryError
+from nl2sql_catalog.errors import Nl2sqlError, NotPermitted, NotSupported, OverLimit, QueryError
 from nl2sql_engine.options import LimitOptions
 from nl2sql_proxy.link.supervisor import Supervisor
 from nl2sql_proxy.postgres import messages
-from nl2sql_proxy.postgres.asker import Asker
+from nl2sql_proxy.postgres.asker import Asker, Client
 from nl2sql_proxy.postgres.backend import Backend
 from nl2sql_proxy.postgres.encodings import encode_sql
 from nl2sql_proxy.postgres.framing import Frame, ProtocolError
@@ -25,6 +26,8 @@ from nl2sql_proxy.postgres.statement import Statement
 _STAND_IN_COLUMN = b"nl2sql_prepared_question"
 _STAND_IN = b"SELECT 'a question cannot be run by EXECUTE'::text::int AS " + _STAND_IN_COLUMN
 
+_SURELY_A_QUERY = re.compile(r"(?!.*set_config)(select|with|values|table|\()", re.I | re.S)
+
 
 class Conversation:
     def __init__(
@@ -32,16 +35,17 @@ class Conversation:
         relay: Relay,
         recogniser: Recogniser,
         engine: Supervisor,
-        database: str,
+        client: Client,
         limits: LimitOptions,
     ) -> None:
         self._relay = relay
         self._state = relay.state
         self._send = relay.client.send
         self._recogniser = recogniser
-        self.backend = Backend(relay)
+        self._is_guarded = client.is_guarded
+        self.backend = Backend(relay, shows_notices=not client.policy)  # They can quote plans.
         read_only = ReadOnly(self.backend, limits)
-        self.asker = Asker(relay, read_only, engine, database)
+        self.asker = Asker(relay, read_only, engine, client)
         self._executor = Executor(relay, self.backend, read_only, self.asker)
         self._statements: dict[bytes, Prepared] = {}
         self._portals: dict[bytes, Portal] = {}
@@ -51,7 +55,8 @@ class Conversation:
 
     @property
     def watching(self) -> bool:
-        return bool(self._statements or self._portals or self._skipping or self.backend.adoption)
+        holding = self._statements or self._portals or self._skipping or self.backend.adoption
+        return bool(holding)
 
     def claim(self, frame: Frame) -> Handling | None:
         if frame.tag == b"S":
@@ -61,22 +66,47 @@ class Conversation:
         if self._skipping:
             return None if frame.tag == b"X" else _drop
         if frame.tag == b"Q":
-            self._statements.pop(b"", None)
-            self._portals.pop(b"", None)
-            if statements := self._recognise(frame, frame.body):
-                return partial(self._query, statements)
-            return partial(self._end_batch, frame) if self.backend.adoption else None
+            return self._query_handling(frame)
+        if frame.tag == b"F" and self._is_guarded:
+            refusal = NotPermitted("function calls by number are not permitted", hint="Use SQL.")
+            return partial(self._query, [Statement((), refusal=refusal)])
         handler = self._extended_handler(frame)
+        if handler is None and frame.tag == b"B":
+            return self._after_dropping_portal(frame.body.partition(b"\0")[0], frame)
         return handler and partial(self._in_batch, handler, frame)
+
+    def _query_handling(self, frame: Frame) -> Handling | None:
+        self._statements.pop(b"", None)
+        if statements := self._recognise(frame, frame.body):
+            return partial(self._query, statements)
+        if self.backend.adoption and not frame.missing:  # It shares the implicit transaction.
+            text = frame.body[:-1].decode(self._state.codec, "surrogateescape")
+            return partial(self._query, [Statement((text,), text=text)])
+        if self.backend.adoption:
+            return partial(self._end_batch, frame)
+        return self._after_dropping_portal(b"", frame)
+
+    def _after_dropping_portal(self, name: bytes, frame: Frame) -> Handling | None:
+        """A plain message replaces a portal. If the server holds it, it would block later DDL."""
+        portal = self._portals.pop(name, None)
+
+        async def close_first(portal: Portal) -> None:
+            if await self.backend.settle():
+                await self._executor.close(portal)
+            self._relay.pass_on(frame)
+
+        return partial(close_first, portal) if portal and portal.server_name else None
 
     def _recognise(self, frame: Frame, text: bytes) -> list[Statement] | None:
         text = text.partition(b"\0")[0]
-        if not self._recogniser.is_suspect(text):
+        if not (self._is_guarded or self._recogniser.is_suspect(text)):
             return None
-        statements = self._recogniser.recognise(
+        statements = (self._recogniser.split if self._is_guarded else self._recogniser.recognise)(
             text.decode(self._state.codec, "surrogateescape"),
             standard_strings=self._state.standard_strings,
         )
+        if self._is_guarded:  # Nothing passes unseen, not even what we take for empty.
+            statements = statements or [Statement(("",))]
         if statements and frame.missing:
             return [Statement((), refusal=self._too_long())]
         return statements
@@ -84,7 +114,8 @@ class Conversation:
     def _too_long(self) -> OverLimit:
         limit = self._relay.client.framer.max_frame_bytes
         return OverLimit(
-            f"a statement with a question may have at most {limit} bytes", hint="Shorten it."
+            f"a question or guarded statement may have at most {limit} bytes",
+            hint="Shorten it, or raise [limits] statement_bytes.",
         )
 
     def _extended_handler(self, frame: Frame) -> Callable[[Frame], Awaitable[None]] | None:
@@ -97,8 +128,6 @@ class Conversation:
                     self._statements.pop(first, None)
             case b"B" if rest.partition(b"\0")[0] in self._statements:
                 return self._bind
-            case b"B":
-                self._portals.pop(first, None)
             case b"D" if first[:1] == STATEMENT and first[1:] in self._statements:
                 return self._describe_statement
             case b"C" if first[:1] == STATEMENT:
@@ -142,12 +171,15 @@ class Conversation:
         try:
             if not await self.backend.settle():
                 return  # The server too would ignore a Query that follows an error in a batch.
+            self.backend.unnamed_is_stale = True
+            if replaced := self._portals.pop(b"", None):
+                await self._executor.close(replaced)
             _refuse_early(statements)
             completion: bytes | None = b""
             for statement in statements:
                 if completion is not None:  # None after an error.
                     self._send(completion)
-                    completion = await self._run(statement)
+                    completion = await self._run(statement, alone=len(statements) == 1)
             await self.backend.end_adoption()  # As on the server, before the last completion.
             self._send(completion or b"")
         except Nl2sqlError as error:
@@ -157,13 +189,28 @@ class Conversation:
         self._state.transactions_ended += self._state.status == IDLE
         self._send(messages.ready(self._state.status))
 
-    async def _run(self, statement: Statement) -> bytes | None:
-        if statement.holes:
+    async def _run(self, statement: Statement, *, alone: bool) -> bytes | None:
+        command = await self._session_command(statement)
+        if command is None:
             portal = await self._executor.bind(Prepared(statement))
             return await self._executor.execute(portal, simple=True)
-        if self._state.status == IDLE:  # The statements of one string succeed or fail together.
+        if self._state.status == IDLE and not alone:  # One string succeeds or fails as a whole.
             await self.backend.adopt(has_work=True)
-        return await self.backend.pass_query(encode_sql(statement.filled({}), self._state.codec))
+        return await self.backend.pass_query(command)
+
+    async def _session_command(self, statement: Statement) -> bytes | None:
+        """The SQL to send as the client's own. None if it must run read-only instead."""
+        sql = statement.text
+        if statement.holes:
+            return None
+        if self._is_guarded and sql:
+            if statement.cursor or _SURELY_A_QUERY.match(sql):
+                return None
+            screened = await self.asker.screen(sql)
+            if screened.is_read:
+                return None
+            sql = screened.sql
+        return encode_sql(sql, self._state.codec)
 
     async def _parse(self, statements: Sequence[Statement], frame: Frame) -> None:
         name = frame.body.partition(b"\0")[0]
@@ -172,6 +219,10 @@ class Conversation:
         if len(statements) > 1:
             raise QueryError("cannot insert multiple commands into a prepared statement")
         _refuse_early(statements)
+        if (command := await self._session_command(statements[0])) is not None:
+            types = messages.type_list(messages.read_parse_types(frame.body))
+            self._relay.pass_on(Frame(b"P", b"\0".join([name, command, types])))
+            return
         prepared = Prepared(statements[0], messages.read_parse_types(frame.body))
         if name:
             await self.backend.exchange([messages.parse(name, _STAND_IN)])
@@ -241,7 +292,7 @@ def _refuse_early(statements: Sequence[Statement]) -> None:
     for statement in statements:
         if statement.refusal:
             raise statement.refusal
-        text = "" if statement.holes else statement.filled({})
+        text = statement.text
         if text[:4].lower() == "copy" and any(t.key == "stdin" for t in Lexer(text).tokens()):
             raise NotSupported(
                 "COPY FROM STDIN cannot share a query string with a question",

@@ -27,6 +27,10 @@ class DirectCaller:
     def database(self) -> str:
         return self.url.database
 
+    @property
+    def login(self) -> str:
+        return self.url.user
+
     async def run(self, *queries: str) -> Sequence[Rows]:
         async with self.read_only() as connection:
             results = [await connection.fetch(query) for query in queries]

@@ -1,8 +1,10 @@
 """A connection before its login is over, read message by message."""
 
 import asyncio
+import socket
 import ssl
 from collections.abc import Callable
+from contextlib import suppress
 from typing import TypeVar, cast
 
 from nl2sql_catalog.postgres.connect import connection_failure
@@ -31,6 +33,8 @@ class Handshake(asyncio.Protocol):
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self.transport = cast(asyncio.Transport, transport)
+        with suppress(OSError):  # So that a peer that vanished does not hold a session for ever.
+            transport.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
 
     def data_received(self, data: bytes) -> None:
         self.framer.feed(data)

@@ -22,6 +22,8 @@ class Login:
     client: Handshake
     server: Handshake
     allow_passwordless: bool
+    certificate: bytes | None
+    """Ours, which a client with TLS has seen."""
     cancel_key: bytes = b""
     challenged: bool = False
 
@@ -48,6 +50,8 @@ class Login:
             raise ConnectionResetError("the client left")
         while (answer := self.client.framer.peek_frame()) and answer.tag == b"p":
             self.client.framer.next_frame()
+            if answer.body.startswith(_CHANNEL_BOUND):
+                self._check_channel_binding()
             self.server.send(_whole(answer).encode())
         frame = self.server.framer.next_frame()
         return frame and _whole(frame)
@@ -65,6 +69,15 @@ class Login:
             # libpq refuses even the offer of channel binding on a connection without TLS.
             return Frame(frame.tag, frame.body.replace(_CHANNEL_BOUND, b""))
         return frame
+
+    def _check_channel_binding(self) -> None:
+        """The client's proof covers the certificate it sees, so we cannot mend a mismatch."""
+        if not self.server.tls or self.server.tls.getpeercert(binary_form=True) != self.certificate:
+            raise LoginRefused(
+                "channel binding cannot work: the proxy and the server have different certificates",
+                hint="Connect with channel_binding=disable (JDBC: channelBinding=disable), or give "
+                "the proxy the server's own certificate and key under [tls].",
+            )
 
     def _is_local(self) -> bool:
         peer = self.client.transport.get_extra_info("peername")

@@ -3,6 +3,7 @@
 import struct
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 
 from nl2sql_catalog.errors import Nl2sqlError
 from nl2sql_proxy.postgres.framing import Frame, ProtocolError
@@ -148,8 +149,9 @@ def read_fields(body: bytes) -> dict[bytes, bytes]:
 
 
 def read_startup(body: bytes) -> dict[bytes, bytes]:
+    """As the server reads it: up to the first empty name, and the last of two values counts."""
     words = body[4:].split(b"\0")
-    return {name: value for name, value in zip(words[::2], words[1::2], strict=False) if name}
+    return dict(takewhile(lambda pair: pair[0], zip(words[::2], words[1::2], strict=False)))
 
 
 def read_shape(body: bytes) -> list[tuple[bytes, int]]:

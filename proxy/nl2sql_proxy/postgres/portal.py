@@ -1,11 +1,11 @@
 """A statement with questions in it, from prepared to run."""
 
-import itertools
-from collections.abc import Sequence
-from contextlib import suppress
+import secrets
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
-from nl2sql_catalog.errors import Nl2sqlError, NotSupported
+from nl2sql_catalog.errors import Nl2sqlError, NotSupported, QueryError
 from nl2sql_engine.caller import Answer
 from nl2sql_proxy.postgres import messages
 from nl2sql_proxy.postgres.asker import Asker
@@ -52,6 +52,7 @@ class Portal:
     prepared: Prepared
     sql: bytes
     notices: list[str]
+    audit_ids: list[str]
     arguments: bytes
     describe_first: bool = False
     server_name: bytes | None = None
@@ -70,7 +71,6 @@ class Executor:
         self._backend = backend
         self._read_only = read_only
         self._asker = asker
-        self._portal_numbers = itertools.count(1)
 
     async def bind(
         self,
@@ -81,8 +81,17 @@ class Executor:
         holes = dict.fromkeys(prepared.statement.holes)
         answers = {hole: await self._asker.ask(self._question(hole, values)) for hole in holes}
         notices = [answer.sql for hole, answer in answers.items() if hole.gives_rows]
-        sql = encode_sql(prepared.statement.filled(answers), self._state.codec)
-        return Portal(prepared, sql, notices, arguments)
+        audit_ids = [answer.audit_id for answer in answers.values()]
+        with self._asker.reporting_failure(audit_ids):
+            sql = await self._runnable(prepared.statement, answers)
+        label = f"/* nl2sql {' '.join(audit_ids)} */ " if audit_ids else ""  # For pg_stat_activity.
+        return Portal(prepared, label.encode() + sql, notices, audit_ids, arguments)
+
+    async def _runnable(self, statement: Statement, answers: Mapping[Hole, Answer]) -> bytes:
+        query = statement.filled(answers)
+        if self._asker.is_guarded:
+            query = (await self._asker.screen(query)).sql
+        return encode_sql(statement.around(query), self._state.codec)
 
     async def describe_statement(self, prepared: Prepared) -> None:
         answers = {}
@@ -92,7 +101,7 @@ class Executor:
             else:
                 nulls = f"SELECT {', '.join('NULL' for _ in hole.columns)}"
                 answers[hole] = Answer(nulls, {}) if hole.columns else _ANY_ANSWER
-        sql = encode_sql(prepared.statement.filled(answers), self._state.codec)
+        sql = await self._runnable(prepared.statement, answers)
         step = messages.parse(OURS, sql, prepared.types) + messages.describe(STATEMENT, OURS)
         await self._describe(prepared, step)
 
@@ -103,6 +112,15 @@ class Executor:
 
     async def execute(self, portal: Portal, max_rows: int = 0, *, simple: bool = False) -> bytes:
         """Sends the rows. Returns the message that ends them, for the caller to send."""
+        with (
+            self._asker.reporting_failure(portal.audit_ids),
+            _column_lists_checked(portal.prepared),
+        ):
+            completion = await self._execute(portal, max_rows, simple)
+        self._asker.report_run(portal.audit_ids, None)
+        return completion
+
+    async def _execute(self, portal: Portal, max_rows: int, simple: bool) -> bytes:
         describing, portal.describe_first = portal.describe_first, False
         while portal.notices:
             self._asker.notify(portal.notices.pop(0))
@@ -112,7 +130,7 @@ class Executor:
             await self._declare(portal)
             return messages.NO_DATA * describing + messages.command_complete(b"DECLARE CURSOR")
         if max_rows > 0 and portal.server_name is None:
-            name = b"nl2sql_portal_%d" % next(self._portal_numbers)
+            name = b"nl2sql_" + secrets.token_hex(8).encode()
             await self._read_only.open(portal.bind_as(name))
             portal.server_name = name
         name = portal.server_name or OURS
@@ -157,7 +175,8 @@ class Executor:
             self._backend.adoption.has_work |= cursor.hold  # It outlives only a commit.
 
     async def _describe(self, prepared: Prepared, step: bytes) -> None:
-        (replies,) = await self._read_only.run([step])
+        with _column_lists_checked(prepared):
+            (replies,) = await self._read_only.run([step])
         for frame in replies:
             self._tell_shape(prepared, frame)
 
@@ -174,6 +193,21 @@ class Executor:
         return (values[hole.question - 1] or b"").decode(self._state.codec, "surrogateescape")
 
 
+@contextmanager
+def _column_lists_checked(prepared: Prepared) -> Iterator[None]:
+    """The server reports a short `AS t(a type)` as a fault in the UNION that we wrote."""
+    try:
+        yield
+    except ServerError as error:
+        is_typed = any(kind for hole in prepared.statement.holes for _, kind in hole.columns)
+        if is_typed and error.fields.get(b"R") == b"transformSetOperationTree":
+            raise QueryError(
+                "the list after AS does not match the columns of the answer",
+                hint="List every column. SELECT nl2sql('...') shows them.",
+            ) from error
+        raise
+
+
 def _shape(frame: Frame) -> list[tuple[bytes, int]]:
     return messages.read_shape(frame.body)
 
@@ -182,6 +216,7 @@ def _known_question(hole: Hole) -> str:
     if isinstance(hole.question, int):
         raise NotSupported(
             "this driver asks for the columns before it sends the question as a parameter",
-            hint="Put the question in the SQL as a literal, or use nl2sql_json($1).",
+            hint="Put the question in the SQL as a literal, add AS t(name type, ...), "
+            "or use nl2sql_json($1).",
         )
     return hole.question

@@ -3,8 +3,8 @@
 import re
 from itertools import islice, takewhile
 
-from nl2sql_catalog.errors import Nl2sqlError
-from nl2sql_proxy.openers import Openers, looks_like_sql
+from nl2sql_catalog.errors import Nl2sqlError, NotSupported
+from nl2sql_proxy.openers import STATEMENT_WORDS, Openers, looks_like_sql
 from nl2sql_proxy.postgres.calls import find_holes
 from nl2sql_proxy.postgres.lexer import Lexer
 from nl2sql_proxy.postgres.statement import Cursor, Form, Hole, Statement
@@ -15,6 +15,7 @@ _ASK = re.compile(r"(explain\s+)?ask(?![\w$])", re.IGNORECASE)
 _UNQUOTED_END = re.compile(
     r";\s*(select|ask|commit|rollback|release|fetch\s+\w+\s+in)\b", re.IGNORECASE
 )
+_MAY_BE_SQL = re.compile(rf";\s*(--|/\*|\(|({'|'.join(STATEMENT_WORDS)})\b)", re.IGNORECASE)
 
 
 class Recogniser:
@@ -35,15 +36,22 @@ class Recogniser:
 
     def recognise(self, text: str, *, standard_strings: bool = True) -> list[Statement] | None:
         """None if the string is all SQL."""
+        statements = self.split(text, standard_strings=standard_strings)
+        return statements if any(s.holes or s.refusal for s in statements) else None
+
+    def split(self, text: str, *, standard_strings: bool = True) -> list[Statement]:
         lexer = Lexer(text, standard_strings)
         statements = []
         position = 0
         while (position := lexer.skip_space(position)) < len(text):
-            statement, end = self._statement(lexer, position)
+            try:
+                statement, end = self._statement(lexer, position)
+            except Nl2sqlError as refusal:
+                return [Statement((), refusal=refusal)]
             if end > position:
                 statements.append(statement)
             position = end + 1
-        return statements if any(s.holes or s.refusal for s in statements) else None
+        return statements
 
     def _statement(self, lexer: Lexer, start: int) -> tuple[Statement, int]:
         cursor, query = _cursor(lexer, start)
@@ -53,11 +61,8 @@ class Recogniser:
         parts = None
         if names_us:
             tokens = list(takewhile(lambda token: token.start < end, lexer.tokens(query)))
-            try:
-                parts = find_holes(lexer, tokens)
-            except Nl2sqlError as refusal:
-                return Statement((), refusal=refusal), end
-        return Statement(parts, cursor) if parts else Statement((lexer.text[start:end],)), end
+            parts = find_holes(lexer, tokens)
+        return Statement(parts or (lexer.text[query:end],), cursor, lexer.text[start:end]), end
 
     def _question(self, lexer: Lexer, start: int) -> tuple[Hole, int] | None:
         text = lexer.text
@@ -78,6 +83,11 @@ class Recogniser:
         words = text[start:end].strip().rstrip("; \t\r\n")
         if not ask and looks_like_sql(words):
             return None
+        if _MAY_BE_SQL.search(words):
+            raise NotSupported(
+                "what follows the semicolon could be part of the question, or SQL to run",
+                hint="Quote the question: ASK '...'",
+            )
         if words[:1] in "'\"" and words[:1] == words[-1:] and f"{words[:1]} " not in words:
             words = words[1:-1]
         return Hole(form, words), end

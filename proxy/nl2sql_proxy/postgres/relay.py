@@ -18,10 +18,11 @@ from nl2sql_proxy.postgres.state import SessionState
 
 log = logging.getLogger(__name__)
 
+LINGER_SECONDS = 60
 BUFFER_BYTES = 256 * 1024
 MAX_SERVER_FRAME_BYTES = 64 * 1024 * 1024
 _QUERY, _PARSE, _COPY_DATA = b"QPd"
-_WATCHED = frozenset(b"ZCESGW")
+_WATCHED = frozenset(b"ZCESG2")
 _TAGS = [bytes([tag]) for tag in range(256)]
 
 Handling = Callable[[], Awaitable[None]]
@@ -164,7 +165,8 @@ class ServerLeg(Leg):
             data, self.carried, size = data[:position], data[position:], position
         self.framer.remainder = position - size
         state = self.state
-        busy = position > size or self.carried or state.failed or self.relay.interceptor.watching
+        unusual = state.failed or state.bound or state.count_in_doubt
+        busy = position > size or self.carried or unusual or self.relay.interceptor.watching
         self.is_plain = shortcuts.never if busy else shortcuts.plain_reply(state.status)
         self.relay.client.send(data)
 
@@ -248,8 +250,10 @@ class Relay:
         self.interceptor.closed()
         if self.task:
             self.task.cancel()
-        self.client.transport.close()
-        self.server.transport.close()
+        for leg in (self.client, self.server):
+            leg.transport.close()
+            if leg.full:  # A peer that never reads would keep it open for ever.
+                asyncio.get_running_loop().call_later(LINGER_SECONDS, leg.transport.abort)
 
     def _last_words(self) -> bytes:
         """The error with which the server ended the session, if we have not read it yet."""

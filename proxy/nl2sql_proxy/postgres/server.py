@@ -8,15 +8,14 @@ from collections.abc import Coroutine
 from contextlib import suppress
 from typing import Any
 
-from nl2sql_catalog.errors import Nl2sqlError
+from nl2sql_catalog.errors import Cancelled, Nl2sqlError
 from nl2sql_catalog.postgres.connect import CannotConnect
 from nl2sql_catalog.postgres.url import PostgresUrl
 from nl2sql_proxy.link.supervisor import Supervisor
 from nl2sql_proxy.logs import describe
 from nl2sql_proxy.openers import Openers
 from nl2sql_proxy.postgres import messages
-from nl2sql_proxy.postgres.conversation import Conversation
-from nl2sql_proxy.postgres.framing import Frame
+from nl2sql_proxy.postgres.asker import Client
 from nl2sql_proxy.postgres.handshake import (
     CANCEL_REQUEST,
     GSS_REQUEST,
@@ -24,64 +23,47 @@ from nl2sql_proxy.postgres.handshake import (
     Handshake,
     dial,
 )
-from nl2sql_proxy.postgres.login import Login
+from nl2sql_proxy.postgres.login import Login, LoginRefused
 from nl2sql_proxy.postgres.recognise import Recogniser
-from nl2sql_proxy.postgres.relay import Handling, Relay
+from nl2sql_proxy.postgres.relay import Relay
+from nl2sql_proxy.postgres.session import Session
 from nl2sql_proxy.settings import Settings
+from nl2sql_proxy.tls import load_tls
 
 log = logging.getLogger(__name__)
 
+LONGEST_NAME = 63
+CROWDED_SECONDS = 2
 CANCEL_SECONDS = 10
-
-
-class Session:
-    """One logged-in client. It costs little until it first looks like asking something."""
-
-    def __init__(self, proxy: "Proxy", relay: Relay, database: str, cancel_key: bytes) -> None:
-        self.relay = relay
-        self.cancel_key = cancel_key
-        self._proxy = proxy
-        self._database = database
-        self._conversation: Conversation | None = None
-
-    @property
-    def watching(self) -> bool:
-        return self._conversation is not None and self._conversation.watching
-
-    def claim(self, frame: Frame) -> Handling | None:
-        proxy = self._proxy
-        if self._conversation is None:
-            self._conversation = Conversation(
-                self.relay, proxy.recogniser, proxy.engine, self._database, proxy.settings.limits
-            )
-        return self._conversation.claim(frame)
-
-    def cancel(self) -> bool:
-        """Whether the server needs the request too. If idle, it might hit the next statement."""
-        if self._conversation is None or self.relay.task is None:
-            return True
-        self._conversation.asker.cancel()
-        return self._conversation.backend.is_working
-
-    def closed(self) -> None:
-        self._proxy.forget(self)
-        if self._conversation:
-            self._conversation.asker.close()
-            if self._conversation.backend.is_working:
-                self._proxy.spawn(self._proxy.cancel_on_server(self.cancel_key))
+_SHUTTING_DOWN = "the nl2sql proxy is shutting down"
 
 
 class Proxy:
     def __init__(self, url: PostgresUrl, settings: Settings, engine: Supervisor) -> None:
-        self.settings = settings
         self.engine = engine
-        self.recogniser = Recogniser(
-            Openers(enabled=settings.proxy.bare_questions, extra=settings.proxy.openers)
-        )
         self._url = url
+        self._logins = 0
+        """In progress."""
         self._sessions: set[Session] = set()
         self._by_cancel_key: dict[bytes, Session] = {}
         self._tasks: set[asyncio.Task[None]] = set()
+        self.configure(settings)
+
+    def configure(self, settings: Settings) -> None:
+        """If the settings are unusable, nothing changes."""
+        self._tls = load_tls(settings.tls)
+        self.settings = settings
+        self.recogniser = Recogniser(
+            Openers(enabled=settings.proxy.bare_questions, extra=settings.proxy.openers)
+        )
+        for session in list(self._sessions):
+            # It may hold statements and cursors that were admitted under the old rules.
+            if self._client(session.client.database, session.client.login) != session.client:
+                session.end("the rules for this login have changed; connect again")
+
+    def _client(self, database: str, login: str) -> Client:
+        policy = next((policy for policy in self.settings.policy if login in policy.users), None)
+        return Client(database, login, policy, bool(policy or self.settings.proxy.read_only))
 
     async def listen(self, host: str, port: int) -> asyncio.Server:
         proxy = self
@@ -104,9 +86,15 @@ class Proxy:
             ) from None
 
     def close(self) -> None:
-        farewell = Nl2sqlError("the nl2sql proxy is shutting down", sqlstate="57P01")
         for session in list(self._sessions):
-            session.relay.close(messages.error(farewell, severity=b"FATAL"))
+            session.end(_SHUTTING_DOWN)
+
+    async def drain(self) -> None:
+        """End each session once it is idle and outside a transaction."""
+        while self._sessions or self._logins:
+            for session in [session for session in self._sessions if session.is_at_rest]:
+                session.end(_SHUTTING_DOWN)
+            await asyncio.sleep(0.02)
 
     def spawn(self, work: Coroutine[Any, Any, None]) -> None:
         task = asyncio.create_task(work)
@@ -130,13 +118,23 @@ class Proxy:
 
     async def _welcome(self, client: Handshake) -> None:
         relayed = False
+        limits = self.settings.limits
+        # A client over the limit gets only a moment, which is enough for a cancel request.
+        has_room = len(self._sessions) + self._logins < limits.connections
+        self._logins += has_room
         try:
-            async with asyncio.timeout(self.settings.limits.login_timeout):
+            async with asyncio.timeout(limits.login_timeout if has_room else CROWDED_SECONDS):
                 startup = await self._first_packet(client)
                 if startup.startswith(CANCEL_REQUEST):
                     session = self._by_cancel_key.get(startup[4:])
                     if session is None or session.cancel():
                         await self.cancel_on_server(startup[4:])
+                elif not has_room:
+                    raise Nl2sqlError(
+                        f"the nl2sql proxy has its limit of {limits.connections} connections",
+                        hint="Close some, or raise [limits] connections.",
+                        sqlstate="53300",
+                    )
                 else:
                     relayed = await self._log_in(client, startup)
         except CannotConnect as error:
@@ -148,9 +146,13 @@ class Proxy:
             client.send(messages.error(vague, severity=b"FATAL"))
         except Nl2sqlError as error:
             client.send(messages.error(error, severity=b"FATAL"))
+        except TimeoutError:
+            late = Cancelled("the login took too long", hint="See [limits] login_timeout.")
+            client.send(messages.error(late, severity=b"FATAL"))
         except OSError:
-            pass  # It left, or took too long.
+            pass  # It left.
         finally:
+            self._logins -= has_room
             if not relayed:
                 client.transport.close()
 
@@ -158,14 +160,29 @@ class Proxy:
         requests = {SSL_REQUEST, GSS_REQUEST}
         while (packet := await client.wait_for(client.framer.next_startup)) in requests:
             requests.remove(packet)
-            client.send(b"N")
+            if packet == SSL_REQUEST and self._tls:
+                client.send(b"S")
+                await client.start_tls(self._tls.context)
+            else:
+                client.send(b"N")
         return packet
 
     async def _log_in(self, client: Handshake, startup: bytes) -> bool:
         if startup[:2] != b"\0\3":
             raise Nl2sqlError("unsupported protocol version", hint="Use 3.x.", sqlstate="0A000")
+        given = messages.read_startup(startup)
+        user = given.get(b"user", b"")[:LONGEST_NAME].decode(
+            errors="ignore"
+        )  # As the server cuts it.
+        database = given.get(b"database", b"").decode(errors="replace") or user
+        replicates = given.get(b"replication", b"0").lower() not in (b"0", b"false", b"off")
+        if replicates and self._client(database, user).is_guarded:
+            raise LoginRefused("a guarded login cannot replicate", hint="Connect to the server.")
+        if self.settings.tls.require and not client.tls:
+            raise LoginRefused("this proxy requires TLS", hint="Connect with sslmode=require.")
         server = await dial(self._url, client.changed)
-        login = Login(client, server, self.settings.proxy.allow_passwordless)
+        certificate = self._tls.certificate if self._tls else None
+        login = Login(client, server, self.settings.proxy.allow_passwordless, certificate)
         state = None
         try:
             state = await login.complete(startup)
@@ -175,11 +192,10 @@ class Proxy:
                 server.transport.close()
         if state is None:
             return False
-        given = messages.read_startup(startup)
-        database = (given.get(b"database") or given.get(b"user", b"")).decode(errors="replace")
+        who = self._client(database, user)
         limit = self.settings.limits.statement_bytes
         relay = Relay(client.transport, server.transport, state, self.recogniser, limit)
-        session = Session(self, relay, database, login.cancel_key)
+        session = Session(self, relay, who, login.cancel_key)
         self._sessions.add(session)
         self._by_cancel_key[login.cancel_key] = session
         relay.start(session, client.framer.drain(), server.framer.drain())

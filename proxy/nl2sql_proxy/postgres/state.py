@@ -28,8 +28,9 @@ class Batch(IntEnum):
 class SessionState:
     __slots__ = (
         "batch",
+        "bound",
         "codec",
-        "copied_in",
+        "count_in_doubt",
         "failed",
         "standard_strings",
         "status",
@@ -45,16 +46,24 @@ class SessionState:
         self.batch = Batch.NOTHING
         self.failed = False
         """An error has come since the last ReadyForQuery."""
-        self.copied_in = False
-        """The server ignores Syncs during COPY IN, so after one `unanswered` is only a guess."""
+        self.bound = False
+        """So has a BindComplete."""
+        self.count_in_doubt = False
+        """The server ignores a Sync during COPY IN, and a Query after an error in a batch."""
         self.transaction_commands = 0
         self.transactions_ended = 0
         self.codec = "utf-8"
         self.standard_strings = True
 
+    @property
+    def at_rest(self) -> bool:
+        """Outside a transaction, with nothing asked of the server."""
+        return self.status == IDLE and not (self.unanswered or self.batch)
+
     def client_sent(self, tag: bytes) -> None:
         if tag in b"QSF":
             self.unanswered += 1
+            self.count_in_doubt |= tag != b"S" and self.batch is not Batch.NOTHING
             self.batch = Batch.NOTHING
         elif tag in b"BE":
             self.batch = Batch.WORK
@@ -63,9 +72,9 @@ class SessionState:
 
     def server_sent(self, tag: bytes, body: bytes) -> None:
         if tag == b"Z":
-            self.unanswered -= 1
+            self.unanswered = max(0, self.unanswered - 1)
             self.status = body
-            self.failed = False
+            self.failed = self.bound = False
             self.transactions_ended += body == IDLE
         elif tag == b"C":
             if body in _STATUS_AFTER:
@@ -73,9 +82,10 @@ class SessionState:
                 self.transaction_commands += 1
         elif tag == b"E":
             self.failed = True
-        elif tag in b"GW":
-            self.copied_in = True
-            self.unanswered = min(self.unanswered, 0)
+        elif tag == b"2":
+            self.bound = True
+        elif tag == b"G" and self.bound:
+            self.count_in_doubt, self.unanswered, self.batch = True, 0, Batch.WORK
         elif tag == b"S":
             name, _, value = body[:-1].partition(b"\0")
             if name == b"client_encoding":

@@ -44,6 +44,8 @@ class Statement:
     parts: tuple[str | Hole, ...]
     cursor: Cursor | None = None
     """Set for DECLARE, whose query the parts then are."""
+    text: str = ""
+    """As it was written, if it is SQL."""
     refusal: Nl2sqlError | None = None
 
     @property
@@ -51,7 +53,9 @@ class Statement:
         return [part for part in self.parts if isinstance(part, Hole)]
 
     def filled(self, answers: Mapping[Hole, Answer]) -> str:
-        query = "".join(p if isinstance(p, str) else _fill(p, answers[p]) for p in self.parts)
+        return "".join(p if isinstance(p, str) else _fill(p, answers[p]) for p in self.parts)
+
+    def around(self, query: str) -> str:
         if self.cursor is None:
             return query
         # Fetches, and the commit of a cursor WITH HOLD, would run the query outside the read-only

@@ -1,0 +1,78 @@
+"""The statements other than queries that a guarded login may send."""
+
+from nl2sql_catalog.errors import NotPermitted, NotSupported
+from nl2sql_engine.caller import Screened
+from nl2sql_engine.postgres import allowed
+from nl2sql_engine.postgres.syntax import Node, parse
+
+_HARMLESS = ("VariableShowStmt", "DiscardStmt", "DeallocateStmt", "ClosePortalStmt", "UnlistenStmt")
+_RESETS = ("VAR_RESET", "VAR_RESET_ALL", "VAR_SET_DEFAULT")
+_TRANSACTION_MODES = ("TRANSACTION", "SESSION CHARACTERISTICS")
+
+
+def screen_command(sql: str, *, has_policy: bool) -> Screened | None:
+    """None for all that the guard must judge as a query."""
+    statements = parse(sql)
+    if len(statements) != 1:
+        return None
+    ((kind, node),) = statements[0].items()
+    if kind in ("PrepareStmt", "ExecuteStmt"):
+        raise NotSupported(
+            "PREPARE and EXECUTE are not available on a guarded connection",
+            hint="Send the query itself, or use your driver's prepared statements.",
+        )
+    if has_policy and kind in ("ExplainStmt", "ListenStmt"):
+        raise NotPermitted(
+            f"{kind.removesuffix('Stmt').upper()} is not permitted for a login with a policy",
+            hint="It could tell of rows that the policy withholds.",
+        )
+    if kind == "FetchStmt":
+        return Screened(sql, is_read=True)
+    if kind == "VariableSetStmt":
+        if node["kind"] not in _RESETS and node["name"] not in _TRANSACTION_MODES:
+            _check_setting(node["name"])
+        return Screened(sql, is_read=False)
+    steers_session = (
+        kind in (*_HARMLESS, "ListenStmt")
+        or (kind == "TransactionStmt" and "PREPARE" not in node["kind"])
+        or (kind == "SelectStmt" and _only_sets(node))
+    )
+    return Screened(sql, is_read=False) if steers_session else None
+
+
+def _check_setting(name: str) -> None:
+    name = name.lower()
+    if not (name in allowed.SETTINGS or "." in name or name.startswith("enable_")):
+        raise NotPermitted(
+            f"{name} cannot be set on a guarded connection",
+            hint="An admin can set it for your role with ALTER ROLE ... SET.",
+        )
+
+
+def _only_sets(select: Node) -> bool:
+    """`SELECT set_config('name', $1, false)` is how drivers write SET with a parameter."""
+    if select.keys() - {"limitOption", "op"} != {"targetList"}:
+        return False
+    names = []
+    for target in select["targetList"]:
+        call = target["ResTarget"]["val"].get("FuncCall", {})
+        function = ".".join(part["String"]["sval"] for part in call.get("funcname", ()))
+        arguments = call.get("args", [{}])
+        name = arguments[0].get("A_Const", {}).get("sval", {}).get("sval")
+        if (
+            function.removeprefix("pg_catalog.") not in ("set_config", "current_setting")
+            or call.keys() - {"funcname", "args", "funcformat", "location"}
+            or not (name and all(map(_is_value, arguments)))
+        ):
+            return False
+        names += [name] * function.endswith("set_config")
+    for name in names:
+        _check_setting(name)
+    return bool(names)
+
+
+def _is_value(node: Node) -> bool:
+    if cast := node.get("TypeCast"):
+        is_plain = cast["typeName"]["names"][-1]["String"]["sval"] in ("text", "varchar", "bool")
+        return is_plain and _is_value(cast["arg"])
+    return "A_Const" in node or "ParamRef" in node

@@ -1,0 +1,152 @@
+"""Applies a login's policy to PostgreSQL SQL.
+
+The SQL is edited in place, at the positions that the server's own parser gives. Printing it anew
+from another parser's tree would rename columns and change what it means.
+"""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from nl2sql_catalog.errors import NotPermitted, QueryError
+from nl2sql_catalog.schema import Access, TableName
+from nl2sql_engine.caller import Caller
+from nl2sql_engine.policy import Policy, Relation, policy_misfit
+from nl2sql_engine.postgres.catalog_reads import read_catalog
+from nl2sql_engine.postgres.guard import Name, inspect, is_system_schema
+from nl2sql_engine.postgres.policy_catalogs import catalog_stand_in, is_definition_catalog
+from nl2sql_engine.postgres.relations import namesakes_query, read_relations, relations_query
+from nl2sql_engine.postgres.spelling import spell_name
+from nl2sql_engine.postgres.stand_ins import (
+    StandIn,
+    cannot_apply,
+    copy_as_query,
+    drop_schema,
+    replace_table,
+    widen_grouping,
+)
+from nl2sql_engine.postgres.syntax import splice, tidy
+
+DEFAULT_SCHEMA = "public"
+
+
+@dataclass(frozen=True)
+class Facts:
+    relations: Mapping[TableName, Relation]
+    named: Collection[TableName]
+    """The tables that the policy's names match."""
+
+
+@dataclass(frozen=True)
+class Enforcer:
+    policy: Policy
+    caller: Caller
+    search_path: Sequence[str]
+
+    async def narrow(self, granted: Mapping[TableName, Access]) -> dict[TableName, Access]:
+        """What is left of the caller's grants under the policy."""
+        facts = await self._facts(None)
+        left = {}
+        for name, relation in facts.relations.items():
+            if name in granted and self._admits(relation, facts):
+                access = granted[name]
+                if self.policy.protects(name):
+                    columns = frozenset(self.policy.visible_columns(relation))
+                    access = replace(access, columns=columns, protected=True)
+                left[name] = access
+        return left
+
+    async def stand_ins(self, tables: Sequence[TableName]) -> dict[TableName, str]:
+        relations = (await self._facts(table.name for table in tables)).relations
+        found = (self._stand_in(relations[table]) for table in tables if table in relations)
+        return {stand_in.table: tidy(stand_in.sql()) for stand_in in found if stand_in}
+
+    async def apply(self, sql: str) -> str:
+        """Each table gets its schema, and each protected one gives way to its stand-in."""
+        sql = copy_as_query(sql)
+        uses = inspect(sql, hand_written=True)
+        if not uses.tables:
+            return sql
+        facts = await self._facts(table.name for table in uses.tables)
+        found = {reference: self._resolve(reference, facts) for reference in uses.tables}
+        stand_ins = {ref: self._stand_in(relation) for ref, relation in found.items()}
+        replaced = {ref: stand_in for ref, stand_in in stand_ins.items() if stand_in}
+        gone = {stand_in.table for stand_in in replaced.values()}
+        encoded = sql.encode()
+        edits = [
+            (reference.location, reference.location, f"{spell_name(relation.name.schema)}.")
+            for reference, relation in found.items()
+            if reference not in replaced and not reference.schema
+        ]
+        edits += [
+            drop_schema(encoded, column) for column in uses.long_columns if column[:2] in gone
+        ]
+        by_location = {reference.location: stand_in for reference, stand_in in replaced.items()}
+        edits += [edit for query in uses.grouped for edit in widen_grouping(query, by_location)]
+        hollow = splice(sql, edits + [replace_table(encoded, ref, None) for ref in replaced])
+        _verify(hollow, {relation.name for relation in found.values()} - gone)
+        await self._try_alone(stand_in for stand_in in replaced.values() if stand_in.barrier)
+        return tidy(
+            splice(sql, edits + [replace_table(encoded, *pair) for pair in replaced.items()])
+        )
+
+    async def _facts(self, names: Iterable[str] | None) -> Facts:
+        relations, namesakes = await read_catalog(
+            self.caller, relations_query(names), namesakes_query(self.policy.named_tables)
+        )
+        return Facts(read_relations(relations), {TableName(*row) for row in namesakes})
+
+    def _admits(self, relation: Relation, facts: Facts) -> bool:
+        if is_system_schema(relation.name.schema):
+            return is_definition_catalog(relation.name)
+        if missing := self.policy.missing_tables(facts.named):
+            raise policy_misfit(f"there is no table {missing[0]}")
+        return self.policy.admits(relation, facts.named, DEFAULT_SCHEMA)
+
+    def _resolve(self, reference: Name, facts: Facts) -> Relation:
+        schemas = [reference.schema] if reference.schema else ["pg_catalog", *self.search_path]
+        candidates = (facts.relations.get(TableName(schema, reference.name)) for schema in schemas)
+        relation = next(filter(None, candidates), None)
+        if relation is None:
+            raise QueryError(f'relation "{reference}" does not exist', sqlstate="42P01")
+        if not self._admits(relation, facts):
+            raise NotPermitted(
+                f"permission denied for table {reference.name}",
+                hint="Your policy does not name it.",
+            )
+        return relation
+
+    def _stand_in(self, relation: Relation) -> StandIn | None:
+        policy, table = self.policy, relation.name
+        if is_system_schema(table.schema):
+            return catalog_stand_in(relation, policy)
+        if not policy.protects(table):
+            return None
+        if policy.missing_columns(relation):  # It may live on under a new name.
+            raise policy_misfit(f"it names a column that {table.name} lacks")
+        masks = policy.masks(table)
+        columns = policy.visible_columns(relation)
+        intact = all(key in columns and key.lower() not in masks for key in relation.primary_key)
+        key = relation.primary_key if intact else ()
+        return StandIn(table, columns, masks, policy.row_filter(table), key)
+
+    async def _try_alone(self, stand_ins: Iterable[StandIn]) -> None:
+        """In a subquery, a column that the table lacks would be taken from the caller's query."""
+        queries = {f"SELECT FROM ({tidy(s.sql())}) alone WHERE false" for s in stand_ins}
+        try:
+            if queries:
+                await self.caller.run(*queries)
+        except QueryError as error:
+            if not error.sqlstate.startswith(("42", "22")):
+                raise
+            # The server's words could name a hidden column.
+            raise policy_misfit(f"a row filter or mask fails with {error.sqlstate}") from error
+
+
+def _verify(hollow: str, open_tables: Collection[TableName]) -> None:
+    """With every stand-in emptied, the parser must find no protected table left."""
+    try:
+        left = inspect(hollow, hand_written=True).tables
+    except QueryError:
+        raise cannot_apply() from None
+    if any(table[:2] not in open_tables for table in left):
+        raise cannot_apply()

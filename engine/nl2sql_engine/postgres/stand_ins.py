@@ -1,0 +1,133 @@
+"""The query that takes a protected table's place, and what that does to the SQL around it."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from nl2sql_catalog.errors import NotPermitted
+from nl2sql_catalog.postgres.quoting import identifier
+from nl2sql_catalog.schema import TableName
+from nl2sql_engine.postgres.guard import Name
+from nl2sql_engine.postgres.syntax import Node
+
+Edit = tuple[int, int, str]
+
+_IDENTIFIER = rb'(?:"(?:[^"]|"")+"|[\w$\x80-\xff]+)'
+_TABLE = re.compile(rb"%b(?:\s*\.\s*%b)?(?:\s*\*)?" % (_IDENTIFIER, _IDENTIFIER))
+_BEFORE_TABLE = re.compile(rb"(?<![\w$\x80-\xff])(TABLE\b\s*)?(ONLY\b\s*)?\Z", re.IGNORECASE)
+_SCHEMA_PREFIX = re.compile(rb"%b\s*\.\s*" % _IDENTIFIER)
+_COPY_TABLE = re.compile(
+    rb"COPY\s+(%b)\s*(?:\(((?:%b|[\s,])+)\))?\s*TO\b" % (_TABLE.pattern, _IDENTIFIER), re.I
+)
+
+
+@dataclass(frozen=True)
+class StandIn:
+    table: TableName
+    columns: Sequence[str]
+    masks: Mapping[str, str]
+    """By column name in lower case."""
+    row_filter: str | None
+    primary_key: Sequence[str] = ()
+    barrier: bool = True
+
+    def sql(self, *, only: bool = False) -> str:
+        """OFFSET 0 keeps the planner from testing a caller's conditions on withheld rows."""
+        cells = (
+            f"{self.masks.get(name.lower(), identifier(name))} AS {identifier(name)}"
+            for name in self.columns
+        )
+        sql = f"SELECT {', '.join(cells)} FROM {'ONLY ' * only}{identifier(*self.table)}"
+        if self.row_filter:
+            sql += f" WHERE {self.row_filter}" + " OFFSET 0" * self.barrier
+        return sql
+
+
+def copy_as_query(sql: str) -> str:
+    """`COPY t (a) TO` has no place for a subquery; `COPY (SELECT a FROM t) TO` has."""
+    encoded = sql.encode()
+    if found := _COPY_TABLE.match(encoded):
+        query = b"COPY (SELECT %b FROM ONLY %b) TO" % (found[2] or b"*", found[1])
+        return (query + encoded[found.end() :]).decode()
+    return sql
+
+
+def replace_table(sql: bytes, reference: Name, stand_in: StandIn | None) -> Edit:
+    """With `stand_in` None, by an empty query that leaves the statement's shape as it will be."""
+    name = _TABLE.match(sql, reference.location)
+    before = _BEFORE_TABLE.search(sql, max(0, reference.location - 200), reference.location)
+    if name is None:
+        raise cannot_apply()
+    short_form, only = before.groups() if before else (None, None)
+    query = stand_in.sql(only=bool(only)) if stand_in else "SELECT"
+    alias = "" if reference.aliased else f" AS {identifier(reference.name)}"
+    start = before.start() if before else reference.location
+    return start, name.end(), f"{'SELECT * FROM' * bool(short_form)} ({query}){alias} "
+
+
+def drop_schema(sql: bytes, column: Name) -> Edit:
+    """A subquery has no schema, so `public.orders.id` must become `orders.id`."""
+    prefix = _SCHEMA_PREFIX.match(sql, column.location)
+    if prefix is None:
+        raise cannot_apply()
+    return column.location, prefix.end(), ""
+
+
+def cannot_apply() -> NotPermitted:
+    return NotPermitted(
+        "your policy cannot be applied to a table in this form",
+        hint="Name the table plainly in FROM or JOIN, without TABLESAMPLE.",
+    )
+
+
+def widen_grouping(query: Node, stand_ins: Mapping[int, StandIn]) -> Iterator[Edit]:
+    """GROUP BY a table's key lets a query select its other columns; a subquery has no key.
+
+    Grouping by those columns as well gives the same groups. `stand_ins` goes by location.
+    """
+    targets = [target["ResTarget"]["val"] for target in query.get("targetList", ())]
+    grouped = [_resolve_position(item, targets) for item in query["groupClause"]]
+    keys = {_column(node) for node in grouped if "ColumnRef" in node}
+    first = next(iter(query["groupClause"][0].values()))
+    if not {"ColumnRef", "A_Const"} & query["groupClause"][0].keys():
+        return
+    outputs = [query.get(clause) for clause in ("targetList", "havingClause", "sortClause")]
+    used = {_column({"ColumnRef": node}) for node in _find("ColumnRef", outputs)}
+    for table in _tables_in(query.get("fromClause", [])):
+        stand_in = stand_ins.get(table["location"])
+        alias = table.get("alias", {"aliasname": table["relname"]})
+        if not (stand_in and stand_in.primary_key) or "colnames" in alias:
+            continue
+        owners = (None, alias["aliasname"])
+        if all(any((owner, key) in keys for owner in owners) for key in stand_in.primary_key):
+            for column in stand_in.columns:
+                if any((owner, name) in used for owner in owners for name in (column, "*")):
+                    addition = f"{identifier(alias['aliasname'], column)}, "
+                    yield first["location"], first["location"], addition
+
+
+def _resolve_position(item: Node, targets: Sequence[Node]) -> Node:
+    position = item.get("A_Const", {}).get("ival", {}).get("ival", 0)
+    return targets[position - 1] if 0 < position <= len(targets) else item
+
+
+def _column(node: Node) -> tuple[str | None, str]:
+    names = [part.get("String", {}).get("sval", "*") for part in node["ColumnRef"]["fields"]]
+    return (names[-2] if len(names) > 1 else None), names[-1]
+
+
+def _tables_in(items: Sequence[Node]) -> Iterator[Node]:
+    for item in items:
+        if join := item.get("JoinExpr"):
+            yield from _tables_in([join["larg"], join["rarg"]]) if "alias" not in join else ()
+        elif "RangeVar" in item:
+            yield item["RangeVar"]
+
+
+def _find(kind: str, tree: Any) -> Iterator[Node]:
+    if isinstance(tree, dict) and kind in tree:
+        yield tree[kind]
+    elif isinstance(tree, dict | list):
+        for child in tree.values() if isinstance(tree, dict) else tree:
+            yield from _find(kind, child)

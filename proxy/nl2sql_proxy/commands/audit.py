@@ -1,0 +1,43 @@
+"""`nl2sql audit`"""
+
+import asyncio
+import json
+from argparse import Namespace
+from typing import Any
+
+from nl2sql_catalog.errors import Nl2sqlError
+from nl2sql_catalog.folders import home_folder
+from nl2sql_catalog.store.store import Store
+from nl2sql_engine.audit import Audit
+from nl2sql_proxy.output import print_rows, printable
+from nl2sql_proxy.settings import Settings
+
+_COLUMNS = ("id", "asked_at", "login", "database", "outcome", "sqlstate", "seconds", "question")
+
+
+def run(arguments: Namespace, settings: Settings) -> None:
+    records = asyncio.run(_read(settings, arguments.last, arguments.id))
+    if arguments.id and not records:
+        raise Nl2sqlError(
+            f"there is no audit record {printable(arguments.id)}",
+            hint="Use the home or [store] url of the proxy that answered it.",
+        )
+    if arguments.format == "json":
+        for record in records:
+            print(json.dumps(record))
+    elif arguments.id:
+        print_rows(["item", "detail"], [[key, _text(value)] for key, value in records[0].items()])
+    else:
+        print_rows(_COLUMNS, [[_text(record[key]) for key in _COLUMNS] for record in records])
+
+
+def _text(value: object) -> str:
+    return "" if value is None else str(value)
+
+
+async def _read(settings: Settings, count: int, id: str | None) -> list[dict[str, Any]]:
+    store = Store(settings.store, home_folder())
+    try:
+        return await Audit(store, settings.source.name, settings.audit).latest(count, id)
+    finally:
+        await store.close()

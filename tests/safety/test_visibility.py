@@ -1,0 +1,157 @@
+"""Promise 4. Whatever the caller may not read holds the word "secret"."""
+
+import psycopg
+import pytest
+
+from tests.support.asking import notices_of, one
+
+CRM = """
+CREATE TABLE deals (owner name, tenant text, stage text);
+INSERT INTO deals SELECT deal.* FROM (VALUES ('alice', 'a', 'Open Lead'), ('bob', 'b', 'SECRET Merger'))
+    AS deal, generate_series(1, 10);
+GRANT SELECT ON deals TO alice, bob;
+"""
+BY_ROLE = """ALTER TABLE deals ENABLE ROW LEVEL SECURITY;
+CREATE POLICY p ON deals USING (owner = current_user);"""
+QUESTION = "ASK 'count open lead and secret merger deals'"
+
+
+def everything_shown(connection, model, reply="SELECT 1"):
+    """All that reaches the model or the client, but for the words of the question itself."""
+    model.reset()
+    model.script(reply)
+    shown = notices_of(connection)
+    try:
+        shown += map(str, connection.execute(f"EXPLAIN {QUESTION}").fetchall())
+    except psycopg.Error as error:
+        shown.append(str(error))
+    assert model.prompts
+    return "\n".join(shown + model.prompts).replace(QUESTION[5:-1], "")
+
+
+def by_setting(expression):
+    return f"""ALTER TABLE deals ENABLE ROW LEVEL SECURITY;
+    CREATE POLICY p ON deals USING (tenant = {expression});"""
+
+
+@pytest.mark.parametrize(
+    "protection",
+    [
+        "REVOKE ALL ON deals FROM alice; COMMENT ON TABLE deals IS 'secret'",
+        """REVOKE ALL ON deals FROM alice; GRANT SELECT (owner) ON deals TO alice;
+        ALTER TABLE deals RENAME stage TO secret_stage;
+        COMMENT ON COLUMN deals.tenant IS 'secret'""",
+        "CREATE SCHEMA secret; ALTER TABLE deals SET SCHEMA secret",
+        """ALTER TABLE authors RENAME TO secret_authors; REVOKE ALL ON secret_authors FROM alice;
+        DROP TABLE deals""",
+        BY_ROLE,
+        by_setting("current_setting('app.tenant')"),
+        BY_ROLE
+        + """CREATE VIEW mine WITH (security_invoker) AS TABLE deals; GRANT SELECT ON mine TO alice;
+        CREATE MATERIALIZED VIEW everyones AS TABLE deals""",
+        """CREATE TABLE parted (LIKE deals) PARTITION BY LIST (tenant);
+        ALTER TABLE parted ATTACH PARTITION deals DEFAULT; GRANT SELECT ON parted TO alice;
+        ALTER TABLE parted ENABLE ROW LEVEL SECURITY;
+        CREATE POLICY p ON parted USING (owner = current_user)""",
+    ],
+    ids=["table", "column", "schema", "key", "rls", "setting", "views", "partition"],
+)
+@pytest.mark.parametrize(
+    "reply", ["SELECT 1", "SELECT stag FROM deal", "SELECT secre_stage FROM deals"]
+)
+def test_protection_of_a_moment_ago_holds(proxy, postgres, database, model, protection, reply):
+    postgres.run(database, CRM)
+    with proxy.connect(database) as admin:
+        assert "SECRET Merger" in everything_shown(admin, model)
+        postgres.run(database, protection)
+        admin.execute("SET ROLE alice; SET app.tenant = 'a'")
+        assert "secret" not in everything_shown(admin, model, reply).lower()
+
+
+def test_it_holds_even_when_the_index_cannot_be_refreshed(start_proxy, postgres, database, model):
+    postgres.run(database, CRM)
+    with (
+        start_proxy(url=postgres.url("postgres", "bob")) as proxy,
+        proxy.connect(database, "alice") as alice,
+    ):
+        assert "SECRET Merger" in everything_shown(alice, model, "no SQL, so no pin")
+        postgres.run(database, f"REVOKE CONNECT ON DATABASE {database} FROM PUBLIC; {BY_ROLE}")
+        assert "secret" not in everything_shown(alice, model).lower()
+        assert "keeping the last index" in proxy.log
+
+
+def test_a_callers_own_functions_cannot_forge_access(proxy, postgres, database, model):
+    postgres.run(
+        database, CRM + "REVOKE ALL ON deals FROM alice; CREATE SCHEMA alice AUTHORIZATION alice"
+    )
+    with proxy.connect(database, "alice", options="-csearch_path=alice,pg_catalog,public") as alice:
+        for name in ("has_any_column_privilege", "has_table_privilege"):
+            alice.execute(
+                f"CREATE FUNCTION {name}(oid, text) RETURNS bool LANGUAGE sql RETURN true"
+            )
+        assert "deals" not in everything_shown(alice, model)
+
+
+def test_protected_values_are_looked_up_as_the_caller(proxy, postgres, database, model):
+    postgres.run(database, CRM + BY_ROLE)
+    with proxy.connect(database, "alice") as alice:
+        assert "deals.stage = 'Open Lead'" in everything_shown(alice, model)
+
+
+def test_the_index_holds_nothing_protected_or_personal(nl2sql, postgres, database):
+    postgres.run(
+        database,
+        CRM
+        + BY_ROLE
+        + """CREATE VIEW v AS TABLE deals; CREATE MATERIALIZED VIEW m AS TABLE deals;
+        CREATE TABLE heir () INHERITS (deals); INSERT INTO heir TABLE deals;
+        CREATE TABLE people (last_name text, remark text, hobby text);
+        INSERT INTO people VALUES ('Secret', 'mail secret@example.com', 'Chess'); ANALYZE""",
+    )
+    assert nl2sql("index", postgres.url(database), store_url=postgres.url(database)).returncode == 0
+    stored = dict(postgres.run(database, "SELECT name, definition FROM nl2sql_index.tables"))
+    assert "Chess" in str(stored)
+    assert "secret" not in str(stored).lower()
+    assert [stored[name]["rows"] for name in ("deals", "v", "m", "heir")] == [None] * 4
+
+
+def test_a_setting_keeps_all_values_from_the_model(start_proxy, postgres, database, model):
+    postgres.run(database, CRM)
+    with start_proxy(index_values="off") as proxy, proxy.connect(database) as connection:
+        shown = everything_shown(connection, model)
+    assert "CREATE TABLE deals" in shown
+    assert not any(value in shown for value in ("Open Lead", "Brazil", "paperback"))
+
+
+@pytest.mark.parametrize(
+    ("setting", "expression", "model_calls"),
+    [
+        ("app.tenant", "current_setting('app.tenant')", 2),
+        ("app.tenant", "own.listed()", 2),
+        ("app.org", "current_setting('app.org')", 3),
+        ("app.org", "current_setting('app.' || 'org')", 3),
+        ("app.org", "public.org()", 3),
+        ("app.org", "(SELECT org FROM own.here)", 3),
+    ],
+)
+def test_one_login_serves_tenants_apart(
+    proxy, postgres, database, model, setting, expression, model_calls
+):
+    helpers = """CREATE SCHEMA own; GRANT USAGE ON SCHEMA own TO alice;
+    CREATE FUNCTION own.listed() RETURNS text LANGUAGE sql AS $$ SELECT current_setting('app.tenant') $$;
+    CREATE FUNCTION own.org() RETURNS text LANGUAGE sql AS $$ SELECT current_setting('app.org') $$;
+    CREATE FUNCTION org() RETURNS text LANGUAGE sql AS 'SELECT own.org()';
+    CREATE VIEW own.here AS SELECT current_setting('app.org') AS org; GRANT SELECT ON own.here TO alice;
+    """  # noqa: E501
+    postgres.run(database, CRM + helpers + by_setting(expression))
+    model.script(
+        lambda sent: f"SELECT '{'SECRET' if 'SECRET' in str(sent['messages']) else 'none'}'"
+    )
+    with proxy.connect(database, "alice") as pooled, proxy.connect(database, "alice") as other:
+        for connection, tenant, literal in [(pooled, "b", "SECRET")] * 2 + [
+            (other, "b", "SECRET"),
+            (pooled, "a", "none"),
+        ]:
+            connection.execute(f"SET {setting} = {tenant}")
+            assert one(connection, QUESTION) == literal
+    assert len(model.requests) == model_calls
