@@ -17,6 +17,7 @@ from tests.support.pgbouncer import run_pgbouncer
 from tests.support.servers import run_postgres, run_proxy
 
 DATABASE = "bench"
+SERVER = {"shared_buffers": "512MB", "max_connections": "1100"}
 NO_MODEL = {"model_url": "http://127.0.0.1:9/v1", "model_name": "none", "embedding_name": "none"}
 
 
@@ -31,16 +32,18 @@ def select_rate(route, clients, mode, seconds):
 
 
 @contextmanager
-def three_routes():
+def three_routes(**settings):
     with (
         tempfile.TemporaryDirectory() as scratch,
-        run_postgres(Path(scratch, "postgres"), shared_buffers="512MB") as postgres,
+        run_postgres(Path(scratch, "postgres"), **SERVER) as postgres,
     ):
         postgres.create_database(DATABASE)
         pgbench(postgres, "-iq", "-s", 10)
         with (
             run_pgbouncer(postgres) as pgbouncer,
-            run_proxy(postgres, postgres.url(DATABASE), Path(scratch, "home"), **NO_MODEL) as proxy,
+            run_proxy(
+                postgres, postgres.url(DATABASE), Path(scratch, "home"), **NO_MODEL | settings
+            ) as proxy,
         ):
             select_rate(proxy, 4, "simple", 8)  # Warms the cache, and lets the engine start.
             yield {"direct": postgres, "PgBouncer": pgbouncer, "nl2sql": proxy}

@@ -7,8 +7,8 @@ from tests.support.asking import notices_of, one
 
 CRM = """
 CREATE TABLE deals (owner name, tenant text, stage text);
-INSERT INTO deals SELECT deal.* FROM (VALUES ('alice', 'a', 'Open Lead'), ('bob', 'b', 'SECRET Merger'))
-    AS deal, generate_series(1, 10);
+INSERT INTO deals SELECT deal.*
+FROM (VALUES ('alice', 'a', 'Open Lead'), ('bob', 'b', 'SECRET Merger')) deal, generate_series(1, 10);
 GRANT SELECT ON deals TO alice, bob;
 """
 BY_ROLE = """ALTER TABLE deals ENABLE ROW LEVEL SECURITY;
