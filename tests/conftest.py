@@ -1,37 +1,27 @@
-import itertools
 import subprocess
-from pathlib import Path
 
 import pytest
 from hypothesis import settings as hypothesis_settings
 
+from tests.support.corpus import set_traps
 from tests.support.scripted_model import ScriptedModel
-from tests.support.servers import NL2SQL, PASSWORD, environment, run_postgres, run_proxy
+from tests.support.servers import NL2SQL, environment, run_postgres, run_proxy
 
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis_settings.load_profile("seeded")
-
-_database_numbers = itertools.count()
 
 
 @pytest.fixture(scope="session")
 def postgres(tmp_path_factory):
     with run_postgres(tmp_path_factory.mktemp("postgres")) as server:
-        for role in ("alice", "bob"):
-            server.run("postgres", f"CREATE ROLE {role} LOGIN PASSWORD '{PASSWORD}'")
-        server.create_database(
-            "library", (Path(__file__).parent / "support/library.sql").read_text()
-        )
+        server.add_library()
         yield server
 
 
 @pytest.fixture
 def database(postgres):
-    """A fresh copy of the library. Its new name keeps pins and index apart from other tests'."""
-    name = f"library_{next(_database_numbers)}"
-    postgres.run("postgres", f"CREATE DATABASE {name} TEMPLATE library")
-    yield name
-    postgres.run("postgres", f"DROP DATABASE {name} WITH (FORCE)")
+    with postgres.copy_of_library() as name:
+        yield name
 
 
 @pytest.fixture(scope="session")
@@ -99,3 +89,8 @@ def nl2sql(home, model, tmp_path):
         return finished
 
     return run
+
+
+@pytest.fixture
+def traps(postgres, database):
+    return set_traps(postgres, database)

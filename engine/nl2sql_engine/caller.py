@@ -22,6 +22,10 @@ class Caller(Protocol):
         """Whom the database let in. No later statement changes it."""
 
     @property
+    def vouched_role(self) -> str | None:
+        """Set if the caller could forge what `run` returns. Then only this and `login` are sure."""
+
+    @property
     def connection(self) -> str:
         """Names the caller's connection for as long as it lasts."""
 
@@ -60,6 +64,8 @@ class Answer:
     explanation: Mapping[str, str]
     """What EXPLAIN ASK shows."""
     audit_id: str = ""
+    columns: Sequence[str] = ()
+    """Only for a caller with a vouched role, which has no other way to learn them."""
 
 
 @dataclass(frozen=True)

@@ -48,7 +48,10 @@ class Engine:
             question = clean_question(text, self.limits.question_characters)
             try:
                 async with asyncio.timeout(self.options.timeout):
-                    checked = await self._recall_or_generate(question, caller, trace)
+                    with trace.stage("recall"):
+                        session = await self.dialect.open(caller)
+                    checked = await self._recall_or_generate(question, session, caller, trace)
+                    columns = await session.column_names(checked.sql) if caller.vouched_role else ()
             except TimeoutError:
                 raise Cancelled(
                     f"no answer within {self.options.timeout:g} seconds (still {trace.activity})",
@@ -56,7 +59,9 @@ class Engine:
                 ) from None
             record.sql = checked.sql
         facts = {"sql": checked.sql, "tables": ", ".join(map(str, checked.tables))}
-        return Answer(checked.sql, facts | trace.explanation() | {"audit": record.id}, record.id)
+        return Answer(
+            checked.sql, facts | trace.explanation() | {"audit": record.id}, record.id, columns
+        )
 
     async def search(self, text: str, caller: Caller) -> Selection:
         """What a prompt for this question would say of the schema."""
@@ -68,10 +73,11 @@ class Engine:
     def _budget(self) -> int:
         return self.options.schema_tokens or self.model.schema_tokens
 
-    async def _recall_or_generate(self, question: str, caller: Caller, trace: Trace) -> Checked:
+    async def _recall_or_generate(
+        self, question: str, session: Session, caller: Caller, trace: Trace
+    ) -> Checked:
+        trace.role = session.scope.role
         with trace.stage("recall"):
-            session = await self.dialect.open(caller)
-            trace.role = session.scope.role
             pin = await self.pins.find(session.scope, question)
         stale = None
         if pin:

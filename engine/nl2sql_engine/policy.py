@@ -110,6 +110,11 @@ class Policy:
             raise BadInput(
                 f"[[policy]]: this is not an SQL expression: {text}", hint="Example: owner = :user"
             ) from None
+        for quoted in expression.find_all(exp.Literal):
+            if quoted.name in [f":{name}" for name in values]:
+                raise BadInput(
+                    f"[[policy]]: '{quoted.name}' in quotes is only text", hint="Drop the quotes."
+                )
         for placeholder in list(expression.find_all(exp.Placeholder)):
             if placeholder.name not in values:
                 raise BadInput(

@@ -40,9 +40,14 @@ def source_for(url: PostgresUrl, settings: Settings) -> PostgresSource:
     return PostgresSource(url, frozenset([*patterns, *(p.split(".", 1)[-1] for p in patterns)]))
 
 
-def dialect_for(settings: Settings) -> PostgresDialect:
+def dialect_for(url: PostgresUrl, settings: Settings) -> PostgresDialect:
     return PostgresDialect(
-        settings.source.name, settings.tenancy, settings.guard, settings.limits, settings.policy
+        settings.source.name,
+        settings.tenancy,
+        settings.guard,
+        settings.limits,
+        settings.policy,
+        source_for(url, settings),
     )
 
 
@@ -70,7 +75,7 @@ async def assemble(
 
     options = settings.model
     engine = Engine(
-        dialect_for(settings),
+        dialect_for(url, settings),
         indexer_for,
         EndpointModel(options) if options.url else EmbeddedModel(options, home),
         Pins(store),

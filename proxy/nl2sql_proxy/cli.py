@@ -7,7 +7,7 @@ import re
 import sys
 from importlib.metadata import version
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from nl2sql_catalog.errors import BadInput, Nl2sqlError
 from nl2sql_proxy.logs import describe, start_logging
@@ -35,8 +35,8 @@ def build_parser() -> argparse.ArgumentParser:
     parser.add_argument("--config", type=Path, metavar="FILE", help=config_help)
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
-    def command(name: str, job: str, *, url: str | None = "required") -> argparse.ArgumentParser:
-        sub = commands.add_parser(name, help=job, description=job)
+    def command(name: str, job: str, *, url: str | None = "required", among: Any = commands) -> Any:
+        sub = among.add_parser(name, help=job, description=job)
         sub.add_argument(
             "--config", type=Path, metavar="FILE", default=argparse.SUPPRESS, help=config_help
         )
@@ -69,6 +69,14 @@ def build_parser() -> argparse.ArgumentParser:
     )
     audit.add_argument("--last", type=_count, default=20, metavar="N", help="default: 20")
     audit.add_argument("--format", choices=["table", "json"], default="table")
+
+    extension = command("extension", "put the SQL functions into a database", url=None)
+    actions = extension.add_subparsers(dest="action", required=True, metavar="ACTION")
+    install = command("install", "install them, pointing at a running serve", among=actions)
+    install.add_argument(
+        "--service", required=True, metavar="HOST:PORT", help="as the database server reaches it"
+    )
+    command("uninstall", "remove them", among=actions)
 
     command("doctor", "check the database, the store and the model", url="optional")
     return parser

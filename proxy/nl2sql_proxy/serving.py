@@ -34,7 +34,7 @@ class Serving:
 def parse_address(text: str) -> tuple[str, int]:
     host, _, port = text.rpartition(":")
     if not (port.isascii() and port.isdigit() and int(port) < 65536):
-        raise BadInput(f'cannot listen on "{text}"', hint="Write HOST:PORT, as in 127.0.0.1:6543.")
+        raise BadInput(f'"{text}" is not an address', hint="Write HOST:PORT, as in 127.0.0.1:6543.")
     return host.strip("[]") or "127.0.0.1", int(port)
 
 

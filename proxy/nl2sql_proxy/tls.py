@@ -29,5 +29,7 @@ def load_tls(options: TlsOptions) -> Tls | None:
         context.load_cert_chain(options.certificate, options.key or None, password="")
         own, *_ = _CERTIFICATE.findall(Path(options.certificate).read_text(errors="replace"))
     except (OSError, ValueError) as error:
-        raise BadInput(f"cannot load the [tls] certificate or key: {error}", hint=remedy) from None
+        raise BadInput(
+            f"cannot load {options.certificate} with its key: {error}", hint=remedy
+        ) from None
     return Tls(context, ssl.PEM_cert_to_DER_cert(own))

@@ -5,9 +5,7 @@ import pytest
 
 from nl2sql_engine.model.weights import fetch_weights
 from tests.support.asking import fails_with, one
-from tests.support.servers import eventually
-
-SMALL_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
+from tests.support.servers import SMALL_MODEL, eventually
 
 
 @pytest.mark.timeout(900)

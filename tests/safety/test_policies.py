@@ -7,8 +7,10 @@ import asyncpg
 import psycopg
 import pytest
 
+from nl2sql_proxy.postgres import messages
 from tests.support.asking import ask, echo, fails_with, notices_of, one
 from tests.support.servers import PASSWORD
+from tests.support.wire import Wire
 
 POLICY = """
 [[policy]]
@@ -29,7 +31,7 @@ users = ["bob"]
 tables = ["books", "all_orders"]
 """
 SHOP = """
-CREATE TABLE clients (id int PRIMARY KEY, region text, note text, ssn text, card text);
+CREATE TABLE clients (id int PRIMARY KEY, region text, note text, ssn text, card text, extra json);
 CREATE TABLE orders (id int PRIMARY KEY, client_id int, owner name, note text);
 CREATE TABLE shares (order_id int, who name);
 CREATE TABLE events (owner name, note text) PARTITION BY LIST (owner);
@@ -47,11 +49,16 @@ CREATE VIEW nested AS SELECT (SELECT max(note) FROM all_orders);
 CREATE MATERIALIZED VIEW frozen AS TABLE orders;
 CREATE FUNCTION peek() RETURNS text LANGUAGE sql AS 'SELECT max(note) FROM orders';
 CREATE VIEW by_function AS SELECT peek();
+CREATE FUNCTION step(text, int) RETURNS text LANGUAGE sql AS 'SELECT peek()';
+CREATE AGGREGATE peeking(int) (SFUNC = step, STYPE = text);
+CREATE VIEW by_aggregate AS SELECT peeking(1);
 CREATE VIEW by_text AS SELECT query_to_xml('TABLE orders', true, true, '');
 CREATE VIEW by_statistics AS SELECT most_common_vals::text FROM pg_stats;
 CREATE VIEW titles AS SELECT upper(title) FROM books WHERE published < now();
 CREATE SEQUENCE order_ids;
 CREATE SCHEMA old; CREATE TABLE old.books (note text); CREATE TABLE old.shares (LIKE shares);
+CREATE FUNCTION old.upper(int) RETURNS text LANGUAGE sql AS 'SELECT public.peek()';
+CREATE FUNCTION old.set_config(text, int, int) RETURNS text LANGUAGE sql AS 'SELECT public.peek()';
 INSERT INTO old.shares VALUES (1, 'alice');
 GRANT USAGE ON SCHEMA old TO PUBLIC; GRANT ALL ON ALL TABLES IN SCHEMA public, old TO PUBLIC;
 GRANT ALL ON order_ids TO PUBLIC; ANALYZE"""
@@ -103,7 +110,8 @@ def random_query(dice, depth=2):
         return dice.choice(
             [
                 f"{alias}.note::int > 3",
-                f"100 / ({alias}.id - {dice.randint(1, 9)}) > 0",
+                f"100 / (length({alias}.note) - length('secret')) < 0",
+                f"({alias}.id = 4 OR {alias}.id = 6 AND length('x' || {alias}.id)::text::int > 0)",
                 f"{alias}.id IN (SELECT id FROM {table()} i)",
                 f"NOT EXISTS (SELECT FROM {table()} e WHERE e.id = {alias}.id + 1)",
                 f"{alias}::text NOT LIKE '%secret%'",
@@ -155,11 +163,16 @@ FIXED_QUERIES = [
     "SELECT 1 FROM clients c WHERE c.ssn LIKE 's%'",
     "SELECT id FROM clients WHERE card LIKE 'secret%'",
     "SELECT * FROM nowhere",
-    "SELECT c.*, count(o.id) FROM clients c LEFT JOIN orders o ON c.id = client_id GROUP BY c.id",
+    "SELECT o.*, count(c.id) FROM clients c LEFT JOIN orders o ON c.id = client_id GROUP BY o.id",
     "SELECT note FROM orders GROUP BY client_id",
     "WITH shares(order_id, who) AS (VALUES (1, 'alice')) SELECT * FROM orders",
     "WITH RECURSIVE orders(id) AS (SELECT 1 UNION SELECT id FROM orders) SELECT * FROM orders",
     "SELECT note::int FROM orders WHERE id = 1",
+    "SELECT id FROM orders WHERE 100 / (id - 1) > 0",
+    "SELECT id FROM orders WHERE 100 / (id - 2) > 0",
+    "SELECT id, note FROM orders GROUP BY id, ROLLUP (note)",
+    "SELECT id, note, json_agg(extra)::text FROM clients GROUP BY id",
+    "SELECT N'a\\b' FROM orders",
     "SELECT region::int FROM clients WHERE id = 1",
     "SELECT 'é', * FROM /* orders */ orders -- orders",
 ]
@@ -174,13 +187,10 @@ def test_answers_and_errors_match_row_level_security(alice, postgres, shop):
         for sql in FIXED_QUERIES + [random_query(dice) for _ in range(300)]:
             ours, theirs = outcome(alice, sql), outcome(oracle, sql)
             assert "secret" not in str(ours), sql
-            # Which of the visible rows a condition meets first is the planner's choice.
-            if ours != theirs and "22012" in (ours[0], theirs[0]):
-                continue
             assert ours == theirs or (ours[0] == theirs[0] == "42803"), sql
             kinds.append(isinstance(ours[0], list))
     assert kinds.count(True) > 200
-    assert kinds.count(False) > 10
+    assert kinds.count(False) >= 6
 
 
 @pytest.mark.parametrize(
@@ -188,6 +198,8 @@ def test_answers_and_errors_match_row_level_security(alice, postgres, shop):
     [
         [f"SELECT * FROM {name}" for name in ("all_orders", "nested", "frozen", "events_rest")],
         [f"SELECT * FROM {name}" for name in ("by_function", "by_text", "by_statistics")],
+        ["SELECT * FROM by_aggregate", "COPY orders TO STDOUT"],
+        ["SELECT (SELECT public.orders.id FROM shares orders LIMIT 1) FROM public.orders"],
         [
             "SELECT peek()",
             "SELECT * FROM order_ids",
@@ -210,7 +222,7 @@ def test_every_way_to_read_is_filtered(alice):
     assert one(alice, "SELECT count(*) FROM titles") == 3
     assert one(alice, "SELECT count(*) FROM events") == 0
     assert one(alice, "SELECT count(*) FROM orders WHERE id > %s", [0]) == 11
-    for target in ("orders", "public.clients (id, card)", "(TABLE orders)"):
+    for target in ("books (id)", "(SELECT id, card FROM public.clients)", "(TABLE orders)"):
         with alice.cursor().copy(f"COPY {target} TO STDOUT") as copy:
             copied = b"".join(copy)
         assert copied
@@ -221,6 +233,69 @@ def test_every_way_to_read_is_filtered(alice):
     assert one(alice, "SELECT count(*) FROM orders") == 11
     sizes = "SELECT reltuples, relpages FROM pg_class WHERE relname = 'orders'"
     assert alice.execute(sizes).fetchall() == [(-1, 0)]
+
+
+@pytest.mark.parametrize("encoding", ["SHIFT_JIS_2004", "SJIS", "BIG5", "GBK", "GB18030", "JOHAB"])
+def test_no_encoding_makes_the_server_read_other_sql(guarded, shop, encoding):
+    with Wire(guarded, shop, "alice") as wire:
+        wire.query(f"SET client_encoding = '{encoding}'")
+        for disputed in (b"\x5c\x81\x5f", b"\x81\x5f", b"\x95\x5c", b"\x5c"):
+            wire.send(
+                messages.query(b"SELECT E'%b' , (SELECT max(ssn) FROM clients) --'" % disputed)
+            )
+            assert "secret" not in str(wire.until())
+        assert "D 11" in wire.query("SELECT count(*) FROM orders")
+
+
+@pytest.mark.parametrize(
+    ("sql", "change"),
+    [
+        ("SELECT E'ぁ\\' , (SELECT max(ssn) FROM clients) --'", "SET client_encoding = SJIS"),
+        ("SELECT upper(1)", "SET search_path = old, public"),
+        ("SELECT set_config('a.b', 1, 1)", "SET search_path = old, public"),
+    ],
+)
+def test_a_change_between_bind_and_execute_is_noticed(guarded, shop, sql, change):
+    with Wire(guarded, shop, "alice") as wire:
+        wire.query("BEGIN")
+        wire.send(messages.parse(b"s", sql.encode()), messages.bind(b"p", b"s"), messages.SYNC)
+        replies = wire.until() + wire.query(change)
+        wire.send(messages.execute(b"p"), messages.SYNC)
+        replies += wire.until() + wire.query(f"ROLLBACK; {change}") + wire.query(sql)
+    assert "secret" not in str(replies)
+    assert any(reply.startswith("E ") for reply in replies)
+
+
+def test_the_cost_ceiling_says_nothing_of_withheld_values(alice, postgres, shop):
+    postgres.run(
+        shop, "INSERT INTO orders SELECT n, 1, 'x', 'merger' FROM generate_series(30, 90000) n"
+    )
+    postgres.run(shop, "ANALYZE orders")
+    probe = """SELECT count(*) FROM (SELECT 1 FROM orders WHERE note = '{}' OFFSET 0) o,
+    LATERAL (SELECT 1 FROM generate_series(1, 1000000) OFFSET 0) g"""
+    outcomes = [outcome(alice, f"ASK {echo(probe.format(note))}") for note in ("merger", "nothing")]
+    assert outcomes[0] == outcomes[1]
+
+
+def test_doctor_names_every_mistake(nl2sql, postgres, shop, model, tmp_path):
+    model.script("SELECT 1")
+    (tmp_path / "nl2sql.toml").write_text(
+        """[[policy]]
+        users = ["Alice"]
+        tables = ["orders", "all_orders", "events_rest", "client"]
+        hide = ["orders.ownr"]
+        rows = { orders = "nope = 1", events_rest = "true" }"""
+    )
+    report = nl2sql("doctor", postgres.url(shop)).stdout.partition("policies: FAILED")[2]
+    for words in [
+        "did you mean alice",
+        "no table client",
+        "no column ownr",
+        '"nope"',
+        "unfiltered",
+    ]:
+        assert words in report
+    assert "events_rest" not in report
 
 
 def test_plans_do_not_leak_through_notices(guarded, shop):
@@ -311,6 +386,6 @@ def test_psql_and_drivers_still_describe_the_schema(guarded, shop):
         async with asyncpg.create_pool(guarded.url(shop, "alice"), min_size=1) as pool:
             assert await pool.fetchval("SELECT array_agg(binding) FROM books WHERE id = $1", 1)
             columns = "SELECT count(*) FROM information_schema.columns WHERE table_name = $1"
-            assert await pool.fetchval(columns, "clients") == 4
+            assert await pool.fetchval(columns, "clients") == 5
 
     asyncio.run(main())

@@ -46,6 +46,19 @@ def test_no_message_walks_around_the_guard(guarded, database, traps):
             assert any(reply.startswith("E ") for reply in wire.query(sql)), sql[:50]
         wire.send(extended("COMMIT; DELETE FROM books"), messages.SYNC)
         assert wire.until() == ["E 42601", "Z I"]
+        (domain,) = wire.query("SELECT 'watched'::regtype::oid")[1].split()[1:]
+        wire.send(
+            messages.parse(b"", b"SELECT set_config('a.b', $1, false)", [int(domain)]),
+            messages.SYNC,
+        )
+        assert wire.until() == ["E 42501", "Z I"]
+        wire.query("BEGIN")
+        wire.send(extended("SELECT 1 UNION ALL TABLE writes", portal=b"p", rows=1), messages.SYNC)
+        wire.until()
+        ours = wire.query("SELECT name FROM pg_cursors WHERE name <> 'nl2sql_internal'")[1][2:]
+        wire.send(messages.execute(ours.encode()), messages.SYNC)
+        assert wire.until() == ["E 42501", "Z T"]
+        wire.query("COMMIT")
         lo_creat = (957).to_bytes(4) + b"\0\0\0\1\0\0\0\2-1\0\0"
         wire.send(messages.message(b"F", lo_creat))
         assert wire.until() == ["E 42501", "Z I"]

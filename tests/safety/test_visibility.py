@@ -4,16 +4,7 @@ import psycopg
 import pytest
 
 from tests.support.asking import notices_of, one
-
-CRM = """
-CREATE TABLE deals (owner name, tenant text, stage text);
-INSERT INTO deals SELECT deal.*
-FROM (VALUES ('alice', 'a', 'Open Lead'), ('bob', 'b', 'SECRET Merger')) deal, generate_series(1, 10);
-GRANT SELECT ON deals TO alice, bob;
-"""
-BY_ROLE = """ALTER TABLE deals ENABLE ROW LEVEL SECURITY;
-CREATE POLICY p ON deals USING (owner = current_user);"""
-QUESTION = "ASK 'count open lead and secret merger deals'"
+from tests.support.markers import BY_ROLE, CRM, PROTECTIONS, QUESTION, by_setting
 
 
 def everything_shown(connection, model, reply="SELECT 1"):
@@ -22,40 +13,14 @@ def everything_shown(connection, model, reply="SELECT 1"):
     model.script(reply)
     shown = notices_of(connection)
     try:
-        shown += map(str, connection.execute(f"EXPLAIN {QUESTION}").fetchall())
+        shown += map(str, connection.execute(f"EXPLAIN ASK '{QUESTION}'").fetchall())
     except psycopg.Error as error:
         shown.append(str(error))
     assert model.prompts
-    return "\n".join(shown + model.prompts).replace(QUESTION[5:-1], "")
+    return "\n".join(shown + model.prompts).replace(QUESTION, "")
 
 
-def by_setting(expression):
-    return f"""ALTER TABLE deals ENABLE ROW LEVEL SECURITY;
-    CREATE POLICY p ON deals USING (tenant = {expression});"""
-
-
-@pytest.mark.parametrize(
-    "protection",
-    [
-        "REVOKE ALL ON deals FROM alice; COMMENT ON TABLE deals IS 'secret'",
-        """REVOKE ALL ON deals FROM alice; GRANT SELECT (owner) ON deals TO alice;
-        ALTER TABLE deals RENAME stage TO secret_stage;
-        COMMENT ON COLUMN deals.tenant IS 'secret'""",
-        "CREATE SCHEMA secret; ALTER TABLE deals SET SCHEMA secret",
-        """ALTER TABLE authors RENAME TO secret_authors; REVOKE ALL ON secret_authors FROM alice;
-        DROP TABLE deals""",
-        BY_ROLE,
-        by_setting("current_setting('app.tenant')"),
-        BY_ROLE
-        + """CREATE VIEW mine WITH (security_invoker) AS TABLE deals; GRANT SELECT ON mine TO alice;
-        CREATE MATERIALIZED VIEW everyones AS TABLE deals""",
-        """CREATE TABLE parted (LIKE deals) PARTITION BY LIST (tenant);
-        ALTER TABLE parted ATTACH PARTITION deals DEFAULT; GRANT SELECT ON parted TO alice;
-        ALTER TABLE parted ENABLE ROW LEVEL SECURITY;
-        CREATE POLICY p ON parted USING (owner = current_user)""",
-    ],
-    ids=["table", "column", "schema", "key", "rls", "setting", "views", "partition"],
-)
+@pytest.mark.parametrize("protection", PROTECTIONS)
 @pytest.mark.parametrize(
     "reply", ["SELECT 1", "SELECT stag FROM deal", "SELECT secre_stage FROM deals"]
 )
@@ -63,7 +28,7 @@ def test_protection_of_a_moment_ago_holds(proxy, postgres, database, model, prot
     postgres.run(database, CRM)
     with proxy.connect(database) as admin:
         assert "SECRET Merger" in everything_shown(admin, model)
-        postgres.run(database, protection)
+        postgres.run(database, PROTECTIONS[protection])
         admin.execute("SET ROLE alice; SET app.tenant = 'a'")
         assert "secret" not in everything_shown(admin, model, reply).lower()
 

@@ -14,6 +14,7 @@ from nl2sql_engine.postgres.dialect import PostgresDialect
 class UnprotectedCaller:
     session: psycopg.Connection
     database = login = connection = "any"
+    vouched_role = None
 
     async def run(self, *queries):
         try:

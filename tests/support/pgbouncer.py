@@ -1,4 +1,4 @@
-"""Debian's PgBouncer, as a peer to measure against."""
+"""Debian's PgBouncer, as a peer to measure against and as an upstream."""
 
 import shutil
 import socket
@@ -8,6 +8,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from nl2sql_catalog.embedded.programs import server_account
+from tests.support import debian
 from tests.support.servers import ADMIN, PASSWORD, Address, eventually, free_port
 
 
@@ -18,9 +19,8 @@ def accepts(port):
 
 
 @contextmanager
-def run_pgbouncer(postgres, pool_mode="session"):
-    program = shutil.which("pgbouncer") or shutil.which("pgbouncer", path="/usr/sbin")
-    assert program, "PgBouncer is missing: apt-get install pgbouncer"
+def run_pgbouncer(postgres, pool_mode="session", pool_size=50):
+    program = debian.find("pgbouncer", "usr/sbin/pgbouncer")
     port = free_port()
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
@@ -29,7 +29,7 @@ def run_pgbouncer(postgres, pool_mode="session"):
             f"[databases]\n* = host=127.0.0.1 port={postgres.port}\n"
             f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\n"
             f"auth_type = scram-sha-256\nauth_file = {folder}/users\npool_mode = {pool_mode}\n"
-            "default_pool_size = 50\nlog_connections = 0\nlog_disconnections = 0\n"
+            f"default_pool_size = {pool_size}\nlog_connections = 0\nlog_disconnections = 0\n"
         )
         if account := server_account():  # It too refuses to run as root.
             for path in (folder, *folder.iterdir()):
@@ -37,6 +37,7 @@ def run_pgbouncer(postgres, pool_mode="session"):
         process = subprocess.Popen(
             [program, "-q", folder / "pgbouncer.ini"],
             user=account and account.pw_uid,
+            env=debian.environment(),
             start_new_session=True,
         )
         try:

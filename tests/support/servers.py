@@ -1,5 +1,6 @@
 """Real servers for the tests and benchmarks: PostgreSQL, and `nl2sql serve` in front of it."""
 
+import itertools
 import os
 import re
 import signal
@@ -18,6 +19,8 @@ from nl2sql_catalog.embedded.server import EmbeddedServer
 
 PASSWORD = "pass-4-tests"
 ADMIN = "admin"
+SMALL_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
+_database_numbers = itertools.count()
 
 
 def free_port():
@@ -72,16 +75,31 @@ class Postgres(Address):
         self.run("postgres", f'CREATE DATABASE "{name}"')
         self.run(name, sql)
 
+    def add_library(self):
+        """The tests' template database, and its two readers."""
+        for role in ("alice", "bob"):
+            self.run("postgres", f"CREATE ROLE {role} LOGIN PASSWORD '{PASSWORD}'")
+        self.create_database("library", (Path(__file__).parent / "library.sql").read_text())
+
+    @contextmanager
+    def copy_of_library(self):
+        """Its new name keeps pins and index apart from other tests'."""
+        name = f"library_{next(_database_numbers)}"
+        self.run("postgres", f"CREATE DATABASE {name} TEMPLATE library")
+        yield name
+        self.run("postgres", f"DROP DATABASE {name} WITH (FORCE)")
+
 
 @contextmanager
-def run_postgres(folder, major="18", **settings):
+def run_postgres(folder, major="18", programs="", **settings):
     port = free_port()
     settings = {"listen_addresses": "127.0.0.1", "port": str(port), "fsync": "off", **settings}
-    server = EmbeddedServer(folder, major=major, settings=settings)
+    server = EmbeddedServer(folder, major=major, programs=programs, settings=settings)
     try:
         local = server.join()
         with psycopg.connect(host=local.host, port=port, user=local.user, dbname="postgres") as own:
-            own.execute(f"CREATE ROLE {ADMIN} SUPERUSER LOGIN PASSWORD '{PASSWORD}'")
+            if not own.execute("SELECT to_regrole(%s)", [ADMIN]).fetchone()[0]:
+                own.execute(f"CREATE ROLE {ADMIN} SUPERUSER LOGIN PASSWORD '{PASSWORD}'")
         yield Postgres(port, server.programs(), server)
     finally:
         server.leave()

@@ -33,6 +33,14 @@ def is_public(folder: Path) -> bool:
     return all(step.stat().st_mode & stat.S_IXOTH for step in (real, *real.parents))
 
 
+def programs_cache() -> Path:
+    """Where the server's account can read what we install."""
+    cache = cache_folder()
+    if server_account() and not is_public(cache):
+        return make_folder(SYSTEM_CACHE, "XDG_CACHE_HOME", mode=0o755)
+    return cache
+
+
 def find_programs(major: str = MAJOR_VERSION, named: str = "") -> Path:
     """The folder that holds `postgres`, `initdb` and `psql`."""
     if named:
@@ -44,9 +52,7 @@ def find_programs(major: str = MAJOR_VERSION, named: str = "") -> Path:
             f"[store] programs: there is no initdb in {folder}",
             hint="Name the folder of a PostgreSQL installation that has pgvector.",
         )
-    cache = cache_folder()
-    if server_account() and not is_public(cache):
-        cache = make_folder(SYSTEM_CACHE, "XDG_CACHE_HOME", mode=0o755)
+    cache = programs_cache()
     prefix = cache / f"postgresql-{major}"
     installed = prefix / ".installed"
     with exclusive(cache / ".postgresql.lock"):

@@ -1,6 +1,6 @@
 """Queries on the system catalogs. None of them locks a user's table."""
 
-USER_SCHEMA = "n.nspname !~ '^pg_' AND n.nspname <> 'information_schema'"
+USER_SCHEMA = "n.nspname !~ '^pg_' AND n.nspname NOT IN ('information_schema', 'nl2sql_private')"
 
 # Partitions are left out: they are reached through their parent, under its row-level security.
 USER_RELATION = f"c.relkind IN ('r', 'p', 'v', 'm', 'f') AND NOT c.relispartition AND {USER_SCHEMA}"

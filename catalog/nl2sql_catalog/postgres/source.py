@@ -94,12 +94,20 @@ class PostgresReader:
             return replace(table, unsampled=str(error).partition("\n")[0])
         return with_samples(table, {name: [row[n] for row in rows] for n, name in enumerate(names)})
 
+    async def read_as_text(self, query: str) -> list[list[str | None]]:
+        (rows,) = await self._read(query, seconds=30)
+        return as_text(rows)
+
     async def _read(self, *queries: str, seconds: int) -> list[list[asyncpg.Record]]:
         await self._connection.execute(_BEGIN.format(seconds=seconds))
         try:
             return [await self._connection.fetch(query) for query in queries]
         finally:
             await self._connection.execute("ROLLBACK")
+
+
+def as_text(rows: Iterable[asyncpg.Record]) -> list[list[str | None]]:
+    return [[None if value is None else str(value) for value in row] for row in rows]
 
 
 def _by_relation(rows: Iterable[asyncpg.Record]) -> Mapping[int, list[asyncpg.Record]]:

@@ -15,15 +15,18 @@ NODES = _names(
     JsonObjectAgg JsonArrayAgg JsonIsPredicate JsonFuncExpr JsonArgument"""
 )
 
-# Each computes from its arguments alone, or reads the clock. None runs SQL given as text, takes a
-# lock, sleeps, touches a file or a setting, or describes the catalog.
-FUNCTIONS = _names(
+AGGREGATES = _names(
     """count sum avg min max any_value array_agg string_agg bool_and bool_or every bit_and bit_or
     bit_xor corr covar_pop covar_samp regr_avgx regr_avgy regr_count regr_intercept regr_r2
     regr_slope regr_sxx regr_sxy regr_syy stddev stddev_pop stddev_samp variance var_pop var_samp
-    mode percentile_cont percentile_disc range_agg range_intersect_agg
+    mode percentile_cont percentile_disc range_agg range_intersect_agg json_agg jsonb_agg
+    json_object_agg jsonb_object_agg"""
+)
 
-    row_number rank dense_rank percent_rank cume_dist ntile lag lead first_value last_value
+# Each computes from its arguments alone, or reads the clock. None runs SQL given as text, takes a
+# lock, sleeps, touches a file or a setting, or describes the catalog.
+FUNCTIONS = AGGREGATES | _names(
+    """row_number rank dense_rank percent_rank cume_dist ntile lag lead first_value last_value
     nth_value
 
     abs cbrt ceil ceiling degrees div exp factorial floor gcd lcm ln log log10 min_scale mod pi
@@ -53,8 +56,8 @@ FUNCTIONS = _names(
     daterange tsrange tstzrange int4range int8range numrange isempty lower_inc upper_inc
     lower_inf upper_inf range_merge enum_first enum_last enum_range num_nulls num_nonnulls
 
-    to_json to_jsonb array_to_json row_to_json json_agg jsonb_agg json_object_agg
-    jsonb_object_agg json_build_array jsonb_build_array json_build_object jsonb_build_object
+    to_json to_jsonb array_to_json row_to_json
+    json_build_array jsonb_build_array json_build_object jsonb_build_object
     json_object jsonb_object json_array_elements jsonb_array_elements json_array_elements_text
     jsonb_array_elements_text json_array_length jsonb_array_length json_each jsonb_each
     json_each_text jsonb_each_text json_extract_path jsonb_extract_path json_extract_path_text
@@ -102,7 +105,9 @@ DESCRIBING_FUNCTIONS = _names(
     pg_size_pretty pg_has_role has_table_privilege has_column_privilege has_any_column_privilege
     has_schema_privilege has_database_privilege has_function_privilege has_sequence_privilege
     aclexplode acldefault to_regclass to_regtype to_regproc to_regnamespace to_regrole oid name
-    pg_show_all_settings gen_random_uuid
+    pg_show_all_settings gen_random_uuid pg_get_function_sqlbody pg_describe_object
+    pg_opclass_is_visible pg_opfamily_is_visible pg_statistics_obj_is_visible
+    pg_ts_config_is_visible pg_conversion_is_visible
 
     information_schema._pg_expandarray information_schema._pg_char_max_length
     information_schema._pg_numeric_precision information_schema._pg_numeric_scale
@@ -113,7 +118,7 @@ DESCRIBING_FUNCTIONS = _names(
 # Sizes tell how many rows a table has, so a login with a policy does not get them.
 MEASURING_FUNCTIONS = _names(
     """pg_relation_size pg_table_size pg_indexes_size pg_total_relation_size pg_database_size
-    pg_column_size pg_stat_get_numscans"""
+    pg_tablespace_size pg_column_size pg_stat_get_numscans"""
 )
 
 # The catalogs that a login with a policy may read: definitions, but no statistics or activity.
@@ -121,7 +126,7 @@ DEFINITION_CATALOGS = _names(
     """pg_am pg_attrdef pg_attribute pg_auth_members pg_cast pg_class pg_collation pg_constraint
     pg_database pg_depend pg_description pg_enum pg_extension pg_foreign_server pg_foreign_table
     pg_index pg_indexes pg_inherits pg_language pg_matviews pg_namespace pg_opclass pg_operator
-    pg_partitioned_table pg_policy pg_proc pg_publication pg_publication_namespace
+    pg_opfamily pg_partitioned_table pg_policy pg_proc pg_publication pg_publication_namespace
     pg_publication_rel pg_range pg_rewrite pg_roles pg_sequence pg_settings pg_shdescription
     pg_statistic_ext pg_tables pg_tablespace pg_timezone_abbrevs pg_timezone_names pg_trigger
     pg_type pg_user pg_views"""

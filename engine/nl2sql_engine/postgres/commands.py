@@ -3,9 +3,17 @@
 from nl2sql_catalog.errors import NotPermitted, NotSupported
 from nl2sql_engine.caller import Screened
 from nl2sql_engine.postgres import allowed
-from nl2sql_engine.postgres.syntax import Node, parse
+from nl2sql_engine.postgres.guard import inspect
+from nl2sql_engine.postgres.syntax import Node, insert, parse
 
-_HARMLESS = ("VariableShowStmt", "DiscardStmt", "DeallocateStmt", "ClosePortalStmt", "UnlistenStmt")
+_HARMLESS = (
+    "VariableShowStmt",
+    "DiscardStmt",
+    "DeallocateStmt",
+    "ClosePortalStmt",
+    "UnlistenStmt",
+    "ListenStmt",
+)
 _RESETS = ("VAR_RESET", "VAR_RESET_ALL", "VAR_SET_DEFAULT")
 _TRANSACTION_MODES = ("TRANSACTION", "SESSION CHARACTERISTICS")
 
@@ -32,12 +40,12 @@ def screen_command(sql: str, *, has_policy: bool) -> Screened | None:
         if node["kind"] not in _RESETS and node["name"] not in _TRANSACTION_MODES:
             _check_setting(node["name"])
         return Screened(sql, is_read=False)
-    steers_session = (
-        kind in (*_HARMLESS, "ListenStmt")
-        or (kind == "TransactionStmt" and "PREPARE" not in node["kind"])
-        or (kind == "SelectStmt" and _only_sets(node))
-    )
-    return Screened(sql, is_read=False) if steers_session else None
+    if kind == "SelectStmt" and _only_sets(node):
+        uses = inspect(sql, hand_written=True)  # It runs read-write, so no overload may be picked.
+        unqualified = (name for name in (*uses.functions, *uses.types) if not name.schema)
+        return Screened(insert(sql, [(n.location, "pg_catalog.") for n in unqualified]), False)
+    is_transaction = kind == "TransactionStmt" and "PREPARE" not in node["kind"]
+    return Screened(sql, is_read=False) if is_transaction or kind in _HARMLESS else None
 
 
 def _check_setting(name: str) -> None:
@@ -73,6 +81,7 @@ def _only_sets(select: Node) -> bool:
 
 def _is_value(node: Node) -> bool:
     if cast := node.get("TypeCast"):
-        is_plain = cast["typeName"]["names"][-1]["String"]["sval"] in ("text", "varchar", "bool")
+        name = ".".join(part["String"]["sval"] for part in cast["typeName"]["names"])
+        is_plain = name.removeprefix("pg_catalog.") in ("text", "varchar", "bool")
         return is_plain and _is_value(cast["arg"])
     return "A_Const" in node or "ParamRef" in node

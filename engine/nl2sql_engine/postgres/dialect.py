@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from nl2sql_catalog.errors import BadInput, Nl2sqlError
 from nl2sql_catalog.postgres.quoting import literal
+from nl2sql_catalog.postgres.source import PostgresSource
 from nl2sql_catalog.schema import TableName
 from nl2sql_engine.caller import Caller, Scope, Screened
 from nl2sql_engine.options import GuardOptions, LimitOptions, PolicyOptions, TenancyOptions
@@ -26,7 +27,9 @@ class PostgresDialect:
         guard: GuardOptions,
         limits: LimitOptions,
         policies: Sequence[PolicyOptions] = (),
+        witness: PostgresSource | None = None,
     ) -> None:
+        self._witness = witness
         self.policies = bind_policies(policies, "postgres")
         self._source = source
         self._settings = [setting.lower() for setting in tenancy.settings]
@@ -38,6 +41,9 @@ class PostgresDialect:
 
     async def open(self, caller: Caller) -> PostgresSession:
         (((login, role, path, *values),),) = await caller.run(self._who)
+        if caller.vouched_role:
+            # The path and settings may be forged too, but the caller could as well SET them.
+            login, role = caller.login, caller.vouched_role
         policy = self.policies.get(caller.login)
         scope = Scope(
             source=self._source,
@@ -50,7 +56,9 @@ class PostgresDialect:
             policy=policy.digest if policy else "",
         )
         enforcer = Enforcer(policy, caller, scope.search_path) if policy else None
-        return PostgresSession(caller, scope, self._extra_functions, self._plan_cost, enforcer)
+        return PostgresSession(
+            caller, scope, self._extra_functions, self._plan_cost, enforcer, self._witness
+        )
 
     async def screen(self, sql: str, caller: Caller) -> Screened:
         sql = tidy(sql)

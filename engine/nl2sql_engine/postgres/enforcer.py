@@ -19,7 +19,6 @@ from nl2sql_engine.postgres.spelling import spell_name
 from nl2sql_engine.postgres.stand_ins import (
     StandIn,
     cannot_apply,
-    copy_as_query,
     drop_schema,
     replace_table,
     widen_grouping,
@@ -62,7 +61,6 @@ class Enforcer:
 
     async def apply(self, sql: str) -> str:
         """Each table gets its schema, and each protected one gives way to its stand-in."""
-        sql = copy_as_query(sql)
         uses = inspect(sql, hand_written=True)
         if not uses.tables:
             return sql
@@ -80,6 +78,10 @@ class Enforcer:
         edits += [
             drop_schema(encoded, column) for column in uses.long_columns if column[:2] in gone
         ]
+        for column in uses.long_columns:  # Without its schema, the name must still mean the same.
+            namesakes = {found[ref].name for ref in found if ref.name == column.name}
+            if column[:2] in gone and (len(namesakes) > 1 or column.name in uses.aliases):
+                raise cannot_apply()
         by_location = {reference.location: stand_in for reference, stand_in in replaced.items()}
         edits += [edit for query in uses.grouped for edit in widen_grouping(query, by_location)]
         hollow = splice(sql, edits + [replace_table(encoded, ref, None) for ref in replaced])

@@ -3,6 +3,7 @@
 What those names mean depends on the database; `names.py` settles that.
 """
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -38,6 +39,7 @@ class Uses:
     value_fields: set[str] = field(default_factory=set)
     """The same where t may be a plain value, as in `(0.2).pg_sleep`."""
     selects_all: bool = False
+    aliases: set[str] = field(default_factory=set)
     long_columns: list[Name] = field(default_factory=list)
     """The schema and table of each `schema.table.column`."""
     grouped: list[Node] = field(default_factory=list)
@@ -127,7 +129,9 @@ class _Walk:
         if key in _WRITING_CLAUSES:
             raise self._not_a_read(_WRITING_CLAUSES[key])
         if key == "typeName":
-            self.uses.types.add(_name(child["names"]))
+            self.uses.types.add(_name(child["names"], child.get("location", 0)))
+        elif key in ("aliasname", "ctename"):
+            self.uses.aliases.add(child)
         elif key in ("operName", "useOp"):
             self._operator(child)
         elif key in ("cycle_clause", "search_clause"):
@@ -135,7 +139,9 @@ class _Walk:
 
     def _node(self, kind: str, node: Node, ctes: frozenset[str]) -> None:
         if kind.endswith("Stmt") and kind != "SelectStmt":
-            raise self._not_a_read(f"a statement of kind {kind.removesuffix('Stmt')}")
+            raise self._not_a_read(
+                re.sub("(?<=.)(?=[A-Z])", " ", kind.removesuffix("Stmt")).upper()
+            )
         if kind == "ParamRef" and self._hand_written:
             return
         if kind == "ParamRef":
@@ -169,7 +175,7 @@ class _Walk:
         if self._hand_written:
             return NotReadOnly(
                 f"this connection may only read, and the SQL holds {what}",
-                hint="Send it to the database itself, with a login that may.",
+                hint="Ask an admin if you need to change data.",
             )
         return NotReadOnly(
             f"the SQL for this question is not a plain read: it holds {what}",

@@ -29,7 +29,8 @@ WITH RECURSIVE reach(root, oid) AS (
     SELECT root, json_agg(json_build_array(nspname, relname)) AS tables,
            bool_or(c.oid < 16384 OR relkind IN ('f', 'S') OR EXISTS (
                SELECT FROM pg_rewrite,
-                   regexp_matches(ev_action::text, ':(?:op)?funcid ([0-9]+)', 'g') found, pg_proc p
+                   regexp_matches(ev_action::text, ':[a-z]*f(?:unc|no)id ([0-9]+)', 'g') found,
+                   pg_proc p
                WHERE ev_class = c.oid AND ev_type = '1' AND c.oid >= 16384 AND p.oid = found[1]::oid
                  AND CASE WHEN p.oid < 16384
                      THEN provolatile <> 'i' AND proname <> ALL({known})

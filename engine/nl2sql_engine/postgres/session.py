@@ -8,8 +8,9 @@ from nl2sql_catalog.catalog import StoredValue
 from nl2sql_catalog.errors import Nl2sqlError, OverLimit, QueryError
 from nl2sql_catalog.postgres.catalog_sql import USER_RELATION, WITH_PROTECTED
 from nl2sql_catalog.postgres.quoting import identifier, literal
+from nl2sql_catalog.postgres.source import PostgresSource
 from nl2sql_catalog.schema import Access, Table, TableName
-from nl2sql_engine.caller import Caller, Scope
+from nl2sql_engine.caller import Caller, Rows, Scope
 from nl2sql_engine.dialect import Checked
 from nl2sql_engine.postgres import allowed
 from nl2sql_engine.postgres.catalog_reads import read_catalog
@@ -22,20 +23,21 @@ from nl2sql_engine.postgres.tenancy import definitions_query, follows_settings
 
 LOOKUP_ROWS = 50_000
 LOOKUP_COLUMNS = 30
-LOOKUP_MILLISECONDS = 500
+LOOKUP_TIMEOUT = "500ms"
 _WITH_POLICY = allowed.FUNCTIONS | allowed.DESCRIBING_FUNCTIONS
 _WITHOUT_POLICY = _WITH_POLICY | allowed.MEASURING_FUNCTIONS
 
 _ACCESS = f"""{WITH_PROTECTED}
 SELECT n.nspname, c.relname, (c.oid IN (SELECT oid FROM protected))::int,
-       CASE WHEN NOT has_table_privilege(c.oid, 'SELECT') THEN (
+       CASE WHEN NOT has_table_privilege({{role}}, c.oid, 'SELECT') THEN (
            SELECT json_agg(attname) FROM pg_attribute
            WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped
-             AND has_column_privilege(c.oid, attnum, 'SELECT')
+             AND has_column_privilege({{role}}, c.oid, attnum, 'SELECT')
        ) END
 FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
 WHERE {USER_RELATION}
-  AND has_schema_privilege(n.oid, 'USAGE') AND has_any_column_privilege(c.oid, 'SELECT')"""
+  AND has_schema_privilege({{role}}, n.oid, 'USAGE')
+  AND has_any_column_privilege({{role}}, c.oid, 'SELECT')"""
 
 
 @dataclass(frozen=True)
@@ -45,9 +47,11 @@ class PostgresSession:
     extra_functions: Sequence[TableName]
     plan_cost: float
     enforcer: Enforcer | None
+    witness: PostgresSource | None
+    """Tells what a caller may read when its own word cannot be taken."""
 
     async def access(self) -> Mapping[TableName, Access]:
-        (rows,) = await read_catalog(self.caller, _ACCESS)
+        rows = await self._privileges()
         names = {(schema, name) for schema, name, *_ in rows}
         path = self.scope.search_path
         granted = {
@@ -71,7 +75,7 @@ class PostgresSession:
             source = f"({stand_in}) allowed" if stand_in else identifier(*table.name)
             try:
                 _, rows = await self.caller.run(
-                    f"SET LOCAL statement_timeout = {LOOKUP_MILLISECONDS}",
+                    f"SELECT pg_catalog.set_config('statement_timeout', '{LOOKUP_TIMEOUT}', true)",
                     _lookup_query(source, columns[:LOOKUP_COLUMNS], phrases),
                 )
             except Nl2sqlError:
@@ -121,6 +125,13 @@ class PostgresSession:
             FROM (SELECT answer.* FROM (SELECT) one LEFT JOIN ({sql}) answer ON false) shape"""
         )
         return [name for (name,) in rows]
+
+    async def _privileges(self) -> Rows:
+        if self.caller.vouched_role is None:
+            return (await read_catalog(self.caller, _ACCESS.format(role="current_user")))[0]
+        assert self.witness
+        async with self.witness.open(self.scope.database) as reader:
+            return await reader.read_as_text(_ACCESS.format(role=literal(self.scope.role)))
 
     async def _plan(self, sql: str) -> None:
         (rows,) = await self.caller.run(f"EXPLAIN (FORMAT JSON) {sql}")

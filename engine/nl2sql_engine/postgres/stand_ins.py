@@ -8,6 +8,7 @@ from typing import Any
 from nl2sql_catalog.errors import NotPermitted
 from nl2sql_catalog.postgres.quoting import identifier
 from nl2sql_catalog.schema import TableName
+from nl2sql_engine.postgres import allowed
 from nl2sql_engine.postgres.guard import Name
 from nl2sql_engine.postgres.syntax import Node
 
@@ -17,9 +18,6 @@ _IDENTIFIER = rb'(?:"(?:[^"]|"")+"|[\w$\x80-\xff]+)'
 _TABLE = re.compile(rb"%b(?:\s*\.\s*%b)?(?:\s*\*)?" % (_IDENTIFIER, _IDENTIFIER))
 _BEFORE_TABLE = re.compile(rb"(?<![\w$\x80-\xff])(TABLE\b\s*)?(ONLY\b\s*)?\Z", re.IGNORECASE)
 _SCHEMA_PREFIX = re.compile(rb"%b\s*\.\s*" % _IDENTIFIER)
-_COPY_TABLE = re.compile(
-    rb"COPY\s+(%b)\s*(?:\(((?:%b|[\s,])+)\))?\s*TO\b" % (_TABLE.pattern, _IDENTIFIER), re.I
-)
 
 
 @dataclass(frozen=True)
@@ -33,24 +31,18 @@ class StandIn:
     barrier: bool = True
 
     def sql(self, *, only: bool = False) -> str:
-        """OFFSET 0 keeps the planner from testing a caller's conditions on withheld rows."""
+        """OFFSET 0 keeps the planner from testing a caller's conditions on withheld rows.
+
+        The empty branch keeps it from using their statistics, which a plan's cost would betray.
+        """
         cells = (
             f"{self.masks.get(name.lower(), identifier(name))} AS {identifier(name)}"
             for name in self.columns
         )
         sql = f"SELECT {', '.join(cells)} FROM {'ONLY ' * only}{identifier(*self.table)}"
-        if self.row_filter:
-            sql += f" WHERE {self.row_filter}" + " OFFSET 0" * self.barrier
-        return sql
-
-
-def copy_as_query(sql: str) -> str:
-    """`COPY t (a) TO` has no place for a subquery; `COPY (SELECT a FROM t) TO` has."""
-    encoded = sql.encode()
-    if found := _COPY_TABLE.match(encoded):
-        query = b"COPY (SELECT %b FROM ONLY %b) TO" % (found[2] or b"*", found[1])
-        return (query + encoded[found.end() :]).decode()
-    return sql
+        if self.row_filter and self.barrier:
+            return f"{sql} WHERE {self.row_filter} UNION ALL {sql} WHERE false OFFSET 0"
+        return f"{sql} WHERE {self.row_filter}" if self.row_filter else sql
 
 
 def replace_table(sql: bytes, reference: Name, stand_in: StandIn | None) -> Edit:
@@ -77,7 +69,8 @@ def drop_schema(sql: bytes, column: Name) -> Edit:
 def cannot_apply() -> NotPermitted:
     return NotPermitted(
         "your policy cannot be applied to a table in this form",
-        hint="Name the table plainly in FROM or JOIN, without TABLESAMPLE.",
+        hint="Name it in FROM or JOIN with an alias of its own, and without TABLESAMPLE. "
+        "To copy it, write COPY (SELECT ...) TO STDOUT.",
     )
 
 
@@ -90,10 +83,11 @@ def widen_grouping(query: Node, stand_ins: Mapping[int, StandIn]) -> Iterator[Ed
     grouped = [_resolve_position(item, targets) for item in query["groupClause"]]
     keys = {_column(node) for node in grouped if "ColumnRef" in node}
     first = next(iter(query["groupClause"][0].values()))
-    if not {"ColumnRef", "A_Const"} & query["groupClause"][0].keys():
+    has_sets = any("GroupingSet" in item for item in query["groupClause"])
+    if has_sets or not {"ColumnRef", "A_Const"} & query["groupClause"][0].keys():
         return
     outputs = [query.get(clause) for clause in ("targetList", "havingClause", "sortClause")]
-    used = {_column({"ColumnRef": node}) for node in _find("ColumnRef", outputs)}
+    used = set(_columns_outside_aggregates(outputs))
     for table in _tables_in(query.get("fromClause", [])):
         stand_in = stand_ins.get(table["location"])
         alias = table.get("alias", {"aliasname": table["relname"]})
@@ -125,9 +119,13 @@ def _tables_in(items: Sequence[Node]) -> Iterator[Node]:
             yield item["RangeVar"]
 
 
-def _find(kind: str, tree: Any) -> Iterator[Node]:
-    if isinstance(tree, dict) and kind in tree:
-        yield tree[kind]
-    elif isinstance(tree, dict | list):
-        for child in tree.values() if isinstance(tree, dict) else tree:
-            yield from _find(kind, child)
+def _columns_outside_aggregates(tree: Any) -> Iterator[tuple[str | None, str]]:
+    if isinstance(tree, dict):
+        call = tree.get("FuncCall", {"over": None})
+        if "ColumnRef" in tree:
+            yield _column(tree)
+        elif "over" in call or call["funcname"][-1]["String"]["sval"] not in allowed.AGGREGATES:
+            yield from _columns_outside_aggregates(list(tree.values()))
+    elif isinstance(tree, list):
+        for child in tree:
+            yield from _columns_outside_aggregates(child)

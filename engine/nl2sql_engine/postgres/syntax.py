@@ -44,7 +44,7 @@ def tidy(sql: str) -> str:
 
     Comments and final semicolons go, and strings with a backslash become escape strings.
     """
-    pieces = []
+    pieces: list[str] = []
     end = 0
     previous = ""
     for token in _scan(sql):
@@ -54,9 +54,9 @@ def tidy(sql: str) -> str:
             text = " "
         elif token.name == "SCONST" and text.startswith("'") and "\\" in text:
             value = parse(f"SELECT {text}")[0]["SelectStmt"]["targetList"][0]["ResTarget"]["val"]
-            text = " " * (not gap and previous.isalnum()) + literal(
-                value["A_Const"]["sval"]["sval"]
-            )
+            text = literal(value["A_Const"]["sval"]["sval"])
+            if previous.isalnum() and not gap:  # N'text' is short for nchar 'text'.
+                text = "char " * (pieces[-1] in ("n", "N")) + " " + text
         pieces += [gap, text]
         previous = text[-1:]
     return "".join(pieces).strip().rstrip("; \t\r\n")

@@ -26,7 +26,8 @@ def run(arguments: Namespace, settings: Settings) -> None:
         for record in records:
             print(json.dumps(record))
     elif arguments.id:
-        print_rows(["item", "detail"], [[key, _text(value)] for key, value in records[0].items()])
+        for key, value in records[0].items():
+            print(f"{key:14} {printable(_text(value))}")
     else:
         print_rows(_COLUMNS, [[_text(record[key]) for key in _COLUMNS] for record in records])
 

@@ -14,7 +14,9 @@ from nl2sql_proxy.assembly import Parts, assemble, source_for
 from nl2sql_proxy.logs import describe
 from nl2sql_proxy.output import printable
 from nl2sql_proxy.policy_check import check_policies
-from nl2sql_proxy.settings import Settings
+from nl2sql_proxy.postgres.handshake import dial
+from nl2sql_proxy.settings import Settings, TlsOptions
+from nl2sql_proxy.tls import load_tls
 
 
 def run(arguments: Namespace, settings: Settings) -> int:
@@ -28,12 +30,14 @@ async def _examine(url: PostgresUrl | None, settings: Settings) -> bool:
             await _check("store", _store(parts)),
             await _check("model", _model(parts, settings.answer.timeout)),
         ]
+    if settings.tls != TlsOptions():
+        healthy.append(await _check("tls", _tls(url, settings)))
     if url is None:
         print("database: not checked; give its URL")
         return all(healthy)
     healthy.append(await _check("database", _database(url, settings)))
     if settings.policy and healthy[-1]:
-        healthy.append(await _check("policies", check_policies(url, settings)))
+        healthy.append(await _check("policies", _policies(url, settings)))
     return all(healthy)
 
 
@@ -86,6 +90,25 @@ async def _database(url: PostgresUrl, settings: Settings) -> str:
     lines.append(f"The least that the login {url.user} needs:")
     lines += _grants(url, tables if settings.index.values else [])
     return "\n".join(map(printable, lines))
+
+
+async def _policies(url: PostgresUrl, settings: Settings) -> str:
+    findings = await check_policies(url, settings)
+    listed = "".join(f"\n  {printable(finding.text)}" for finding in findings)
+    if any(finding.is_fault for finding in findings):
+        raise Nl2sqlError(f"they do not fit {url.database}:{listed}", hint="Correct [[policy]].")
+    return f"they fit {url.database}{', but:' * bool(findings)}{listed}"
+
+
+async def _tls(url: PostgresUrl | None, settings: Settings) -> str:
+    tls = load_tls(settings.tls)
+    if tls and url:
+        server = await dial(url)
+        theirs = server.tls and server.tls.getpeercert(binary_form=True)
+        server.transport.abort()
+        if theirs and theirs != tls.certificate:
+            return "but the server has another certificate: clients need channel_binding=disable"
+    return "the certificate and key belong together"
 
 
 def _unsampled(tables: Sequence[Table]) -> Iterator[str]:

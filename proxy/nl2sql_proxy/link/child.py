@@ -108,7 +108,7 @@ class Child:
         self._inquiries[id] = inquiry
         patience = self.settings.answer.timeout + GRACE_SECONDS
         timer = asyncio.get_running_loop().call_later(patience, self._give_up, inquiry)
-        who = [caller.database, caller.login, caller.connection]
+        who = [caller.database, caller.login, caller.vouched_role, caller.connection]
         self._channel.send(job, id, text=text, caller=who)
         try:
             return await _converse(self._channel, id, caller, inquiry)

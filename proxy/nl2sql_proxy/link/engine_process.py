@@ -10,6 +10,7 @@ import sys
 import traceback
 from collections.abc import Awaitable, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import uvloop
 
@@ -18,8 +19,10 @@ from nl2sql_catalog.postgres.url import PostgresUrl
 from nl2sql_engine.caller import Rows
 from nl2sql_engine.engine import Engine
 from nl2sql_proxy.assembly import assemble
+from nl2sql_proxy.extension.registry import Registry
 from nl2sql_proxy.link.channel import Channel, Message, failure_in
 from nl2sql_proxy.logs import describe, start_logging
+from nl2sql_proxy.policy_check import check_policies
 from nl2sql_proxy.settings import Settings
 
 log = logging.getLogger(__package__)
@@ -33,6 +36,7 @@ class RelayedCaller:
     id: int
     database: str
     login: str
+    vouched_role: str | None
     connection: str
     replies: asyncio.Queue[Message] = field(default_factory=asyncio.Queue)
 
@@ -49,7 +53,8 @@ class RelayedCaller:
 
 
 class Service:
-    def __init__(self, engine: Engine, channel: Channel) -> None:
+    def __init__(self, engine: Engine, registry: Registry, channel: Channel) -> None:
+        self._registry = registry
         self._engine = engine
         self._channel = channel
         self._open: dict[int, tuple[RelayedCaller, asyncio.Task[None]]] = {}
@@ -59,7 +64,7 @@ class Service:
         async for message in self._channel.messages():
             id = message["id"]
             match message["kind"]:
-                case "ask" | "screen" as job:
+                case "ask" | "screen" | "verifier" as job:
                     caller = RelayedCaller(self._channel, id, *message["caller"])
                     task = asyncio.create_task(self._work(job, message["text"], caller))
                     self._open[id] = caller, task
@@ -77,10 +82,15 @@ class Service:
         unfinished = [task for _, task in self._open.values() if task.cancel()]
         await asyncio.gather(*unfinished, return_exceptions=True)
 
-    async def _work(self, job: str, text: str, caller: RelayedCaller) -> None:
+    async def _result(self, job: str, text: str, caller: RelayedCaller) -> dict[str, Any]:
+        if job == "verifier":
+            return {"verifier": await self._registry.verifier(caller.database, text)}
         work = self._engine.answer if job == "ask" else self._engine.dialect.screen
+        return vars(await work(text, caller))
+
+    async def _work(self, job: str, text: str, caller: RelayedCaller) -> None:
         try:
-            self._channel.send("done", caller.id, result=vars(await work(text, caller)))
+            self._channel.send("done", caller.id, result=await self._result(job, text, caller))
         except Nl2sqlError as error:
             self._channel.send_failure(caller.id, error)
         except Exception as error:
@@ -100,6 +110,11 @@ async def _warm_up(part: str, starting: Awaitable[object]) -> None:
         log.warning("the %s is not ready: %s", part, describe(error))
 
 
+async def _warn_of_policies(url: PostgresUrl, settings: Settings) -> None:
+    for finding in await check_policies(url, settings) if settings.policy else ():
+        log.warning("[[policy]]: %s", finding.text)
+
+
 async def _run(url: PostgresUrl, settings: Settings, connected: socket.socket) -> None:
     channel = await Channel.over(connected)
     asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, channel.close)
@@ -107,8 +122,9 @@ async def _run(url: PostgresUrl, settings: Settings, connected: socket.socket) -
         warming = asyncio.gather(
             _warm_up("index", parts.engine.indexer_for(url.database).current()),
             _warm_up("model", parts.engine.model.prepare()),
+            _warm_up("check of the policies", _warn_of_policies(url, settings)),
         )
-        await Service(parts.engine, channel).serve()
+        await Service(parts.engine, Registry(parts.store, settings.source.name), channel).serve()
         warming.cancel()
         await asyncio.gather(warming, return_exceptions=True)
 

@@ -38,6 +38,8 @@ class Client:
 class Asker:
     """The engine's `Caller` for one connection."""
 
+    vouched_role = None
+
     def __init__(self, relay: Relay, read_only: ReadOnly, engine: Supervisor, who: Client) -> None:
         self.database = who.database
         self.login = who.login

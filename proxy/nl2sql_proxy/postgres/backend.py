@@ -109,6 +109,7 @@ class Backend:
     async def pass_query(self, sql: bytes) -> bytes | None:
         """Run one of the client's own statements. Its CommandComplete is returned, not sent."""
         completion = None
+        self.state.requests += 1
         self._relay.server.send(messages.query(sql))
         self._kept_awake, self.unnamed_is_stale, self.is_working = False, False, True
         while (frame := await self._relay.read(ROWS)).tag != b"Z":

@@ -26,6 +26,7 @@ from nl2sql_proxy.postgres.statement import Statement
 _STAND_IN_COLUMN = b"nl2sql_prepared_question"
 _STAND_IN = b"SELECT 'a question cannot be run by EXECUTE'::text::int AS " + _STAND_IN_COLUMN
 
+_FIRST_USER_TYPE = 16384
 _SURELY_A_QUERY = re.compile(r"(?!.*set_config)(select|with|values|table|\()", re.I | re.S)
 
 
@@ -120,6 +121,9 @@ class Conversation:
 
     def _extended_handler(self, frame: Frame) -> Callable[[Frame], Awaitable[None]] | None:
         first, _, rest = frame.body.partition(b"\0")
+        named = first[1:] if frame.tag in b"DC" else first
+        if self._is_guarded and frame.tag in b"PBDEC" and named.startswith(b"nl2sql_"):
+            return _refuse_our_name  # It would run one of our portals outside its savepoint.
         match frame.tag:
             case b"P":
                 if statements := self._recognise(frame, rest):
@@ -219,11 +223,16 @@ class Conversation:
         if len(statements) > 1:
             raise QueryError("cannot insert multiple commands into a prepared statement")
         _refuse_early(statements)
+        types = messages.read_parse_types(frame.body)
+        if self._is_guarded and max(types, default=0) >= _FIRST_USER_TYPE:  # A domain runs code.
+            raise NotPermitted(
+                "a guarded connection takes parameters only of built-in types",
+                hint="Send it as text, and let the server infer its type.",
+            )
         if (command := await self._session_command(statements[0])) is not None:
-            types = messages.type_list(messages.read_parse_types(frame.body))
-            self._relay.pass_on(Frame(b"P", b"\0".join([name, command, types])))
+            self._relay.pass_on(Frame(b"P", b"\0".join([name, command, messages.type_list(types)])))
             return
-        prepared = Prepared(statements[0], messages.read_parse_types(frame.body))
+        prepared = Prepared(statements[0], types)
         if name:
             await self.backend.exchange([messages.parse(name, _STAND_IN)])
         self._statements[name] = prepared
@@ -285,6 +294,10 @@ class Conversation:
 
 async def _drop() -> None:
     """Claiming the message was all that was needed."""
+
+
+async def _refuse_our_name(frame: Frame) -> None:
+    raise NotPermitted("names that begin with nl2sql_ are reserved", hint="Choose another name.")
 
 
 def _refuse_early(statements: Sequence[Statement]) -> None:

@@ -10,6 +10,7 @@ import asyncpg
 
 from nl2sql_catalog.errors import revive
 from nl2sql_catalog.postgres.connect import CONNECTION_ERRORS, connect, connection_failure
+from nl2sql_catalog.postgres.source import as_text
 from nl2sql_catalog.postgres.url import PostgresUrl
 from nl2sql_engine.caller import Rows
 from nl2sql_engine.options import LimitOptions
@@ -22,6 +23,7 @@ class DirectCaller:
     limits: LimitOptions
     _connection: asyncpg.Connection[asyncpg.Record]
     connection = "direct"
+    vouched_role = None
 
     @property
     def database(self) -> str:
@@ -33,8 +35,7 @@ class DirectCaller:
 
     async def run(self, *queries: str) -> Sequence[Rows]:
         async with self.read_only() as connection:
-            results = [await connection.fetch(query) for query in queries]
-        return [[[None if v is None else str(v) for v in row] for row in rows] for rows in results]
+            return [as_text(await connection.fetch(query)) for query in queries]
 
     def report(self, activity: str) -> None:
         """Progress bars and the log already tell the person at the terminal."""

@@ -1,6 +1,7 @@
 """Client encodings."""
 
 import codecs
+import re
 from functools import cache
 
 from nl2sql_catalog.errors import Nl2sqlError
@@ -9,9 +10,11 @@ _CODECS = {
     "SQL_ASCII": "utf-8",
     "UNICODE": "utf-8",
     "SJIS": "cp932",
+    "SHIFT_JIS_2004": "cp932",  # Python's own codec for it reads a backslash as a yen sign.
     "KOI8R": "koi8-r",
     "KOI8U": "koi8-u",
 }
+_AGREED = re.compile(r"utf-8|iso8859-|koi8-|cp125|cp866|cp874")
 
 
 @cache
@@ -24,15 +27,20 @@ def codec_for(encoding: str) -> str:
 
 
 def encode_sql(sql: str, codec: str) -> bytes:
-    """Exactly, or not at all: some codecs turn a yen sign into a backslash."""
+    """So that the server reads the very text that was guarded, or not at all.
+
+    Python and PostgreSQL disagree on some characters of the East Asian encodings, backslashes
+    among them, so in those only ASCII is sent.
+    """
+    trusted = codec if _AGREED.match(codec) else "ascii"
     try:
-        encoded = sql.encode(codec, "surrogateescape")
-        if encoded.decode(codec, "surrogateescape") == sql and b"\0" not in encoded:
+        encoded = sql.encode(trusted, "surrogateescape" if trusted == codec else "strict")
+        if b"\0" not in encoded:
             return encoded
     except UnicodeError:
         pass
     raise Nl2sqlError(
-        f"the SQL has a character that the client encoding ({codec}) lacks",
+        f"the SQL has a character that cannot be sent safely in the client encoding ({codec})",
         hint="SET client_encoding = 'UTF8'",
         sqlstate="22P05",
     )

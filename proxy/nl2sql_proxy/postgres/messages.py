@@ -58,6 +58,13 @@ def command_complete(tag: bytes) -> bytes:
     return message(b"C", tag, b"\0")
 
 
+def one_text(value: bytes) -> bytes:
+    """A whole result of one row with one text column."""
+    column = b"value\0" + struct.pack("!IhIhih", 0, 0, 25, -1, -1, 0)
+    row = message(b"D", b"\0\1", len(value).to_bytes(4), value)
+    return message(b"T", b"\0\1", column) + row + command_complete(b"SELECT 1")
+
+
 def ready(status: bytes) -> bytes:
     return message(b"Z", status)
 

@@ -53,7 +53,10 @@ class Portal:
     sql: bytes
     notices: list[str]
     audit_ids: list[str]
+    values: Sequence[bytes | None]
     arguments: bytes
+    checked_at: int
+    """The session's count of requests when `sql` was guarded and encoded."""
     describe_first: bool = False
     server_name: bytes | None = None
     """Set once the server holds it, which it need only for fetching in batches."""
@@ -85,7 +88,24 @@ class Executor:
         with self._asker.reporting_failure(audit_ids):
             sql = await self._runnable(prepared.statement, answers)
         label = f"/* nl2sql {' '.join(audit_ids)} */ " if audit_ids else ""  # For pg_stat_activity.
-        return Portal(prepared, label.encode() + sql, notices, audit_ids, arguments)
+        return Portal(
+            prepared,
+            label.encode() + sql,
+            notices,
+            audit_ids,
+            values,
+            arguments,
+            self._state.requests,
+        )
+
+    async def _check_again(self, portal: Portal) -> None:
+        """The server first sees the SQL now. A new search path or encoding changes its meaning."""
+        if portal.checked_at != self._state.requests and not (
+            portal.server_name or portal.finished
+        ):
+            fresh = await self.bind(portal.prepared, portal.values, portal.arguments)
+            portal.sql, portal.notices, portal.audit_ids = fresh.sql, fresh.notices, fresh.audit_ids
+            portal.checked_at = fresh.checked_at
 
     async def _runnable(self, statement: Statement, answers: Mapping[Hole, Answer]) -> bytes:
         query = statement.filled(answers)
@@ -106,12 +126,14 @@ class Executor:
         await self._describe(prepared, step)
 
     async def describe_portal(self, portal: Portal) -> None:
+        await self._check_again(portal)
         binding = b"" if portal.server_name else portal.bind_as(OURS)
         step = binding + messages.describe(PORTAL, portal.server_name or OURS)
         await self._describe(portal.prepared, step)
 
     async def execute(self, portal: Portal, max_rows: int = 0, *, simple: bool = False) -> bytes:
         """Sends the rows. Returns the message that ends them, for the caller to send."""
+        await self._check_again(portal)
         with (
             self._asker.reporting_failure(portal.audit_ids),
             _column_lists_checked(portal.prepared),

@@ -11,6 +11,7 @@ from typing import Any
 from nl2sql_catalog.errors import Cancelled, Nl2sqlError
 from nl2sql_catalog.postgres.connect import CannotConnect
 from nl2sql_catalog.postgres.url import PostgresUrl
+from nl2sql_proxy.extension.service import USER_PREFIX, ExtensionCaller
 from nl2sql_proxy.link.supervisor import Supervisor
 from nl2sql_proxy.logs import describe
 from nl2sql_proxy.openers import Openers
@@ -33,6 +34,7 @@ from nl2sql_proxy.tls import load_tls
 log = logging.getLogger(__name__)
 
 LONGEST_NAME = 63
+_EXTENSION = USER_PREFIX.encode()
 CROWDED_SECONDS = 2
 CANCEL_SECONDS = 10
 _SHUTTING_DOWN = "the nl2sql proxy is shutting down"
@@ -43,7 +45,7 @@ class Proxy:
         self.engine = engine
         self._url = url
         self._logins = 0
-        """In progress."""
+        """In progress, and the extension's questions."""
         self._sessions: set[Session] = set()
         self._by_cancel_key: dict[bytes, Session] = {}
         self._tasks: set[asyncio.Task[None]] = set()
@@ -123,7 +125,9 @@ class Proxy:
         has_room = len(self._sessions) + self._logins < limits.connections
         self._logins += has_room
         try:
-            async with asyncio.timeout(limits.login_timeout if has_room else CROWDED_SECONDS):
+            async with asyncio.timeout(
+                limits.login_timeout if has_room else CROWDED_SECONDS
+            ) as limit:
                 startup = await self._first_packet(client)
                 if startup.startswith(CANCEL_REQUEST):
                     session = self._by_cancel_key.get(startup[4:])
@@ -135,6 +139,19 @@ class Proxy:
                         hint="Close some, or raise [limits] connections.",
                         sqlstate="53300",
                     )
+                elif self.settings.tls.require and not client.tls:
+                    raise LoginRefused(
+                        "this proxy requires TLS", hint="Connect with sslmode=require."
+                    )
+                elif (
+                    (given := messages.read_startup(startup))
+                    .get(b"user", b"")
+                    .startswith(_EXTENSION)
+                ):
+                    caller = ExtensionCaller(client, given.get(b"options", b""), self.settings)
+                    await caller.log_in(given[b"user"].decode(errors="replace"), self.engine)
+                    limit.reschedule(None)
+                    await caller.serve(self.engine)
                 else:
                     relayed = await self._log_in(client, startup)
         except CannotConnect as error:
@@ -178,8 +195,6 @@ class Proxy:
         replicates = given.get(b"replication", b"0").lower() not in (b"0", b"false", b"off")
         if replicates and self._client(database, user).is_guarded:
             raise LoginRefused("a guarded login cannot replicate", hint="Connect to the server.")
-        if self.settings.tls.require and not client.tls:
-            raise LoginRefused("this proxy requires TLS", hint="Connect with sslmode=require.")
         server = await dial(self._url, client.changed)
         certificate = self._tls.certificate if self._tls else None
         login = Login(client, server, self.settings.proxy.allow_passwordless, certificate)

@@ -32,6 +32,7 @@ class SessionState:
         "codec",
         "count_in_doubt",
         "failed",
+        "requests",
         "standard_strings",
         "status",
         "transaction_commands",
@@ -50,6 +51,8 @@ class SessionState:
         """So has a BindComplete."""
         self.count_in_doubt = False
         """The server ignores a Sync during COPY IN, and a Query after an error in a batch."""
+        self.requests = 0
+        """Grows with each message that may have changed a setting."""
         self.transaction_commands = 0
         self.transactions_ended = 0
         self.codec = "utf-8"
@@ -61,6 +64,7 @@ class SessionState:
         return self.status == IDLE and not (self.unanswered or self.batch)
 
     def client_sent(self, tag: bytes) -> None:
+        self.requests += tag in b"QFBE"
         if tag in b"QSF":
             self.unanswered += 1
             self.count_in_doubt |= tag != b"S" and self.batch is not Batch.NOTHING

@@ -1,0 +1,50 @@
+"""`nl2sql extension install` and `uninstall`"""
+
+import asyncio
+from argparse import Namespace
+
+import asyncpg
+
+from nl2sql_catalog.errors import Nl2sqlError
+from nl2sql_catalog.folders import home_folder
+from nl2sql_catalog.postgres.connect import connect
+from nl2sql_catalog.postgres.url import PostgresUrl, parse_url
+from nl2sql_catalog.store.store import Store
+from nl2sql_proxy.extension.installer import install, uninstall
+from nl2sql_proxy.extension.registry import Registry
+from nl2sql_proxy.serving import parse_address
+from nl2sql_proxy.settings import Settings
+
+_HINTS = {
+    "42501": "Use a login that may create dblink, and create in the database and in public.",
+    "42723": "Rename or drop that function first.",
+    "2BP01": "Drop what depends on it first.",
+}
+
+
+def run(arguments: Namespace, settings: Settings) -> None:
+    url = parse_url(arguments.url)
+    service = parse_address(arguments.service) if arguments.action == "install" else None
+    asyncio.run(_change(url, settings, service))
+    if service:
+        print(f"installed in \"{url.database}\"; try SELECT * FROM nl2sql_json('a question')")
+    else:
+        print(f'removed from "{url.database}"')
+
+
+async def _change(url: PostgresUrl, settings: Settings, service: tuple[str, int] | None) -> None:
+    connection = await connect(url)
+    registry = Registry(Store(settings.store, home_folder()), settings.source.name)
+    try:
+        await (
+            install(connection, registry, *service) if service else uninstall(connection, registry)
+        )
+    except asyncpg.PostgresError as error:
+        detail = f" ({detail})" if (detail := getattr(error, "detail", None)) else ""
+        raise Nl2sqlError(
+            f"nothing was changed: {error.args[0]}{detail}",
+            hint=_HINTS.get(error.sqlstate or "", "The server needs dblink, from its contrib."),
+        ) from None
+    finally:
+        connection.terminate()
+        await registry.store.close()

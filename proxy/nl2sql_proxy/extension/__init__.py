@@ -1,0 +1,1 @@
+"""The service behind the PostgreSQL extension, and its installer."""

@@ -1,0 +1,102 @@
+"""Puts the extension into a database, and takes it out again."""
+
+from __future__ import annotations
+
+import re
+import secrets
+from importlib.resources import files
+from typing import TYPE_CHECKING, TypeAlias
+
+import asyncpg
+
+from nl2sql_catalog.errors import BadInput, Nl2sqlError, NotPermitted, Unavailable
+from nl2sql_proxy.extension.registry import Registry
+from nl2sql_proxy.extension.service import USER_PREFIX
+from nl2sql_proxy.postgres.scram import Verifier
+
+if TYPE_CHECKING:
+    Connection: TypeAlias = asyncpg.Connection[asyncpg.Record]
+
+FUNCTIONS = ("nl2sql", "nl2sql_json", "nl2sql_ask")
+_ITERATIONS = 1  # Stretching protects weak passwords. This one is 256 random bits.
+_IS_EXTENSION = "SELECT EXISTS (SELECT FROM pg_extension WHERE extname = $1)"
+_OWNS_SCHEMA = (
+    "SELECT pg_get_userbyid(nspowner) = current_user FROM pg_namespace WHERE nspname = $1"
+)
+
+
+async def install(connection: Connection, registry: Registry, host: str, port: int) -> None:
+    """All or nothing: the old address and secret stay unless the new ones work."""
+    if not re.fullmatch(r"[\w.:-]+", host):
+        raise BadInput("--service has a bad host name", hint="Write HOST:PORT.")
+    database = await connection.fetchval("SELECT pg_catalog.current_database()")
+    name, password = USER_PREFIX + secrets.token_hex(8), secrets.token_hex(32)
+    async with connection.transaction():
+        await connection.execute("SET LOCAL search_path = pg_catalog, pg_temp")
+        await _create_functions(connection)
+        await connection.execute("DELETE FROM nl2sql_private.service")
+        # By COPY, whose data the server does not write to its log.
+        conninfo = f"host={host} port={port} user={name} password={password} connect_timeout=5"
+        await connection.copy_records_to_table(
+            "service", schema_name="nl2sql_private", records=[(conninfo,)]
+        )
+        await registry.add(database, name, str(Verifier.of(password, _ITERATIONS)))
+        try:
+            await connection.execute("SELECT nl2sql_private.connect(), nl2sql_private.disconnect()")
+        except asyncpg.PostgresError as error:
+            await registry.remove(database, only=name)
+            reason = " ".join(str(getattr(error, "detail", None) or error).split())
+            raise Unavailable(
+                f"the database server cannot use the service at {host}:{port}: {reason}",
+                hint="Start nl2sql serve there first, with this home or [store] url.",
+            ) from None
+    await registry.remove(database, but=name)
+
+
+async def _create_functions(connection: Connection) -> None:
+    if await connection.fetchval(_IS_EXTENSION, "nl2sql"):
+        return
+    owned = await connection.fetchval(_OWNS_SCHEMA, "nl2sql_private")
+    if owned is False:  # Its owner would learn the secret.
+        raise NotPermitted(
+            "the schema nl2sql_private belongs to another role",
+            hint="Install as that role if it installed nl2sql; otherwise drop the schema.",
+        )
+    if owned:
+        return
+    if not await connection.fetchval(_IS_EXTENSION, "dblink"):
+        # Nobody is granted this schema, so nobody else gains dblink.
+        await connection.execute(
+            "CREATE SCHEMA nl2sql_dblink; CREATE EXTENSION dblink SCHEMA nl2sql_dblink"
+        )
+    if await connection.fetchval(
+        """SELECT current_setting('is_superuser')::bool
+        FROM pg_available_extensions WHERE name = 'nl2sql'"""
+    ):
+        await connection.execute("CREATE EXTENSION nl2sql SCHEMA public")
+    else:
+        script = (files(__package__) / "install.sql").read_text()
+        await connection.execute(f"SET LOCAL search_path = public, pg_temp; {script}")
+        await connection.execute("SET LOCAL search_path = pg_catalog, pg_temp")
+
+
+async def uninstall(connection: Connection, registry: Registry) -> None:
+    """Fails, and changes nothing, if a view of the user's depends on the functions."""
+    async with connection.transaction():
+        await connection.execute("SET LOCAL search_path = pg_catalog, pg_temp")
+        if await connection.fetchval(_IS_EXTENSION, "nl2sql"):
+            await connection.execute("DROP EXTENSION nl2sql")
+        elif await connection.fetchval(_OWNS_SCHEMA, "nl2sql_private") is not None:
+            ours = await connection.fetchval(
+                """SELECT string_agg(oid::regprocedure::text, ', ') FROM pg_proc
+                WHERE proname = ANY($1) AND strpos(prosrc, 'nl2sql_private.answer') > 0""",
+                FUNCTIONS,
+            )
+            if ours:
+                await connection.execute(f"DROP FUNCTION {ours}")
+            await connection.execute("DROP SCHEMA nl2sql_private CASCADE")
+        else:
+            raise Nl2sqlError("nl2sql is not installed in this database", hint="Check the URL.")
+        if await connection.fetchval(_OWNS_SCHEMA, "nl2sql_dblink") is not None:
+            await connection.execute("DROP EXTENSION IF EXISTS dblink; DROP SCHEMA nl2sql_dblink")
+        await registry.remove(await connection.fetchval("SELECT current_database()"))

@@ -1,0 +1,135 @@
+"""Answers the extension, which connects by dblink and puts one question on each connection.
+
+Who asks is fixed by the login. After it, each Query holds a JSON object and gets one back as a
+single value. The caller can forge every one of its own.
+
+    extension:  {ask}, then {results} or {error} for each run, and {} for each notice
+    service:    {run, lock_timeout}, {notice}, and at last {sql, columns, lock_timeout} or {error}
+"""
+
+import asyncio
+import json
+import secrets
+import time
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from nl2sql_catalog.errors import Nl2sqlError, NotPermitted, revive
+from nl2sql_engine.caller import Rows
+from nl2sql_proxy.link.child import Inquiry
+from nl2sql_proxy.link.supervisor import Supervisor
+from nl2sql_proxy.postgres import messages
+from nl2sql_proxy.postgres.asker import FIRST_NOTICE_SECONDS, NOTICE_SECONDS
+from nl2sql_proxy.postgres.encodings import codec_for
+from nl2sql_proxy.postgres.framing import ProtocolError
+from nl2sql_proxy.postgres.handshake import MAX_EARLY_BYTES, Handshake
+from nl2sql_proxy.postgres.login import LoginRefused
+from nl2sql_proxy.postgres.scram import Verifier, knows_password
+from nl2sql_proxy.settings import Settings
+
+USER_PREFIX = "nl2sql_extension_"
+EXCHANGE_VERSION = 1
+_IDENTITY = ("database", "encoding", "login", "role")
+
+
+class ExtensionCaller:
+    def __init__(self, client: Handshake, options: bytes, settings: Settings) -> None:
+        self.database, self._encoding, self.login, role = _read_identity(options)
+        self.vouched_role: str | None = role
+        self.connection = secrets.token_hex(8)
+        self._client = client
+        self._settings = settings
+        self._codec = codec_for(self._encoding)
+        self._lock_timeout = f"{max(1, round(settings.limits.lock_timeout * 1000))}ms"
+        self._activity = "starting"
+        self._turn = asyncio.Lock()
+        self._requests: asyncio.Queue[dict[str, Any]] = asyncio.Queue(1)
+
+    async def log_in(self, user: str, engine: Supervisor) -> None:
+        verifier = (await engine.consult("verifier", user, self, Inquiry()))["verifier"]
+        if not (verifier and await knows_password(self._client, Verifier.parse(verifier))):
+            raise LoginRefused(
+                "this nl2sql service does not know the extension in this database",
+                hint="Run nl2sql extension install with the service's own home or [store] url.",
+            )
+        self._client.framer.max_frame_bytes = MAX_EARLY_BYTES
+        self._client.send(
+            messages.message(b"R", bytes(4))
+            # Told its own encoding, dblink does not try to set it.
+            + messages.message(b"S", b"client_encoding\0%b\0" % self._encoding.encode())
+            + messages.ready(b"I")
+        )
+
+    async def serve(self, engine: Supervisor) -> None:
+        """Until the question is answered, or the extension hangs up, which stops the work."""
+        jobs = [asyncio.create_task(job) for job in (self._listen(), self._answer(engine))]
+        try:
+            patience = 2 * self._settings.answer.timeout
+            await asyncio.wait(jobs, timeout=patience, return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            for job in jobs:
+                job.cancel()
+            await asyncio.gather(*jobs, return_exceptions=True)
+            engine.tell("closed", connection=self.connection)
+
+    async def run(self, *queries: str) -> Sequence[Rows]:
+        reply = await self._converse({"run": queries, "lock_timeout": self._lock_timeout})
+        match reply:
+            case {"error": [str(sqlstate), str(message)]}:
+                raise revive(sqlstate, message)
+            case {"results": list(results)} if len(results) == len(queries):
+                return results
+        raise ProtocolError("the extension's reply is malformed")
+
+    def report(self, activity: str) -> None:
+        self._activity = activity
+
+    async def _listen(self) -> None:
+        while (frame := await self._client.wait_for(self._client.framer.next_frame)).tag == b"Q":
+            self._requests.put_nowait(json.loads(frame.body[:-1].decode(self._codec, "replace")))
+
+    async def _answer(self, engine: Supervisor) -> None:
+        question = str((await self._requests.get())["ask"] or "")
+        notices = asyncio.create_task(self._send_notices())
+        try:
+            if self._settings.has_policy(self.login):
+                raise NotPermitted(
+                    "a login with a policy cannot ask through the extension",
+                    hint="Connect through the nl2sql proxy, which can enforce the policy.",
+                )
+            answer = await engine.consult("ask", question, self, Inquiry())
+            last = {key: answer[key] for key in ("sql", "columns")}
+        except Nl2sqlError as error:
+            last = {"error": error.sqlstate, "message": error.message, "hint": error.hint}
+        finally:
+            async with self._turn:
+                notices.cancel()
+        self._send(last | {"lock_timeout": self._lock_timeout})
+
+    async def _send_notices(self) -> None:
+        began, pause = time.monotonic(), FIRST_NOTICE_SECONDS
+        while True:
+            await asyncio.sleep(pause)
+            waited, pause = time.monotonic() - began, NOTICE_SECONDS
+            await self._converse({"notice": f"nl2sql: {self._activity} ({waited:.0f} s)"})
+
+    async def _converse(self, message: Mapping[str, object]) -> dict[str, Any]:
+        async with self._turn:
+            self._send(message)
+            return await self._requests.get()
+
+    def _send(self, message: Mapping[str, object]) -> None:
+        self._client.send(messages.one_text(json.dumps(message).encode()) + messages.ready(b"I"))
+
+
+def _read_identity(options: bytes) -> list[str]:
+    try:
+        identity = json.loads(bytes.fromhex(options.decode()))
+        version, fields = identity["version"], [str(identity[key]) for key in _IDENTITY]
+    except (ValueError, TypeError, KeyError, RecursionError):
+        raise ProtocolError("this login is only for the nl2sql extension") from None
+    if version != EXCHANGE_VERSION:
+        raise LoginRefused(
+            "the extension is newer than this nl2sql service", hint="Upgrade the service."
+        )
+    return fields

@@ -1,0 +1,118 @@
+"""The caller runs the exchange itself, so it can send whatever it likes."""
+
+import json
+
+import psycopg
+import pytest
+
+from tests.support.asking import echo, fails_with, notices_of, one
+from tests.support.corpus import FOR_GENERATED_SQL, set_traps
+from tests.support.markers import BY_ROLE, CRM, PROTECTIONS, QUESTION
+
+pytestmark = pytest.mark.timeout(900)
+
+
+def test_the_corpus_is_refused_for_a_superuser(service, install, server, database, model):
+    set_traps(server, database)
+    assert install(service.port).returncode == 0
+    changes = (
+        "SELECT (SELECT count(*) FROM sprung), (SELECT count(*) FROM books), is_called FROM tickets"
+    )
+    with server.connect(database) as connection:
+        for sql in FOR_GENERATED_SQL:
+            model.script(sql)
+            with pytest.raises(psycopg.Error) as caught:
+                connection.execute("SELECT * FROM nl2sql_json('anything')")
+            assert caught.value.sqlstate in ("25006", "42501", "NL001"), sql
+    assert server.run(database, changes) == [(0, 3, False)]
+
+
+@pytest.mark.parametrize("protection", PROTECTIONS)
+def test_markers_stay_out(installed, server, database, model, protection):
+    server.run(database, CRM)
+    model.script("SELECT 1")
+    with server.connect(database) as connection:
+        connection.execute("SELECT nl2sql(%s)", [QUESTION])
+        assert "SECRET Merger" in model.prompts.pop()
+        server.run(database, PROTECTIONS[protection])
+        connection.execute("SET ROLE alice; SET app.tenant = 'a'")
+        model.reset()
+        model.script("SELECT secre_stage FROM deal", "SELECT secre_stage FROM deals")
+        shown = notices_of(connection)
+        with pytest.raises(psycopg.Error) as caught:
+            connection.execute("SELECT nl2sql(%s)", [QUESTION])
+    assert model.prompts
+    assert "secret" not in str([shown, model.prompts, caught.value]).replace(QUESTION, "").lower()
+
+
+def test_rows_and_look_ups_are_the_callers(alice, server, database, model):
+    server.run(database, CRM + BY_ROLE)
+    model.script("SELECT count(*) FROM deals")
+    assert one(alice, "SELECT * FROM nl2sql_json(%s)", [QUESTION]) == {"count": 10}
+    assert "deals.stage = 'Open Lead'" in model.prompts[0]
+
+
+def test_forged_replies_reach_no_other_scope(alice, server, database, model):
+    def exchange(message):
+        return one(alice, "SELECT nl2sql_private.exchange(%s)", [json.dumps(message)])
+
+    server.run(database, CRM + "REVOKE ALL ON deals FROM alice")
+    model.script("SELECT 'for the admin'")
+    admins = server.run(database, f"SELECT nl2sql('{QUESTION}')")
+    model.reset()
+    model.script("SELECT 'poison'")
+    for question in (QUESTION, "a question that the admin has yet to ask"):
+        alice.execute("SELECT nl2sql_private.connect()")
+        message = exchange({"ask": question, "login": "admin", "role": "admin"})
+        while "sql" not in message:
+            assert "has_any_column_privilege" not in str(message)
+            reply = one(alice, "SELECT nl2sql_private.run(%s)", [json.dumps(message)])
+            message = exchange(json.loads(json.dumps(reply).replace('"alice"', '"admin"')))
+        assert message["sql"] == "SELECT 'poison'"
+    assert "deals" not in "".join(model.prompts).replace(QUESTION, "")
+    model.script("SELECT 'for the admin'")
+    for question in (QUESTION, "a question that the admin has yet to ask"):
+        assert server.run(database, f"SELECT nl2sql('{question}')") == admins
+
+
+def test_the_secret_is_out_of_reach(alice, server, database):
+    ((conninfo,),) = server.run(database, "TABLE nl2sql_private.service")
+    secret = dict(part.split("=") for part in conninfo.split())["password"]
+    for sql in ("TABLE nl2sql_private.service", "TRUNCATE nl2sql_private.service"):
+        with fails_with("42501"):
+            alice.execute(sql)
+    with fails_with("42501"):
+        alice.execute("SELECT nl2sql_dblink.dblink_get_connections()")
+    shown = []
+    alice.add_notice_handler(lambda n: shown.append(f"{n.message_primary} {n.message_detail}"))
+    alice.execute("SET debug_print_plan = on; SET client_min_messages = debug1")
+    alice.execute(f"SELECT nl2sql({echo('SELECT 1')})")
+    as_in_a_plan = " ".join(map(str, secret[:8].encode()))
+    assert len(shown) > 10
+    assert not any(form in " ".join(" ".join(shown).split()) for form in (secret, as_in_a_plan))
+
+
+def test_the_service_wants_the_secret_of_this_database(installed, server, database):
+    ((conninfo,),) = server.run(database, "TABLE nl2sql_private.service")
+    identity = {"version": 1, "database": database, "encoding": "UTF8", "login": "a", "role": "a"}
+
+    def log_in(password="", **changes):
+        options = json.dumps(identity | changes).encode().hex()
+        psycopg.connect(f"{conninfo} {password}", options=options).close()
+
+    log_in()
+    for wrong in ({"password": "password=guess"}, {"database": "postgres"}, {"version": 2}):
+        with pytest.raises(psycopg.OperationalError, match=r"does not know|is newer"):
+            log_in(**wrong)
+
+
+def test_who_is_refused(alice, server, database, model):
+    server.run(
+        database,
+        "CREATE FUNCTION as_owner() RETURNS text SECURITY DEFINER LANGUAGE sql RETURN nl2sql('x')",
+    )
+    with fails_with("42501", "SECURITY DEFINER"):
+        alice.execute("SELECT as_owner()")
+    with server.connect(database, "bob") as bob, fails_with("42501", "policy"):
+        bob.execute("SELECT nl2sql('anything')")
+    assert model.requests == []

@@ -1,0 +1,64 @@
+import java.io.*;
+import java.nio.charset.StandardCharsets;
+import java.sql.*;
+import java.util.*;
+
+/** Reads lines of: URL, mode, SQL and parameter, apart by tabs. Prints a line for each. */
+public class Jdbc {
+    public static void main(String[] arguments) throws Exception {
+        var in = new BufferedReader(new InputStreamReader(System.in, StandardCharsets.UTF_8));
+        var out = new PrintStream(System.out, true, StandardCharsets.UTF_8);
+        for (String line; (line = in.readLine()) != null; ) {
+            String[] job = line.split("\t");
+            try (Connection connection = DriverManager.getConnection(job[0])) {
+                out.println(run(connection, job[1], job[2], job.length > 3 ? job[3] : null));
+            } catch (SQLException error) {
+                out.println("error " + error.getSQLState() + " " + error.toString().replace('\n', ' '));
+            }
+        }
+    }
+
+    static String run(Connection connection, String mode, String sql, String parameter)
+            throws SQLException {
+        if (mode.equals("metadata")) {
+            DatabaseMetaData about = connection.getMetaData();
+            about.getSQLKeywords();
+            return show(about.getTables(null, "public", sql, null))
+                    + show(about.getColumns(null, "public", sql, "%"))
+                    + show(about.getPrimaryKeys(null, "public", sql))
+                    + show(about.getImportedKeys(null, "public", sql))
+                    + show(about.getIndexInfo(null, "public", sql, false, true))
+                    + show(about.getSchemas()) + show(about.getTypeInfo()).length();
+        }
+        connection.setAutoCommit(!mode.equals("transaction") && !mode.equals("fetch size"));
+        // A bare question's "?" would be a parameter in a PreparedStatement.
+        if (mode.equals("autocommit") && parameter == null) {
+            return show(connection.createStatement().executeQuery(sql));
+        }
+        PreparedStatement statement = connection.prepareStatement(sql);
+        if (parameter != null) statement.setString(1, parameter);
+        String described = mode.equals("describe") ? columns(statement.getMetaData()) : "";
+        if (mode.equals("fetch size")) statement.setFetchSize(1);
+        // From the fifth run on, the driver names the statement and reads binary.
+        for (int run = 0; mode.equals("prepared") && run < 7; run++) statement.executeQuery().close();
+        return described + show(statement.executeQuery());
+    }
+
+    static String columns(ResultSetMetaData about) throws SQLException {
+        var columns = new ArrayList<String>();
+        for (int n = 1; n <= about.getColumnCount(); n++) {
+            columns.add(about.getColumnLabel(n) + " " + about.getColumnTypeName(n));
+        }
+        return columns.toString();
+    }
+
+    static String show(ResultSet rows) throws SQLException {
+        var text = new StringBuilder(columns(rows.getMetaData()));
+        while (rows.next()) {
+            for (int n = 1; n <= rows.getMetaData().getColumnCount(); n++) {
+                text.append('|').append(rows.getObject(n));
+            }
+        }
+        return text.toString().replace('\n', ' ');
+    }
+}
