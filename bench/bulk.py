@@ -13,7 +13,7 @@ from pathlib import Path
 
 import psutil
 
-from bench.relay import DATABASE, compare, pgbench, three_routes
+from bench.relay import DATABASE, compare, three_routes
 from nl2sql_proxy.postgres import messages
 from tests.support.scripted_model import ScriptedModel
 from tests.support.wire import Wire, extended
@@ -37,15 +37,33 @@ def psql(route, command):
     subprocess.run([*route.psql_command(DATABASE), "-qc", command], check=True)
 
 
+def read_reply(wire, after_each_megabyte=lambda: None):
+    """Up to the next ReadyForQuery. Gives the bytes read."""
+    tail, total = b"", 0
+    while tail[-6:-1] != messages.ready(b"I")[:-1]:
+        chunk = wire.socket.recv(2**16)
+        assert chunk, "the connection ended"
+        if (total + len(chunk)) >> 20 != total >> 20:
+            after_each_megabyte()
+        tail, total = tail[-6:] + chunk[-6:], total + len(chunk)
+    return total
+
+
+def fetch_and_discard(route):
+    """A driver would spend most of the time on holding the rows."""
+    with Wire(route, DATABASE) as wire:
+        wire.send(messages.query(GIGABYTE.encode()))
+        assert read_reply(wire) > ROWS * ROW_BYTES
+
+
 def throughput(routes, scratch, rounds):
-    (scratch / "select.sql").write_text(GIGABYTE)
     psql(routes["direct"], "CREATE TABLE sink (line text)")
     psql(routes["direct"], f"\\copy ({GIGABYTE}) TO '{scratch}/rows'")
     print(f"| 1 GB, MB per second | {' | '.join(routes)} | nl2sql / PgBouncer |")
     jobs = {
         "COPY out": lambda route: psql(route, f"\\copy ({GIGABYTE}) TO '/dev/null'"),
         "COPY in": lambda route: psql(route, f"\\copy sink FROM '{scratch}/rows' WHERE false"),
-        "result": lambda route: pgbench(route, "-n", "-t", 1, "-f", scratch / "select.sql"),
+        "result": fetch_and_discard,
     }
     for label, work in jobs.items():
         compare(label, routes, rounds, rate(work))
@@ -69,16 +87,7 @@ class Growth:
 
 
 def read_slowly(wire, growth):
-    """Up to the next ReadyForQuery, pausing after each megabyte. Gives the bytes read."""
-    tail, total = b"", 0
-    while tail[-6:-1] != messages.ready(b"I")[:-1]:
-        chunk = wire.socket.recv(2**20)
-        assert chunk, "the connection ended"
-        if (total + len(chunk)) >> 20 != total >> 20:
-            time.sleep(0.01)
-            growth.sample()
-        tail, total = tail[-6:] + chunk, total + len(chunk)
-    return total
+    return read_reply(wire, lambda: (time.sleep(0.01), growth.sample()))
 
 
 def memory(proxy):

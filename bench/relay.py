@@ -23,12 +23,13 @@ NO_MODEL = {"model_url": "http://127.0.0.1:9/v1", "model_name": "none", "embeddi
 
 def pgbench(route, *options):
     command = [route.programs / "pgbench", *map(str, options), route.url(DATABASE)]
-    return subprocess.run(command, capture_output=True, text=True, check=True).stdout
+    return subprocess.run(command, capture_output=True, text=True, check=True).stderr
 
 
 def select_rate(route, clients, mode, seconds):
-    output = pgbench(route, "-nS", "-c", clients, "-M", mode, "-T", seconds)
-    return float(re.search(r"tps = ([\d.]+)", output)[1])
+    """Without the first second, in which new server processes warm up. PgBouncer's are reused."""
+    progress = pgbench(route, "-nS", "-c", clients, "-M", mode, "-T", seconds + 1, "-P", 1)
+    return statistics.mean(map(float, re.findall(r"([\d.]+) tps", progress)[1:]))
 
 
 @contextmanager
@@ -38,14 +39,14 @@ def three_routes(**settings):
         run_postgres(Path(scratch, "postgres"), **SERVER) as postgres,
     ):
         postgres.create_database(DATABASE)
-        pgbench(postgres, "-iq", "-s", 10)
+        pgbench(postgres, "-iq")
         with (
             run_pgbouncer(postgres) as pgbouncer,
             run_proxy(
                 postgres, postgres.url(DATABASE), Path(scratch, "home"), **NO_MODEL | settings
             ) as proxy,
         ):
-            select_rate(proxy, 4, "simple", 8)  # Warms the cache, and lets the engine start.
+            select_rate(proxy, 4, "simple", 4)  # Warms the cache, and lets the engine start.
             yield {"direct": postgres, "PgBouncer": pgbouncer, "nl2sql": proxy}
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Protocol
 
@@ -51,7 +51,7 @@ class Scope:
     @cached_property
     def json(self) -> str:
         """Stored pins are keyed by this text. Empty fields are left out, so new ones fit in."""
-        filled = {name: value for name, value in asdict(self).items() if value}
+        filled = {name: value for name, value in vars(self).items() if value}
         return json.dumps(filled, sort_keys=True)
 
     def key(self, *details: str) -> str:

@@ -18,6 +18,8 @@ class Checked:
     tables: tuple[TableName, ...]
     selects_all: bool
     """It has a `*`, so a schema change may alter its columns."""
+    unrivalled: bool
+    """No user has defined anything by a name that it uses."""
 
 
 class Session(Protocol):
@@ -46,7 +48,8 @@ class Session(Protocol):
 class Dialect(Spelling, Protocol):
     title: str
 
-    async def open(self, caller: Caller) -> Session: ...
+    async def open(self, caller: Caller, expected: Checked | None = None) -> Session:
+        """With `expected`, what checking it again needs may be fetched in the same round trip."""
 
     async def screen(self, sql: str, caller: Caller) -> Screened:
         """Guard one hand-written statement, and apply the caller's policy to it."""

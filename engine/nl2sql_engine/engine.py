@@ -14,7 +14,7 @@ from nl2sql_engine.dialect import Checked, Dialect, Session
 from nl2sql_engine.model.base import Model, PromptTooLong
 from nl2sql_engine.model.calls import ModelCalls
 from nl2sql_engine.options import AnswerOptions, LimitOptions
-from nl2sql_engine.pins import PassingPins, Pin, Pins
+from nl2sql_engine.pins import ConnectionMemory, Pin, Pins
 from nl2sql_engine.question import canonical, clean_question
 from nl2sql_engine.rate import RateLimit
 from nl2sql_engine.strategies.direct import direct
@@ -38,7 +38,10 @@ class Engine:
     show_values: bool
 
     def __post_init__(self) -> None:
-        self.passing_pins = PassingPins()
+        # SQL shaped by rows that another caller of the same scope might not see. Its key includes
+        # those rows' values, since a pool may hand the connection to another tenant.
+        self._passing_pins: ConnectionMemory[str] = ConnectionMemory()
+        self._last_answers: ConnectionMemory[Checked] = ConnectionMemory()
         self._calls = ModelCalls(self.model, self.limits.model_queue)
         self._rate = RateLimit(self.limits.questions_per_minute)
 
@@ -49,7 +52,8 @@ class Engine:
             try:
                 async with asyncio.timeout(self.options.timeout):
                     with trace.stage("recall"):
-                        session = await self.dialect.open(caller)
+                        expected = self._last_answers.find(caller.connection, question)
+                        session = await self.dialect.open(caller, expected)
                     checked = await self._recall_or_generate(question, session, caller, trace)
                     columns = await session.column_names(checked.sql) if caller.vouched_role else ()
             except TimeoutError:
@@ -58,10 +62,15 @@ class Engine:
                     hint="Ask again, raise [answer] timeout, or use a faster model.",
                 ) from None
             record.sql = checked.sql
+        self._last_answers.keep(caller.connection, question, checked)
         facts = {"sql": checked.sql, "tables": ", ".join(map(str, checked.tables))}
         return Answer(
             checked.sql, facts | trace.explanation() | {"audit": record.id}, record.id, columns
         )
+
+    def forget(self, connection: str) -> None:
+        self._passing_pins.forget(connection)
+        self._last_answers.forget(connection)
 
     async def search(self, text: str, caller: Caller) -> Selection:
         """What a prompt for this question would say of the schema."""
@@ -144,10 +153,10 @@ class Engine:
         key = session.scope.key(
             canonical(task.question), task.selection.text, repr(task.selection.values)
         )
-        if remembered := self.passing_pins.find(caller.connection, key):
+        if remembered := self._passing_pins.find(caller.connection, key):
             return await self._recheck(remembered, session, trace)
         checked = await strategy(task, self.options.attempts)
-        self.passing_pins.pin(caller.connection, key, checked.sql)
+        self._passing_pins.keep(caller.connection, key, checked.sql)
         trace.steps.append("pinned for this connection only")
         return checked
 

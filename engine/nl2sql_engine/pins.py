@@ -2,12 +2,15 @@
 
 from collections import OrderedDict
 from dataclasses import dataclass
+from typing import Generic, TypeVar
 
 from nl2sql_catalog.store.store import Store
 from nl2sql_engine.caller import Scope
 from nl2sql_engine.question import canonical
 
-PASSING_PINS = 10_000
+T = TypeVar("T")
+
+MOST_IN_MEMORY = 10_000
 _CURRENT = "SELECT id, sql FROM nl2sql.pins WHERE key = $1 AND retired_at IS NULL"
 
 
@@ -52,24 +55,20 @@ class Pins:
         return winner
 
 
-class PassingPins:
-    """SQL shaped by rows that another caller of the same scope might not see.
-
-    It is kept in memory for one connection, under a key that includes those rows' values, since
-    a pool may hand the connection to another tenant.
-    """
+class ConnectionMemory(Generic[T]):
+    """What is kept for one connection, and forgotten with it or when room runs out."""
 
     def __init__(self) -> None:
-        self._sql: OrderedDict[tuple[str, str], str] = OrderedDict()
+        self._kept: OrderedDict[tuple[str, str], T] = OrderedDict()
 
-    def find(self, connection: str, key: str) -> str | None:
-        return self._sql.get((connection, key))
+    def find(self, connection: str, key: str) -> T | None:
+        return self._kept.get((connection, key))
 
-    def pin(self, connection: str, key: str, sql: str) -> None:
-        self._sql[connection, key] = sql
-        if len(self._sql) > PASSING_PINS:
-            self._sql.popitem(last=False)
+    def keep(self, connection: str, key: str, value: T) -> None:
+        self._kept[connection, key] = value
+        if len(self._kept) > MOST_IN_MEMORY:
+            self._kept.popitem(last=False)
 
     def forget(self, connection: str) -> None:
-        for entry in [entry for entry in self._sql if entry[0] == connection]:
-            del self._sql[entry]
+        for entry in [entry for entry in self._kept if entry[0] == connection]:
+            del self._kept[entry]

@@ -28,7 +28,7 @@ TOOLS = {
         'select "$Table"."id" as "id", "$Table"."id_2", "title", "price" from ({q}) "$Table"',
     ),
     "Grafana": (
-        "SELECT * FROM ({q}) q WHERE now() BETWEEN '2020-01-01T00:00:00Z' AND '2020-01-02T00:00:00Z'",
+        "SELECT * FROM ({q}) q WHERE now() < '2020-01-01T00:00:00Z'",
         "SELECT * FROM ({q}) q WHERE now() > '2020-01-01T00:05:00Z'",
     ),
     "DBeaver": (

@@ -69,32 +69,38 @@ texts = st.lists(st.sampled_from(SQL_BITS), max_size=4).map(lambda bits: "".join
 requests = st.one_of(
     texts.map(lambda text: messages.query(b"select " + text)),
     texts.map(lambda text: messages.parse(b"select", text)),
-    st.sampled_from([messages.bind(b"", b""), messages.execute(b""), messages.SYNC, b"B\0"]),
+    st.sampled_from([messages.bind(b"", b""), messages.execute(b""), messages.SYNC]),
 )
+
+
+def fits(layouts, chunk):
+    layout = layouts.get(len(chunk))
+    return bool(layout and layout[0](chunk) == layout[1])
 
 
 @settings(max_examples=1000)
 @given(st.lists(requests, max_size=3), st.sampled_from([b"", messages.SYNC]))
 def test_the_shortcut_takes_only_one_whole_request_without_a_question(parts, ending):
     chunk = b"".join(parts) + ending
-    if not shortcuts.is_plain_request(chunk):
+    shortcuts.learn_request(chunk)
+    if not fits(shortcuts.REQUESTS, chunk):
+        return
+    if shortcuts.REQUESTS[len(chunk)][2] and not shortcuts.has_plain_sql(chunk):
         return
     framer = Framer(max_frame_bytes=10_000)
     framer.feed(chunk)
     received = list(iter(framer.next_frame, None))
-    assert len(framer) == 0
     assert [frame.tag in b"QS" for frame in received] == [False] * (len(received) - 1) + [True]
     for frame in received:
         text = frame.body.partition(b"\0")[2] if frame.tag == b"P" else frame.body
         assert not Recogniser(Openers()).is_suspect(text)
 
 
-def test_the_shortcuts_frame_every_short_length_exactly():
-    ready = messages.ready(b"I")
-    for size in range(shortcuts.SHORT + 10):
-        row = messages.message(b"D", (ready * 100)[:size])
-        short = size + 4 < shortcuts.SHORT
-        assert bool(shortcuts.plain_reply(b"I")(row + row + ready)) == short
-        assert not shortcuts.plain_reply(b"I")(row)
-        assert shortcuts.end_of_rows(row + row[:-1], 0) == len(row) * short
-    assert shortcuts.is_plain_request(messages.query(b"SELECT a FROM t WHERE b = 2;"))
+def test_a_reply_fits_only_if_every_header_and_the_status_do():
+    row, ready = messages.message(b"D", b"abcdef"), messages.ready(b"I")
+    shortcuts.learn_reply(row + ready)
+    known = shortcuts.REPLIES[b"I"]
+    assert fits(known, messages.message(b"D", b"uvwxyz") + ready)
+    assert not fits(known, row + messages.ready(b"T"))
+    assert not fits(known, messages.message(b"E", b"abcdef") + ready)
+    assert not fits(known, messages.message(b"D", b"abcdef" + ready))

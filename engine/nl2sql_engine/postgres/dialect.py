@@ -2,17 +2,19 @@
 
 import json
 from collections.abc import Sequence
+from contextlib import suppress
 
 from nl2sql_catalog.errors import BadInput, Nl2sqlError
 from nl2sql_catalog.postgres.quoting import literal
 from nl2sql_catalog.postgres.source import PostgresSource
 from nl2sql_catalog.schema import TableName
 from nl2sql_engine.caller import Caller, Scope, Screened
+from nl2sql_engine.dialect import Checked
 from nl2sql_engine.options import GuardOptions, LimitOptions, PolicyOptions, TenancyOptions
 from nl2sql_engine.policy import bind_policies
 from nl2sql_engine.postgres.commands import screen_command
 from nl2sql_engine.postgres.enforcer import Enforcer
-from nl2sql_engine.postgres.session import PostgresSession
+from nl2sql_engine.postgres.session import PostgresSession, recheck
 from nl2sql_engine.postgres.spelling import spell_name, spell_type
 from nl2sql_engine.postgres.syntax import parse, tidy
 
@@ -39,8 +41,12 @@ class PostgresDialect:
         path = "pg_catalog.to_json(pg_catalog.current_schemas(false))"
         self._who = "SELECT " + ", ".join(["session_user", "current_user", path, *readings])
 
-    async def open(self, caller: Caller) -> PostgresSession:
-        (((login, role, path, *values),),) = await caller.run(self._who)
+    async def open(self, caller: Caller, expected: Checked | None = None) -> PostgresSession:
+        who, plans = None, {}
+        if expected and expected.unrivalled and caller.login not in self.policies:
+            with suppress(Nl2sqlError):  # The slow way will tell what has changed.
+                who, *_, plans[expected.sql] = await caller.run(self._who, *recheck(expected.sql))
+        ((login, role, path, *values),) = who or (await caller.run(self._who))[0]
         if caller.vouched_role:
             # The path and settings may be forged too, but the caller could as well SET them.
             login, role = caller.login, caller.vouched_role
@@ -57,7 +63,7 @@ class PostgresDialect:
         )
         enforcer = Enforcer(policy, caller, scope.search_path) if policy else None
         return PostgresSession(
-            caller, scope, self._extra_functions, self._plan_cost, enforcer, self._witness
+            caller, scope, self._extra_functions, self._plan_cost, enforcer, self._witness, plans
         )
 
     async def screen(self, sql: str, caller: Caller) -> Screened:

@@ -15,7 +15,7 @@ from nl2sql_engine.dialect import Checked
 from nl2sql_engine.postgres import allowed
 from nl2sql_engine.postgres.catalog_reads import read_catalog
 from nl2sql_engine.postgres.enforcer import Enforcer
-from nl2sql_engine.postgres.guard import inspect
+from nl2sql_engine.postgres.guard import Uses, inspect
 from nl2sql_engine.postgres.names import qualify_functions, qualify_tables
 from nl2sql_engine.postgres.rivals import rivals_query, settle_rivals, suspicion_query
 from nl2sql_engine.postgres.syntax import insert, tidy
@@ -27,6 +27,7 @@ LOOKUP_TIMEOUT = "500ms"
 _WITH_POLICY = allowed.FUNCTIONS | allowed.DESCRIBING_FUNCTIONS
 _WITHOUT_POLICY = _WITH_POLICY | allowed.MEASURING_FUNCTIONS
 
+_EXPLAIN = "EXPLAIN (FORMAT JSON) "
 _ACCESS = f"""{WITH_PROTECTED}
 SELECT n.nspname, c.relname, (c.oid IN (SELECT oid FROM protected))::int,
        CASE WHEN NOT has_table_privilege({{role}}, c.oid, 'SELECT') THEN (
@@ -49,6 +50,8 @@ class PostgresSession:
     enforcer: Enforcer | None
     witness: PostgresSource | None
     """Tells what a caller may read when its own word cannot be taken."""
+    plans: Mapping[str, Rows]
+    """Of SQL that has just passed `recheck`."""
 
     async def access(self) -> Mapping[TableName, Access]:
         rows = await self._privileges()
@@ -96,13 +99,14 @@ class PostgresSession:
         uses = inspect(sql)
         insertions = qualify_tables(uses, visible, self.scope.search_path)
         sql = insert(sql, insertions + qualify_functions(uses, self.extra_functions))
-        sql = await self._without_rivals(sql, hand_written=False)
+        unrivalled = sql in self.plans or await self._is_unrivalled(inspect(sql))
+        sql = sql if unrivalled else await self._settle_rivals(sql, hand_written=False)
         uses = inspect(sql)  # What is guarded must be the very text that will run.
         if qualify_tables(uses, None, ()) + qualify_functions(uses, self.extra_functions):
             raise QueryError("the names in the SQL cannot be resolved")
         await self._plan(await self._under_policy(sql))
         tables = dict.fromkeys(TableName(table.schema or "", table.name) for table in uses.tables)
-        return Checked(sql, tuple(tables), uses.selects_all)
+        return Checked(sql, tuple(tables), uses.selects_all, unrivalled)
 
     async def has_uncommitted_changes(self) -> bool:
         (((transaction,),),) = await self.caller.run("SELECT pg_catalog.txid_current_if_assigned()")
@@ -115,7 +119,7 @@ class PostgresSession:
         sql = insert(sql, qualify_functions(uses, self.extra_functions, built_in))
         if self.enforcer:
             return await self._under_policy(sql)
-        return await self._without_rivals(sql, hand_written=True)
+        return await self._without_rivals(sql)
 
     async def column_names(self, sql: str) -> list[str]:
         """The join gives one row of nulls in the query's shape, without running the query."""
@@ -134,7 +138,7 @@ class PostgresSession:
             return await reader.read_as_text(_ACCESS.format(role=literal(self.scope.role)))
 
     async def _plan(self, sql: str) -> None:
-        (rows,) = await self.caller.run(f"EXPLAIN (FORMAT JSON) {sql}")
+        rows = self.plans.get(sql) or (await self.caller.run(_EXPLAIN + sql))[0]
         cost = float(json.loads(rows[0][0])[0]["Plan"]["Total Cost"])
         if cost > self.plan_cost:
             # The estimate itself is left out: it tells how many rows protected tables hold.
@@ -146,17 +150,32 @@ class PostgresSession:
     async def _under_policy(self, sql: str) -> str:
         if self.enforcer is None:
             return sql
-        return await self._without_rivals(await self.enforcer.apply(sql), hand_written=True)
+        return await self._without_rivals(await self.enforcer.apply(sql))
 
-    async def _without_rivals(self, sql: str, *, hand_written: bool) -> str:
+    async def _without_rivals(self, sql: str) -> str:
+        if await self._is_unrivalled(inspect(sql, hand_written=True)):
+            return sql
+        return await self._settle_rivals(sql, hand_written=True)
+
+    async def _is_unrivalled(self, uses: Uses) -> bool:
+        if suspicion := suspicion_query(uses):
+            return not (await self.caller.run(suspicion))[0]
+        return rivals_query(uses) is None
+
+    async def _settle_rivals(self, sql: str, *, hand_written: bool) -> str:
         uses = inspect(sql, hand_written=hand_written)
         if not (query := rivals_query(uses)):
-            return sql
-        if (suspicion := suspicion_query(uses)) and not (await self.caller.run(suspicion))[0]:
             return sql
         (rivals,) = await read_catalog(self.caller, query)
         path, extra = self.scope.search_path, self.extra_functions
         return insert(sql, settle_rivals(uses, rivals, path, extra, hand_written=hand_written))
+
+
+def recheck(sql: str) -> list[str]:
+    """Queries that end in the plan. If the SQL has gained a rival, they fail before planning it."""
+    suspicion = suspicion_query(inspect(sql))
+    stop = f"SELECT pg_catalog.current_setting('nl2sql must check again') FROM ({suspicion}) rival"
+    return [stop] * bool(suspicion) + [_EXPLAIN + sql]
 
 
 def _lookup_query(source: str, columns: Sequence[str], phrases: Sequence[str]) -> str:

@@ -78,7 +78,7 @@ class Service:
                     for audit_id in message["audit_ids"]:
                         self._engine.audit.ran(audit_id, message["sqlstate"])
                 case "closed":
-                    self._engine.passing_pins.forget(message["connection"])
+                    self._engine.forget(message["connection"])
         unfinished = [task for _, task in self._open.values() if task.cancel()]
         await asyncio.gather(*unfinished, return_exceptions=True)
 

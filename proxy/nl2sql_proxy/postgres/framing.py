@@ -5,9 +5,7 @@ from collections.abc import Container
 from typing import NamedTuple
 
 from nl2sql_catalog.errors import Nl2sqlError
-from nl2sql_proxy.postgres.shortcuts import SHORT, end_of_rows
 
-_ROW_TAGS = frozenset(b"Dd")
 HEADER_BYTES = 5
 MAX_STARTUP_BYTES = 10_000
 read_header = struct.Struct("!Bi").unpack_from
@@ -80,8 +78,6 @@ class Framer:
             if tag not in tags or length < 4:
                 break
             position += length + 1
-            if length < SHORT and position < last_header:
-                position = end_of_rows(buffer, position) if tag in _ROW_TAGS else position
         self.remainder = max(0, position - len(buffer))
         return self._take(position)
 

@@ -1,8 +1,4 @@
-"""Moves bytes between one client and its server session.
-
-Plain SQL mostly takes the shortcut in each `data_received`, and otherwise the `_scan` beside it.
-Whatever is unusual (a possible question, a message split across reads) goes to `Relay._pump`.
-"""
+"""Joins one client to its server session, and hands claimed messages to an interceptor."""
 
 from __future__ import annotations
 
@@ -12,18 +8,15 @@ from collections.abc import Awaitable, Callable
 from typing import Protocol
 
 from nl2sql_proxy.postgres import messages, shortcuts
-from nl2sql_proxy.postgres.framing import HEADER_BYTES, Frame, Framer, ProtocolError, read_header
+from nl2sql_proxy.postgres.framing import Frame, ProtocolError
+from nl2sql_proxy.postgres.legs import BUFFER_BYTES, ClientLeg, ServerLeg
 from nl2sql_proxy.postgres.recognise import Recogniser
 from nl2sql_proxy.postgres.state import SessionState
 
 log = logging.getLogger(__name__)
 
 LINGER_SECONDS = 60
-BUFFER_BYTES = 256 * 1024
 MAX_SERVER_FRAME_BYTES = 64 * 1024 * 1024
-_QUERY, _PARSE, _COPY_DATA = b"QPd"
-_WATCHED = frozenset(b"ZCESG2")
-_TAGS = [bytes([tag]) for tag in range(256)]
 
 Handling = Callable[[], Awaitable[None]]
 
@@ -37,138 +30,6 @@ class Interceptor(Protocol):
         """How to handle the message; None lets it through."""
 
     def closed(self) -> None: ...
-
-
-class Leg(asyncio.Protocol):
-    __slots__ = (
-        "diverted", "forward", "framer", "full", "is_plain", "paused", "relay", "state", "transport"
-    )  # fmt: skip
-    forward: Callable[[bytes], None]
-    """Writes to the other leg."""
-
-    def __init__(self, relay: Relay, transport: asyncio.Transport, max_frame_bytes: int) -> None:
-        self.relay = relay
-        self.state = relay.state
-        self.transport = transport
-        self.is_plain: shortcuts.Matcher = shortcuts.never
-        """`never` while the state is such that the shortcut would miss something."""
-        self.framer = Framer(max_frame_bytes=max_frame_bytes)
-        self.diverted = False
-        """Its bytes go to `framer`, not straight to the other leg."""
-        self.full = False
-        self.paused = False
-
-    def pause_writing(self) -> None:
-        self.full = True
-        self.relay.regulate()
-
-    def resume_writing(self) -> None:
-        self.full = False
-        self.relay.regulate()
-
-    def connection_lost(self, exc: Exception | None) -> None:
-        self.relay.close()
-
-    def send(self, data: bytes) -> None:
-        if data and not self.transport.is_closing():
-            self.transport.write(data)
-
-    def set_paused(self, paused: bool) -> None:
-        if paused != self.paused and not self.transport.is_closing():
-            self.paused = paused
-            self.transport.pause_reading() if paused else self.transport.resume_reading()
-
-
-class ClientLeg(Leg):
-    __slots__ = ("is_suspect",)
-    is_suspect: Callable[[bytes], bool]
-
-    def data_received(self, data: bytes) -> None:
-        if self.is_plain(data):
-            self.state.unanswered += 1
-            try:  # noqa: SIM105
-                self.forward(data)
-            except RuntimeError:
-                pass  # The other leg has just closed, which is about to close this one.
-        elif self.diverted:
-            self.relay.divert(data)
-        else:
-            self._scan(data)
-
-    def _scan(self, data: bytes) -> None:
-        state, size, position = self.state, len(data), self.framer.remainder
-        while position < size:
-            if size - position < HEADER_BYTES:
-                break
-            tag, length = read_header(data, position)
-            end = position + length + 1
-            if length < 4:
-                break
-            if tag in (_QUERY, _PARSE):
-                start = position + HEADER_BYTES
-                start = data.find(0, start, end) + 1 if tag == _PARSE else start
-                if end > size or self.is_suspect(data[start:end]):
-                    break
-            if tag == _COPY_DATA:
-                end = max(end, shortcuts.end_of_rows(data, position))
-            else:
-                state.client_sent(_TAGS[tag])
-            position = end
-        else:
-            self.framer.remainder = position - size
-            at_rest = position == size and not state.batch
-            self.is_plain = shortcuts.is_plain_request if at_rest else shortcuts.never
-            self.relay.server.send(data)
-            return
-        self.framer.remainder = 0
-        self.relay.server.send(data[:position])
-        self.relay.divert(data[position:])
-
-
-class ServerLeg(Leg):
-    __slots__ = ("carried",)
-    carried: bytes
-    """The start of a message that we must see more of."""
-
-    def data_received(self, data: bytes) -> None:
-        if self.is_plain(data):
-            self.state.unanswered -= 1
-            try:  # noqa: SIM105
-                self.forward(data)
-            except RuntimeError:
-                pass
-        elif self.diverted:
-            self.framer.feed(data)
-            self.relay.wake_reader()
-        else:
-            self._scan(data)
-
-    def _scan(self, data: bytes) -> None:
-        if self.carried:
-            data, self.carried = self.carried + data, b""
-        size, position = len(data), self.framer.remainder
-        last_header = size - HEADER_BYTES
-        while position <= last_header:
-            tag, length = read_header(data, position)
-            if tag in _WATCHED:
-                if position + length >= size and length < BUFFER_BYTES:
-                    break
-                body = data[position + HEADER_BYTES : position + length + 1]
-                self.state.server_sent(_TAGS[tag], body)
-            elif length < 4:
-                self.relay.close()
-                return
-            position += length + 1
-            if length < shortcuts.SHORT and position < last_header:
-                position = shortcuts.end_of_rows(data, position)
-        if position < size:
-            data, self.carried, size = data[:position], data[position:], position
-        self.framer.remainder = position - size
-        state = self.state
-        unusual = state.failed or state.bound or state.count_in_doubt
-        busy = position > size or self.carried or unusual or self.relay.interceptor.watching
-        self.is_plain = shortcuts.never if busy else shortcuts.plain_reply(state.status)
-        self.relay.client.send(data)
 
 
 class Relay:
@@ -187,7 +48,6 @@ class Relay:
         self.server = ServerLeg(self, server, MAX_SERVER_FRAME_BYTES)
         self.client.forward, self.server.forward = server.write, client.write
         self.client.is_suspect = recogniser.is_suspect
-        self.server.carried = b""
         self.task: asyncio.Task[None] | None = None
         """Handles a claimed message. Meanwhile later ones wait, and it reads the server's."""
         self.is_closed = False
@@ -202,7 +62,7 @@ class Relay:
         self.divert(from_client)
 
     def divert(self, data: bytes) -> None:
-        self.client.diverted, self.client.is_plain = True, shortcuts.never
+        self.client.diverted, self.client.layouts = True, shortcuts.NONE
         self.client.framer.feed(data)
         if self.task is None and (handling := self._pump()):
             self.task = asyncio.create_task(self._intercept(handling))
@@ -290,7 +150,7 @@ class Relay:
 
     async def _intercept(self, handling: Handling | None) -> None:
         server = self.server
-        server.diverted, server.is_plain = True, shortcuts.never
+        server.diverted, server.layouts = True, shortcuts.NONE
         server.framer.feed(server.carried)
         server.carried = b""
         try:

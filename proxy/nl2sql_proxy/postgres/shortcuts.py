@@ -1,67 +1,63 @@
-"""Patterns that vouch for a whole chunk of ordinary traffic in one call.
+"""Vouches for a whole chunk of ordinary traffic at one stroke.
 
-A loop over messages in Python costs a quarter of the relay's throughput. These patterns frame
-short messages exactly, in C; whatever they do not match takes the loop.
+A loop over messages in Python costs a quarter of the relay's throughput. But applications repeat
+themselves: most chunks have the same size and the same message headers, in the same places, as an
+earlier one. Checking that is exact, and takes one call.
 """
 
 import re
-from collections.abc import Callable
+import struct
+from collections.abc import Callable, Mapping
+from types import MappingProxyType
+from typing import Any
 
-Matcher = Callable[[bytes], object]
+from nl2sql_proxy.postgres.framing import HEADER_BYTES, read_header
 
+Layout = tuple[Callable[[bytes], tuple[Any, ...]], tuple[Any, ...], bool]
+"""Picks the headers out of a chunk; what they must be; whether the chunk has SQL to check."""
+Layouts = Mapping[int, Layout]
+"""By the size of the chunk."""
 
-def _low_byte(first: int, last: int, high: int) -> bytes:
-    """The last byte of a length, and as many more as it says. Choices go 16 at a time."""
-    if last - first > 16:
-        ranges = [(max(first, start), start + 16) for start in range(0, last, 16)]
-        groups = (
-            rb"(?=[\x%02x-\x%02x])%b" % (start, end - 1, _low_byte(start, end, high))
-            for start, end in ranges
-        )
-    else:
-        groups = (rb"\x%02x.{%d}" % (low, 256 * high + low - 4) for low in range(first, last))
-    return b"(?:%b)" % b"|".join(groups)
+LARGEST_CHUNK = 2048
+NONE: Layouts = MappingProxyType({})
+REQUESTS: dict[int, Layout] = {}
+"""One Query, or one batch with its Sync."""
+REPLIES: dict[bytes, dict[int, Layout]] = {b"I": {}, b"T": {}}
+"""A whole reply without errors, by the transaction status that it ends in."""
 
+_REQUEST_TAGS = re.compile(rb"Q|P?[BDE]*S").fullmatch
+_REPLY_TAGS = re.compile(rb"[12CDTn]{0,20}Z").fullmatch
 
-SHORT = 512
-# A length below SHORT, and the body that it measures.
-_SIZED = rb"\x00\x00(?:\x00%b|\x01%b)" % (_low_byte(4, 256, 0), _low_byte(0, 256, 1))
-_SYNC = rb"S\x00\x00\x00\x04"
-# Begins as only SQL can, is one statement, and lacks the 2 of "nl2sql" before an s.
-_PLAIN_SQL = (
-    rb"(?i:select|insert|update|delete|begin|commit|end|rollback|with|set)\b"
-    rb"[^;2\x00]*+(?:2(?![sS])[^;2\x00]*+)*+;?\s*+\x00"
-)
-
-
-def _compile(pattern: bytes) -> re.Pattern[bytes]:
-    return re.compile(pattern, re.DOTALL)
+# SQL that begins as only SQL can, is one statement, and lacks the "2s" of "nl2sql".
+has_plain_sql = re.compile(
+    rb"(?:Q....|P....[^\0]*+\0)(?i:select|insert|update|delete|begin|commit|end|rollback|with|set)\b"
+    rb"[^;2\0]*+(?:2(?![sS])[^;2\0]*+)*+;?\s*+\0",
+    re.DOTALL,
+).match
 
 
-is_plain_request: Matcher = _compile(
-    rb"(?:(?=Q.{4}%(sql)b|P.{4}[^\x00]*+\x00%(sql)b|B)"
-    rb"(?:Q%(sized)b|[PB]%(sized)b(?:[BDE]%(sized)b)*+%(sync)b))"
-    % {b"sql": _PLAIN_SQL, b"sized": _SIZED, b"sync": _SYNC}
-).fullmatch
-"""One Query, or one batch with its Sync, that cannot hold a question."""
-
-_PLAIN_REPLIES: dict[bytes, Matcher] = {
-    status: _compile(rb"(?:[12CDTn]%b)*+Z\x00\x00\x00\x05%b" % (_SIZED, status)).fullmatch
-    for status in (b"I", b"T")
-}
-_ROWS = _compile(rb"(?:[Dd]%b)*+" % _SIZED).match
+def learn_request(chunk: bytes) -> None:
+    """The chunk must consist of whole messages."""
+    if len(chunk) <= LARGEST_CHUNK:
+        tags, layout = _layout(chunk)
+        if _REQUEST_TAGS(tags):
+            REQUESTS[len(chunk)] = layout
 
 
-def plain_reply(status: bytes) -> Matcher:
-    """A whole reply without errors that leaves the transaction status as it is."""
-    return _PLAIN_REPLIES.get(status, never)
+def learn_reply(chunk: bytes) -> None:
+    if len(chunk) <= LARGEST_CHUNK and chunk[-1:] in REPLIES:
+        tags, layout = _layout(chunk)
+        if _REPLY_TAGS(tags):
+            REPLIES[chunk[-1:]][len(chunk)] = layout
 
 
-def end_of_rows(data: bytes | bytearray, position: int) -> int:
-    """Past the short, whole rows that come next."""
-    rows = _ROWS(data, position)
-    return rows.end() if rows else position
-
-
-def never(data: bytes) -> bool:
-    return False
+def _layout(chunk: bytes) -> tuple[bytes, Layout]:
+    tags, fields, position = bytearray(), [], 0
+    while position < len(chunk):
+        tag, length = read_header(chunk, position)
+        tags.append(tag)
+        # ReadyForQuery is taken whole, with its status.
+        fields.append(f"{length + 1}s" if tag == ord("Z") else f"{HEADER_BYTES}s{length - 4}x")
+        position += length + 1
+    pick = struct.Struct("".join(fields)).unpack
+    return bytes(tags), (pick, pick(chunk), chunk[:1] in b"QP")

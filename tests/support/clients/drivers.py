@@ -47,19 +47,21 @@ class Psycopg:
     def fetch(self, address, database, mode, sql, *parameters, user=ADMIN):
         options = {"client_encoding": "latin1"} if mode == "latin1" else {}
         autocommit = mode not in ("transaction", "cursor")
-        with address.connect(database, user, autocommit=autocommit, **options) as connection:
-            with connection.cursor(name="rows" * (mode == "cursor")) as cursor:
-                if mode == "pipeline":
-                    with connection.pipeline():
-                        connection.execute("SELECT 1")
-                        cursor.execute(sql, parameters or None)
-                        connection.execute("SELECT 2")
-                elif mode == "prepared":
-                    for _ in range(2):
-                        cursor.execute(sql, parameters or None, prepare=True, binary=True)
-                else:
+        with (
+            address.connect(database, user, autocommit=autocommit, **options) as connection,
+            connection.cursor(name="rows" * (mode == "cursor")) as cursor,
+        ):
+            if mode == "pipeline":
+                with connection.pipeline():
+                    connection.execute("SELECT 1")
                     cursor.execute(sql, parameters or None)
-                return f"{[(c.name, c.type_code) for c in cursor.description]}{cursor.fetchall()}"
+                    connection.execute("SELECT 2")
+            elif mode == "prepared":
+                for _ in range(2):
+                    cursor.execute(sql, parameters or None, prepare=True, binary=True)
+            else:
+                cursor.execute(sql, parameters or None)
+            return f"{[(c.name, c.type_code) for c in cursor.description]}{cursor.fetchall()}"
 
 
 class Asyncpg:

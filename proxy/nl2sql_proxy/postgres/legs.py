@@ -1,0 +1,169 @@
+"""The two ends of a relay. Plain SQL takes these methods and no others, so they are made for speed.
+
+Whatever is unusual (a possible question, a statement split across reads) is diverted to the relay.
+"""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from nl2sql_proxy.postgres import shortcuts
+from nl2sql_proxy.postgres.framing import HEADER_BYTES, Framer, read_header
+from nl2sql_proxy.postgres.shortcuts import has_plain_sql
+
+if TYPE_CHECKING:
+    from nl2sql_proxy.postgres.relay import Relay
+
+STREAM_BYTES = 4 * 1024 * 1024
+SMALL_READ_BYTES, GATHERED_BYTES = 4 * 1024, 64 * 1024
+GATHER_SECONDS = 0.001
+BUFFER_BYTES = 256 * 1024
+_QUERY, _PARSE, _COPY_DATA = b"QPd"
+_WATCHED = frozenset(b"ZCESG2")
+_TAGS = [bytes([tag]) for tag in range(256)]
+
+
+class Leg(asyncio.Protocol):
+    forward: Callable[[bytes], None]
+    """Writes to the other leg."""
+
+    def __init__(self, relay: Relay, transport: asyncio.Transport, max_frame_bytes: int) -> None:
+        self.relay = relay
+        self.state = relay.state
+        self.transport = transport
+        self.layouts = shortcuts.NONE
+        """None while the state is such that the shortcut would miss something."""
+        self.framer = Framer(max_frame_bytes=max_frame_bytes)
+        self.diverted = False
+        """Its bytes go to `framer`, not straight to the other leg."""
+        self.full = False
+        self.gathering = False
+        self._paused = False
+        self._streamed = 0
+
+    def pause_writing(self) -> None:
+        self.full = True
+        self.relay.regulate()
+
+    def resume_writing(self) -> None:
+        self.full = False
+        self.relay.regulate()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self.relay.close()
+
+    def send(self, data: bytes) -> None:
+        if data and not self.transport.is_closing():
+            self.transport.write(data)
+
+    def set_paused(self, paused: bool) -> None:
+        paused = paused or self.gathering
+        if paused != self._paused and not self.transport.is_closing():
+            self._paused = paused
+            self.transport.pause_reading() if paused else self.transport.resume_reading()
+
+    def _pace(self, size: int, *, streaming: bool) -> None:
+        """Let a long stream gather for a moment: a small read costs nearly what a large one does."""
+        self._streamed = self._streamed + size if streaming else 0
+        if self._streamed > STREAM_BYTES and SMALL_READ_BYTES <= size < GATHERED_BYTES:
+            self._set_gathering(True)
+            asyncio.get_running_loop().call_later(GATHER_SECONDS, self._set_gathering, False)
+
+    def _set_gathering(self, gathering: bool) -> None:
+        self.gathering = gathering
+        self.relay.regulate()
+
+
+class ClientLeg(Leg):
+    is_suspect: Callable[[bytes], bool]
+
+    def data_received(self, data: bytes) -> None:
+        layout = self.layouts.get(len(data))
+        if layout and layout[0](data) == layout[1] and (not layout[2] or has_plain_sql(data)):
+            self.state.unanswered += 1
+            try:  # noqa: SIM105
+                self.forward(data)
+            except RuntimeError:
+                pass  # The other leg has just closed, which is about to close this one.
+        elif self.diverted:
+            self.relay.divert(data)
+        else:
+            self._scan(data)
+
+    def _scan(self, data: bytes) -> None:
+        state, size, position = self.state, len(data), self.framer.remainder
+        began_at_rest, last_header, tag = not position, size - HEADER_BYTES, _COPY_DATA
+        while position <= last_header:
+            tag, length = read_header(data, position)
+            if length < 4:
+                break
+            if tag != _COPY_DATA:
+                if tag in (_QUERY, _PARSE) and self._needs_a_look(data, position, length):
+                    break
+                state.client_sent(_TAGS[tag])
+            position += length + 1
+        self.framer.remainder = max(0, position - size)
+        self.relay.server.send(data[:position])
+        self._pace(size, streaming=tag == _COPY_DATA)
+        if position < size:
+            self.relay.divert(data[position:])
+        elif position > size or state.batch:
+            self.layouts = shortcuts.NONE
+        else:
+            self.layouts = shortcuts.REQUESTS
+            if began_at_rest:
+                shortcuts.learn_request(data)
+
+    def _needs_a_look(self, data: bytes, position: int, length: int) -> bool:
+        start, end = position + HEADER_BYTES, position + length + 1
+        if data[position] == _PARSE:
+            start = data.find(0, start, end) + 1
+        return end > len(data) or self.is_suspect(data[start:end])
+
+
+class ServerLeg(Leg):
+    carried = b""
+    """The start of a message that we must see more of."""
+
+    def data_received(self, data: bytes) -> None:
+        layout = self.layouts.get(len(data))
+        if layout and layout[0](data) == layout[1]:
+            self.state.unanswered -= 1
+            try:  # noqa: SIM105
+                self.forward(data)
+            except RuntimeError:
+                pass
+        elif self.diverted:
+            self.framer.feed(data)
+            self.relay.wake_reader()
+        else:
+            self._scan(data)
+
+    def _scan(self, data: bytes) -> None:
+        if self.carried:
+            data, self.carried = self.carried + data, b""
+        state, size, position = self.state, len(data), self.framer.remainder
+        began_at_rest, last_header, tag = not position, size - HEADER_BYTES, _COPY_DATA
+        header, watched = read_header, _WATCHED
+        while position <= last_header:
+            tag, length = header(data, position)
+            if length < 4:
+                self.relay.close()
+                return
+            if tag in watched:
+                if position + length >= size and length < BUFFER_BYTES:
+                    break
+                state.server_sent(_TAGS[tag], data[position + HEADER_BYTES : position + length + 1])
+            position += length + 1
+        self.framer.remainder, self.carried = max(0, position - size), data[position:]
+        self.relay.client.send(data[:position])
+        self._pace(size, streaming=tag in b"Dd")
+        unusual = state.failed or state.bound or state.count_in_doubt
+        if position != size or unusual or self.relay.interceptor.watching:
+            self.layouts = shortcuts.NONE
+        else:
+            self.layouts = shortcuts.REPLIES.get(state.status, shortcuts.NONE)
+            if began_at_rest:
+                shortcuts.learn_reply(data)
