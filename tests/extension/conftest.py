@@ -1,5 +1,6 @@
 """PostgreSQL 15 gets the plain SQL install, and 18 gets CREATE EXTENSION."""
 
+import asyncio
 import shutil
 import subprocess
 import tempfile
@@ -7,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from nl2sql_catalog.embedded.programs import find_programs, programs_cache
+from nl2sql_catalog.embedded.programs import install_programs, programs_cache
 from tests.support import debian
 from tests.support.servers import run_postgres
 
@@ -41,10 +42,10 @@ def major(request):
 
 @pytest.fixture(scope="package")
 def server(major, make, tmp_path_factory):
-    """On a private copy of the programs, into which the extension's files can be installed."""
+    """On programs of its own, among which the extension's files can be installed."""
     with tempfile.TemporaryDirectory(dir=programs_cache()) as scratch:
         Path(scratch).chmod(0o755)
-        programs = shutil.copytree(find_programs(major).parent, Path(scratch, "pg"), symlinks=True)
+        asyncio.run(install_programs(major, programs := Path(scratch, "pg")))
         if major == "18":
             make(programs / "bin", "install")
         with run_postgres(tmp_path_factory.mktemp("pg"), programs=str(programs)) as running:

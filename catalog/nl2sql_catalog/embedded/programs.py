@@ -58,14 +58,15 @@ def find_programs(major: str = MAJOR_VERSION, named: str = "") -> Path:
     with exclusive(cache / ".postgresql.lock"):
         if not installed.exists():
             shutil.rmtree(prefix, ignore_errors=True)
-            asyncio.run(_install(major, prefix, cache / "conda"))
+            asyncio.run(install_programs(major, prefix))
             installed.touch()
     return prefix / "bin"
 
 
-async def _install(major: str, prefix: Path, downloads: Path) -> None:
+async def install_programs(major: str, prefix: Path) -> None:
     import rattler  # Large, and needed once.
 
+    downloads = programs_cache() / "conda"
     umask = os.umask(0o022)  # The server's account must be able to read what root installs.
     try:
         log.info("looking up PostgreSQL %s and pgvector on conda-forge", major)

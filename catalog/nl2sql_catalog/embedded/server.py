@@ -8,7 +8,7 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Mapping
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import IO, Any
 
@@ -159,16 +159,19 @@ class EmbeddedServer:
     def _spawn(self, program: str, data: Path, options: list[str]) -> subprocess.Popen[bytes]:
         demotion: dict[str, Any] = {}
         path = str(data)
-        if account := server_account():
-            demotion = {"user": account.pw_uid, "group": account.pw_gid, "extra_groups": []}
-            # This link leads the server to its data without our opening up the folders above.
-            path = path if is_public(data.parent) else "/proc/self/cwd"
-        command = [str(self.programs() / program), "-D", path, *options]
-        with (self.folder / "server.log").open("ab") as log:
+        with (self.folder / "server.log").open("ab") as log, ExitStack() as opened:
+            if account := server_account():
+                demotion = {"user": account.pw_uid, "group": account.pw_gid, "extra_groups": []}
+                if not is_public(
+                    data.parent
+                ):  # Lead it there without opening up the folders above.
+                    opened.callback(os.close, descriptor := os.open(data, os.O_RDONLY))
+                    path, demotion["pass_fds"] = f"/proc/self/fd/{descriptor}", [descriptor]
+            command = [str(self.programs() / program), "-D", path, *options]
             try:
                 return subprocess.Popen(
                     command,
-                    cwd=data,
+                    cwd="/",
                     stdin=subprocess.DEVNULL,
                     stdout=log,
                     stderr=log,

@@ -65,7 +65,7 @@ class Leg(asyncio.Protocol):
             self.transport.pause_reading() if paused else self.transport.resume_reading()
 
     def _pace(self, size: int, *, streaming: bool) -> None:
-        """Let a long stream gather for a moment: a small read costs nearly what a large one does."""
+        """Let a long stream gather for a moment, since small reads cost nearly what big ones do."""
         self._streamed = self._streamed + size if streaming else 0
         if self._streamed > STREAM_BYTES and SMALL_READ_BYTES <= size < GATHERED_BYTES:
             self._set_gathering(True)
