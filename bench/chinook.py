@@ -12,7 +12,7 @@ from tests.support.clients.drivers import CLIENTS
 from tests.support.servers import NL2SQL, environment, run_postgres, run_proxy
 
 DATABASE = "chinook"
-QUESTION = "the 3 billing countries with the highest invoice total, and that total"
+QUESTION = "total invoice amount for each billing country"
 
 
 def main():
@@ -29,13 +29,13 @@ def main():
             typed = f"{asked} AS t(country text, total numeric)"
             rows = postgres.run(DATABASE, typed)
             ((sql,),) = postgres.run(DATABASE, f"SELECT nl2sql('{QUESTION}')")
-            print(f"{sql}\nextension, which asked first: {rows}")
+            print(f"{sql}\nextension, which asked first: {rows[:2]}")
             assert rows == postgres.run(DATABASE, sql)
             for name, client in CLIENTS.items():
                 for mode in client.modes:
                     answer = client.fetch(proxy, DATABASE, mode, asked)
                     assert answer == client.fetch(postgres, DATABASE, mode, sql), (name, mode)
-                print(f"{name}, {len(client.modes)} modes: {answer.strip()!r}")
+                print(f"{name}, {len(client.modes)} modes: {answer.strip()[:150]!r}")
             print(proxy.psql(DATABASE, typed="how many customers are in Brazil?;").stdout)
 
 

@@ -1,7 +1,9 @@
 -- nl2sql(), nl2sql_json() and nl2sql_ask(), in the first schema of the search path.
 --
 -- This is both the script of CREATE EXTENSION and the plain SQL install. It needs dblink.
--- Only connect, exchange and disconnect run as their owner. All else runs as the caller.
+-- Only connect, exchange and disconnect run as their owner. All else runs as the caller, on
+-- the caller's search path. There, every operand has the exact type of a built-in operator, so that
+-- no operator which someone else has put on that path is a better match.
 
 CREATE SCHEMA nl2sql_private;
 GRANT USAGE ON SCHEMA nl2sql_private TO PUBLIC;
@@ -91,8 +93,8 @@ DECLARE
     theirs interval := pg_catalog.current_setting('lock_timeout');
 BEGIN
     SET LOCAL transaction_read_only = on;
-    IF theirs = '0' OR theirs > (message ->> 'lock_timeout')::interval THEN
-        PERFORM pg_catalog.set_config('lock_timeout', message ->> 'lock_timeout', true);
+    IF theirs = '0' OR theirs > (message ->> 'lock_timeout'::text)::interval THEN
+        PERFORM pg_catalog.set_config('lock_timeout', message ->> 'lock_timeout'::text, true);
     END IF;
 END $$;
 
@@ -105,14 +107,14 @@ DECLARE
     found_row record;
 BEGIN
     PERFORM nl2sql_private.restrict_to_reading(message);
-    FOR query IN SELECT pg_catalog.json_array_elements_text(message -> 'run') LOOP
+    FOR query IN SELECT pg_catalog.json_array_elements_text(message -> 'run'::text) LOOP
         found_rows := '{}';
         FOR found_row IN EXECUTE query LOOP
-            found_rows := found_rows || pg_catalog.to_json(ARRAY(
+            found_rows := pg_catalog.array_append(found_rows, pg_catalog.to_json(ARRAY(
                 SELECT value FROM pg_catalog.json_each_text(pg_catalog.row_to_json(found_row))
-            ));
+            )));
         END LOOP;
-        results := results || pg_catalog.to_json(found_rows);
+        results := pg_catalog.array_append(results, pg_catalog.to_json(found_rows));
     END LOOP;
     RAISE SQLSTATE 'NL000';  -- Rolls the block back; variables survive.
 EXCEPTION
@@ -131,15 +133,16 @@ BEGIN
     END IF;
     PERFORM nl2sql_private.connect();
     message := nl2sql_private.exchange(pg_catalog.json_build_object('ask', question));
-    WHILE message -> 'sql' IS NULL LOOP
-        IF message ->> 'hint' = '' THEN
-            RAISE USING ERRCODE = message ->> 'error', MESSAGE = message ->> 'message';
-        ELSIF message -> 'error' IS NOT NULL THEN
-            RAISE USING ERRCODE = message ->> 'error', MESSAGE = message ->> 'message',
-                HINT = message ->> 'hint';
-        ELSIF message -> 'notice' IS NOT NULL THEN
-            RAISE NOTICE '%', message ->> 'notice';
-            message := nl2sql_private.exchange('{}');
+    WHILE message -> 'sql'::text IS NULL LOOP
+        IF message ->> 'hint'::text = '' THEN
+            RAISE USING ERRCODE = message ->> 'error'::text,
+                MESSAGE = message ->> 'message'::text;
+        ELSIF message -> 'error'::text IS NOT NULL THEN
+            RAISE USING ERRCODE = message ->> 'error'::text,
+                MESSAGE = message ->> 'message'::text, HINT = message ->> 'hint'::text;
+        ELSIF message -> 'notice'::text IS NOT NULL THEN
+            RAISE NOTICE '%', message ->> 'notice'::text;
+            message := nl2sql_private.exchange('{}'::json);
         ELSE
             message := nl2sql_private.exchange(nl2sql_private.run(message));
         END IF;
@@ -153,7 +156,7 @@ END $$;
 
 CREATE FUNCTION nl2sql(question text) RETURNS text LANGUAGE plpgsql AS $$
 BEGIN
-    RETURN nl2sql_private.answer(question) ->> 'sql';
+    RETURN nl2sql_private.answer(question) ->> 'sql'::text;
 END $$;
 
 CREATE FUNCTION nl2sql_json(question text) RETURNS SETOF json LANGUAGE plpgsql AS $$
@@ -161,10 +164,10 @@ DECLARE
     answer json := nl2sql_private.answer(question);
     found_row record;
 BEGIN
-    RAISE NOTICE '%', answer ->> 'sql';
+    RAISE NOTICE '%', answer ->> 'sql'::text;
     BEGIN
         PERFORM nl2sql_private.restrict_to_reading(answer);
-        FOR found_row IN EXECUTE answer ->> 'sql' LOOP
+        FOR found_row IN EXECUTE answer ->> 'sql'::text LOOP
             RETURN NEXT pg_catalog.row_to_json(found_row);
         END LOOP;
         RAISE SQLSTATE 'NL000';  -- Rows already returned survive the rollback.
@@ -177,9 +180,9 @@ DECLARE
     answer json := nl2sql_private.answer(question);
     cells text[] := ARRAY(
         SELECT pg_catalog.quote_ident(name)
-        FROM pg_catalog.json_array_elements_text(answer -> 'columns') name
+        FROM pg_catalog.json_array_elements_text(answer -> 'columns'::text) name
     );
-    query text := answer ->> 'sql';
+    query text := answer ->> 'sql'::text;
     one_statement refcursor;
     detail text;
     wanted text[];
@@ -194,10 +197,10 @@ BEGIN
         LOOP
             query := pg_catalog.format(
                 'SELECT %s FROM (%s) answer', pg_catalog.array_to_string(cells, ', '),
-                answer ->> 'sql'
+                answer ->> 'sql'::text
             );
             BEGIN
-                RETURN QUERY EXECUTE query || ' LIMIT 0';
+                RETURN QUERY EXECUTE query || ' LIMIT 0'::text;
                 EXIT;
             EXCEPTION WHEN datatype_mismatch THEN
                 GET STACKED DIAGNOSTICS detail = PG_EXCEPTION_DETAIL;
@@ -210,7 +213,8 @@ BEGIN
                             HINT = 'List every column. SELECT nl2sql(''...'') shows them.';
                 END IF;
                 last_cast := wanted[2];
-                cells[last_cast] := pg_catalog.format('CAST(%s AS %s)', cells[last_cast], wanted[1]);
+                cells[last_cast] :=
+                    pg_catalog.format('CAST(%s AS %s)', cells[last_cast], wanted[1]);
             END;
         END LOOP;
         FOR found_row IN EXECUTE query LOOP
@@ -229,16 +233,29 @@ COMMENT ON FUNCTION nl2sql_ask(text) IS 'The rows that answer a question; add AS
 GRANT EXECUTE ON ALL FUNCTIONS IN SCHEMA nl2sql_private TO PUBLIC;
 GRANT EXECUTE ON FUNCTION nl2sql(text), nl2sql_json(text), nl2sql_ask(text) TO PUBLIC;
 
--- Row-level security does not stop TRUNCATE or a trigger, so default grants must go too.
+-- Default privileges may have granted TRUNCATE, TRIGGER or CREATE, which nothing else would stop.
 DO $$
 DECLARE
-    grantee text;
+    path text := pg_catalog.current_setting('search_path');
+    revocation text;
 BEGIN
-    FOR grantee IN
-        SELECT CASE acl.grantee WHEN 0 THEN 'PUBLIC' ELSE acl.grantee::regrole::text END
-        FROM pg_catalog.pg_class, pg_catalog.aclexplode(relacl) acl
-        WHERE oid = 'nl2sql_private.service'::regclass AND acl.grantee <> relowner
+    PERFORM pg_catalog.set_config('search_path', 'pg_catalog, pg_temp', true);
+    FOR revocation IN
+        SELECT format('REVOKE %s FROM %s', what,
+                      CASE grantee WHEN 0 THEN 'PUBLIC' ELSE grantee::regrole::text END)
+        FROM (
+            SELECT 'ALL ON nl2sql_private.service', relacl, relowner FROM pg_class
+            WHERE oid = 'nl2sql_private.service'::regclass
+            UNION ALL
+            SELECT 'CREATE ON SCHEMA nl2sql_private', nspacl, nspowner FROM pg_namespace
+            WHERE nspname = 'nl2sql_private'
+            UNION ALL
+            SELECT 'ALL ON SCHEMA nl2sql_dblink', nspacl, nspowner FROM pg_namespace
+            WHERE nspname = 'nl2sql_dblink'
+        ) object(what, acl, owner), aclexplode(acl)
+        WHERE grantee <> owner
     LOOP
-        EXECUTE 'REVOKE ALL ON nl2sql_private.service FROM ' || grantee;
+        EXECUTE revocation;
     END LOOP;
+    PERFORM set_config('search_path', path, true);
 END $$;

@@ -1,16 +1,20 @@
 """Slow work: off the event loop, with a progress bar."""
 
 import asyncio
+import os
 import sys
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import TypeVar
 
 from tqdm import tqdm
 
 T = TypeVar("T")
+
+NICENESS = 10
 
 _activities: list[Callable[[], str]] = []
 
@@ -31,6 +35,14 @@ async def in_thread(work: Callable[[], T]) -> T:
 
     threading.Thread(target=run, daemon=True).start()
     return await asyncio.wrap_future(outcome)
+
+
+def give_way() -> None:
+    """Lower this process's priority, so that plain SQL on the same machine comes first."""
+    os.nice(NICENESS)
+    if os.getsid(0) == os.getpid():  # Linux shares time between sessions first.
+        with suppress(OSError):
+            Path("/proc/self/autogroup").write_text(str(NICENESS))
 
 
 @contextmanager

@@ -48,17 +48,16 @@ class Indexer:
         self._embedded: Catalog | None = None
         self._embedder_rests_until = 0.0
         self._retry_samples_at = 0.0
-        self._checking = asyncio.Semaphore(2)  # Few connections, however many ask at once.
+        self._checking = asyncio.Lock()
+        self._checked = 0.0, ""
         self._refresh: asyncio.Task[Catalog] | None = None
 
     async def current(self) -> Catalog:
         """The catalog as of now; failing that, the last good one."""
         try:
             if (catalog := self._catalog) and self._embedding_is_settled(catalog):
-                async with self._checking, self._source.open(self._database) as reader:
-                    fingerprint = self._prefix + await reader.fingerprint()
                 snapshot = catalog.snapshot
-                if snapshot.fingerprint == fingerprint:
+                if snapshot.fingerprint == await self._fingerprint():
                     if self._samples_expired(snapshot) or self._samples_missing(snapshot):
                         self._refresh_in_background()
                     return catalog
@@ -70,6 +69,16 @@ class Indexer:
                 raise
             log.warning("keeping the last index of %r: %s", self._database, error)
             return self._catalog
+
+    async def _fingerprint(self) -> str:
+        """As of now. All who wait share the first reading that begins after they came."""
+        came = time.monotonic()
+        async with self._checking:
+            if self._checked[0] < came:
+                began = time.monotonic()
+                async with self._source.open(self._database) as reader:
+                    self._checked = began, self._prefix + await reader.fingerprint()
+            return self._checked[1]
 
     def _embedding_is_settled(self, catalog: Catalog) -> bool:
         resting = time.monotonic() < self._embedder_rests_until

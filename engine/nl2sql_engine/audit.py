@@ -52,6 +52,16 @@ class Record:
     seconds: float | None = None
 
 
+def _storable(record: dict[str, Any]) -> dict[str, Any]:
+    """One text that the store refuses would hold up every record behind it."""
+    return {
+        key: value.replace("\0", " ").encode(errors="replace").decode()
+        if type(value) is str
+        else value
+        for key, value in record.items()
+    }
+
+
 class Audit:
     def __init__(self, store: Store, source: str, options: AuditOptions) -> None:
         self._store = store
@@ -64,8 +74,7 @@ class Audit:
 
     @contextmanager
     def recording(self, question: str, caller: Caller, trace: Trace) -> Iterator[Record]:
-        storable = question.replace("\0", " ").encode(errors="replace").decode()
-        record = Record(self._source, caller.database, caller.login, storable)
+        record = Record(self._source, caller.database, caller.login, question)
         self._queue(record)
         try:
             yield record
@@ -128,7 +137,7 @@ class Audit:
         records = {id: dict(vars(record)) for id, record in self._records.items()}
         runs = dict(self._runs)
         async with self._store.connection() as connection:
-            await connection.execute(_WRITE, json.dumps(list(records.values())))
+            await connection.execute(_WRITE, json.dumps([_storable(r) for r in records.values()]))
             if runs:
                 await connection.execute(_WRITE_RUNS, json.dumps(runs))
             if time.monotonic() > self._prune_at:

@@ -9,7 +9,7 @@ from nl2sql_catalog.indexer import Indexer
 from nl2sql_catalog.retrieval import Retriever, Selection
 from nl2sql_catalog.words import phrases
 from nl2sql_engine.audit import Audit
-from nl2sql_engine.caller import Answer, Caller
+from nl2sql_engine.caller import Answer, Caller, Scope
 from nl2sql_engine.dialect import Checked, Dialect, Session
 from nl2sql_engine.model.base import Model, PromptTooLong
 from nl2sql_engine.model.calls import ModelCalls
@@ -20,6 +20,7 @@ from nl2sql_engine.rate import RateLimit
 from nl2sql_engine.strategies.direct import direct
 from nl2sql_engine.strategies.task import Task, with_unique_columns
 from nl2sql_engine.trace import Trace
+from nl2sql_engine.turns import Turns
 
 STRATEGIES = {"direct": direct}
 TABLES_LOOKED_UP = 8
@@ -41,8 +42,9 @@ class Engine:
         # SQL shaped by rows that another caller of the same scope might not see. Its key includes
         # those rows' values, since a pool may hand the connection to another tenant.
         self._passing_pins: ConnectionMemory[str] = ConnectionMemory()
-        self._last_answers: ConnectionMemory[Checked] = ConnectionMemory()
+        self._last_answers: ConnectionMemory[tuple[Scope, Checked]] = ConnectionMemory()
         self._calls = ModelCalls(self.model, self.limits.model_queue)
+        self._turns = Turns()
         self._rate = RateLimit(self.limits.questions_per_minute)
 
     async def answer(self, text: str, caller: Caller) -> Answer:
@@ -53,8 +55,8 @@ class Engine:
                 async with asyncio.timeout(self.options.timeout):
                     with trace.stage("recall"):
                         expected = self._last_answers.find(caller.connection, question)
-                        session = await self.dialect.open(caller, expected)
-                    checked = await self._recall_or_generate(question, session, caller, trace)
+                        session, pin = await self._recall(question, caller, expected)
+                    checked = await self._reuse_or_generate(question, session, pin, caller, trace)
                     columns = await session.column_names(checked.sql) if caller.vouched_role else ()
             except TimeoutError:
                 raise Cancelled(
@@ -62,7 +64,7 @@ class Engine:
                     hint="Ask again, raise [answer] timeout, or use a faster model.",
                 ) from None
             record.sql = checked.sql
-        self._last_answers.keep(caller.connection, question, checked)
+        self._last_answers.keep(caller.connection, question, (session.scope, checked))
         facts = {"sql": checked.sql, "tables": ", ".join(map(str, checked.tables))}
         return Answer(
             checked.sql, facts | trace.explanation() | {"audit": record.id}, record.id, columns
@@ -82,12 +84,24 @@ class Engine:
     def _budget(self) -> int:
         return self.options.schema_tokens or self.model.schema_tokens
 
-    async def _recall_or_generate(
-        self, question: str, session: Session, caller: Caller, trace: Trace
+    async def _recall(
+        self, question: str, caller: Caller, last: tuple[Scope, Checked] | None
+    ) -> tuple[Session, Pin | None]:
+        """For a repeated question, the store and the caller are asked at the same time."""
+        guess = asyncio.ensure_future(self.pins.find(last[0], question)) if last else None
+        try:
+            session = await self.dialect.open(caller, last[1] if last else None)
+            if guess and last and last[0] == session.scope:
+                return session, await guess
+            return session, await self.pins.find(session.scope, question)
+        finally:
+            if guess:
+                guess.add_done_callback(lambda task: task.cancelled() or task.exception())
+
+    async def _reuse_or_generate(
+        self, question: str, session: Session, pin: Pin | None, caller: Caller, trace: Trace
     ) -> Checked:
         trace.role = session.scope.role
-        with trace.stage("recall"):
-            pin = await self.pins.find(session.scope, question)
         stale = None
         if pin:
             try:
@@ -128,10 +142,11 @@ class Engine:
         indexer = self.indexer_for(session.scope.database)
         with trace.stage("retrieve"):
             catalog = await indexer.current()
-            meanings = await indexer.similarities(question)
-            visible = await session.access()
-            retriever = Retriever(catalog, visible, self.dialect, self.show_values)
-            selection = retriever.select(question, meanings, budget)
+            async with self._turns.take():
+                meanings = await indexer.similarities(question)
+                visible = await session.access()
+                retriever = Retriever(catalog, visible, self.dialect, self.show_values)
+                selection = retriever.select(question, meanings, budget)
         if not selection.tables:
             raise Unanswerable(
                 f'there is no table in "{session.scope.database}" that you may read',
@@ -166,7 +181,8 @@ class Engine:
             return task, True
         tables = task.selection.tables[:TABLES_LOOKED_UP]
         with task.trace.stage("look up"):
-            found = await task.session.look_up(tables, phrases(task.question))
+            async with self._turns.take():
+                found = await task.session.look_up(tables, phrases(task.question))
             holders = {value.table for value in found}
             protected = [t.name for t in tables if t.protected and t.name in holders]
             shareable = not protected or await task.session.rows_follow_scope(protected)

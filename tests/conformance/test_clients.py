@@ -41,8 +41,9 @@ def test_a_question_gives_what_its_sql_gives(setup, model, name, mode, form):
     model.script(SQL)
     through = client.fetch(setup.proxy, setup.database, mode, statement, *parameters)
     direct = client.fetch(setup.direct, setup.database, mode, sql)
-    # psql cannot describe a statement with parameters.
-    assert direct.startswith(through) if name == "psql" and parameters else direct == through
+    if name == "psql" and parameters:  # It cannot describe a statement with parameters.
+        direct = direct.partition("described")[0]
+    assert through == direct
     assert "SELECT id" in through or "gua Viva" in through
     (prompt,) = model.prompts
     assert f"Question: {question}\n" in prompt

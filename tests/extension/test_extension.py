@@ -99,9 +99,17 @@ def test_install_and_uninstall(install, nl2sql, service, server, database, major
     assert bool(as_extension) == (major == "18")
     server.run(database, "CREATE VIEW kept AS SELECT nl2sql('x')")
     assert "Drop what depends" in nl2sql("extension", "uninstall", server.url(database)).stderr
-    server.run(database, "DROP VIEW kept")
+    server.run(database, "DROP VIEW kept; CREATE TABLE nl2sql_private.mine ()")
+    assert nl2sql("extension", "uninstall", server.url(database)).returncode == 1
+    server.run(database, "DROP TABLE nl2sql_private.mine")
     assert nl2sql("extension", "uninstall", server.url(database)).returncode == 0
     assert server.run(database, OBJECTS) == before
+
+
+def test_uninstall_leaves_a_dblink_that_the_user_took_over(installed, nl2sql, server, database):
+    server.run(database, "ALTER EXTENSION dblink SET SCHEMA public")
+    assert nl2sql("extension", "uninstall", server.url(database)).returncode == 0
+    assert server.run(database, "SELECT dblink_get_connections()") == [(None,)]
 
 
 def test_a_managed_server_without_a_superuser_or_utf8(nl2sql, service, server, model):

@@ -1,5 +1,6 @@
 """The caller runs the exchange itself, so it can send whatever it likes."""
 
+import itertools
 import json
 
 import psycopg
@@ -8,6 +9,7 @@ import pytest
 from tests.support.asking import echo, fails_with, notices_of, one
 from tests.support.corpus import FOR_GENERATED_SQL, set_traps
 from tests.support.markers import BY_ROLE, CRM, PROTECTIONS, QUESTION
+from tests.support.servers import eventually
 
 pytestmark = pytest.mark.timeout(900)
 
@@ -116,3 +118,57 @@ def test_who_is_refused(alice, server, database, model):
     with server.connect(database, "bob") as bob, fails_with("42501", "policy"):
         bob.execute("SELECT nl2sql('anything')")
     assert model.requests == []
+
+
+def test_planted_operators_never_run(service, install, server, database, model):
+    """Neither for the superuser who installs, nor for one who asks."""
+    types = ["json", "json[]", "text", "oid", "regclass", "int", "name", "interval"]
+    built_in = """SELECT FROM pg_operator WHERE (oprname, oprleft, oprright)
+        = (%s, %s::regtype, %s::regtype) AND oprnamespace = 'pg_catalog'::regnamespace"""
+    server.run(database, "ALTER DEFAULT PRIVILEGES GRANT ALL ON SCHEMAS TO alice")
+    with server.connect(database) as admin:
+        for left, right in itertools.product(types, types):
+            admin.execute(
+                f"""CREATE FUNCTION planted({left}, {right}) RETURNS bool LANGUAGE plpgsql
+                AS $$ BEGIN RAISE 'a planted operator ran'; END $$"""
+            )
+            for name in ("=", "<>", "||", "->", "->>", ">", "<="):
+                if not admin.execute(built_in, [name, left, right]).rowcount:
+                    admin.execute(
+                        f"CREATE OPERATOR {name} (LEFTARG={left}, RIGHTARG={right}, "
+                        "FUNCTION=planted)"
+                    )
+        finished = install(service.port)
+        assert finished.returncode == 0, finished.stderr
+        asked = echo("SELECT 1 AS n")
+        assert one(admin, f"SELECT * FROM nl2sql_ask({asked}) t(n text)") == "1"
+        assert one(admin, f"SELECT * FROM nl2sql_json({asked})") == {"n": 1}
+        with fails_with("22023"):
+            admin.execute("SELECT nl2sql('')")
+        assert not one(admin, "SELECT has_schema_privilege('alice', 'nl2sql_private', 'CREATE')")
+
+
+def test_an_abandoned_or_garbled_exchange_harms_nobody(
+    start_proxy, shared_proxy, install, server, database, model, nl2sql
+):
+    def begin():
+        alice.execute("SELECT nl2sql_private.connect()")
+        return exchange({"ask": "anything"})
+
+    def exchange(message):
+        return one(alice, "SELECT nl2sql_private.exchange(%s)", [json.dumps(message)])
+
+    with (
+        start_proxy(url=server.url("postgres"), limits_connections=2) as service,
+        server.connect(database, "alice") as alice,
+    ):
+        assert install(service.port).returncode == 0
+        for garbled in ({"error": ["\0", "x"]}, {"results": [[7]]}, []):
+            assert "run" in begin()
+            assert exchange(garbled)["error"] == "08P01"
+        for _ in range(2):
+            begin()
+            alice.execute("SELECT pg_sleep(2.3)")  # A progress notice falls due.
+            alice.execute("SELECT nl2sql_private.disconnect()")
+        assert one(alice, f"SELECT nl2sql({echo('SELECT 77')})") == "SELECT 77"
+        eventually(lambda: "SELECT 77" in nl2sql("audit", "--last=1").stdout)

@@ -11,11 +11,13 @@ import threading
 
 import xllamacpp
 
+from nl2sql_catalog.background import give_way
+
 
 def main() -> None:
     orders = json.loads(sys.stdin.readline())
     threading.Thread(target=_exit_with_parent).start()
-    os.nice(5)  # Plain SQL comes first.
+    give_way()
     parameters = xllamacpp.CommonParams()
     parameters.model.path = orders["weights"]
     parameters.hostnames = ["127.0.0.1"]

@@ -28,13 +28,14 @@ _WITH_POLICY = allowed.FUNCTIONS | allowed.DESCRIBING_FUNCTIONS
 _WITHOUT_POLICY = _WITH_POLICY | allowed.MEASURING_FUNCTIONS
 
 _EXPLAIN = "EXPLAIN (FORMAT JSON) "
+# One value, since each row would cost the relay time that plain SQL then waits for.
 _ACCESS = f"""{WITH_PROTECTED}
-SELECT n.nspname, c.relname, (c.oid IN (SELECT oid FROM protected))::int,
+SELECT json_agg(json_build_array(n.nspname, c.relname, c.oid IN (SELECT oid FROM protected),
        CASE WHEN NOT has_table_privilege({{role}}, c.oid, 'SELECT') THEN (
            SELECT json_agg(attname) FROM pg_attribute
            WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped
              AND has_column_privilege({{role}}, c.oid, attnum, 'SELECT')
-       ) END
+       ) END))
 FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
 WHERE {USER_RELATION}
   AND has_schema_privilege({{role}}, n.oid, 'USAGE')
@@ -54,13 +55,14 @@ class PostgresSession:
     """Of SQL that has just passed `recheck`."""
 
     async def access(self) -> Mapping[TableName, Access]:
-        rows = await self._privileges()
+        ((listed,),) = await self._privileges()
+        rows = json.loads(listed or "[]")
         names = {(schema, name) for schema, name, *_ in rows}
         path = self.scope.search_path
         granted = {
             TableName(schema, name): Access(
-                columns=frozenset(json.loads(columns)) if columns else None,
-                protected=protected == "1",
+                columns=frozenset(columns) if columns else None,
+                protected=protected,
                 on_path=schema == next((s for s in path if (s, name) in names), None),
             )
             for schema, name, protected, columns in rows

@@ -1,6 +1,7 @@
 """`nl2sql extension install` and `uninstall`"""
 
 import asyncio
+import logging
 from argparse import Namespace
 
 import asyncpg
@@ -15,8 +16,11 @@ from nl2sql_proxy.extension.registry import Registry
 from nl2sql_proxy.serving import parse_address
 from nl2sql_proxy.settings import Settings
 
+log = logging.getLogger(__name__)
+
 _HINTS = {
-    "42501": "Use a login that may create dblink, and create in the database and in public.",
+    "42501": "To install, use a login that may create dblink, and create in the database and in "
+    "public. To uninstall, use the login that installed.",
     "42723": "Rename or drop that function first.",
     "2BP01": "Drop what depends on it first.",
 }
@@ -36,9 +40,13 @@ async def _change(url: PostgresUrl, settings: Settings, service: tuple[str, int]
     connection = await connect(url)
     registry = Registry(Store(settings.store, home_folder()), settings.source.name)
     try:
-        await (
-            install(connection, registry, *service) if service else uninstall(connection, registry)
-        )
+        if service is None:
+            await uninstall(connection, registry)
+        elif not await install(connection, registry, *service):
+            log.warning(
+                "add --exclude-table=nl2sql_private.service to your pg_dump jobs: "
+                "they would otherwise copy its secret, or fail for want of the right to"
+            )
     except asyncpg.PostgresError as error:
         detail = f" ({detail})" if (detail := getattr(error, "detail", None)) else ""
         raise Nl2sqlError(

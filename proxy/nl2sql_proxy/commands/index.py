@@ -4,6 +4,7 @@ import asyncio
 import logging
 from argparse import Namespace
 
+from nl2sql_catalog.background import give_way
 from nl2sql_catalog.postgres.connect import connect
 from nl2sql_catalog.postgres.url import PostgresUrl, parse_url
 from nl2sql_proxy.assembly import assemble
@@ -14,6 +15,7 @@ log = logging.getLogger(__name__)
 
 
 def run(arguments: Namespace, settings: Settings) -> None:
+    give_way()
     asyncio.run(_index(parse_url(arguments.url), settings))
 
 

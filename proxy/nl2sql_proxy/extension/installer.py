@@ -18,6 +18,12 @@ if TYPE_CHECKING:
     Connection: TypeAlias = asyncpg.Connection[asyncpg.Record]
 
 FUNCTIONS = ("nl2sql", "nl2sql_json", "nl2sql_ask")
+PRIVATE_FUNCTIONS = ("connect", "disconnect", "exchange", "restrict_to_reading", "run", "answer")
+_OUR_FUNCTIONS = """SELECT string_agg(oid::regprocedure::text, ', ') FROM pg_proc
+WHERE proname = ANY($1) AND strpos(prosrc, 'nl2sql_private.answer') > 0
+   OR proname = ANY($2) AND pronamespace = 'nl2sql_private'::regnamespace"""
+_DBLINK_IS_OURS = """SELECT extnamespace = to_regnamespace('nl2sql_dblink')
+FROM pg_extension WHERE extname = 'dblink'"""
 _ITERATIONS = 1  # Stretching protects weak passwords. This one is 256 random bits.
 _IS_EXTENSION = "SELECT EXISTS (SELECT FROM pg_extension WHERE extname = $1)"
 _OWNS_SCHEMA = (
@@ -25,8 +31,11 @@ _OWNS_SCHEMA = (
 )
 
 
-async def install(connection: Connection, registry: Registry, host: str, port: int) -> None:
-    """All or nothing: the old address and secret stay unless the new ones work."""
+async def install(connection: Connection, registry: Registry, host: str, port: int) -> bool:
+    """All or nothing: the old address and secret stay unless the new ones work.
+
+    True if it is an extension to the server, whose objects pg_dump leaves out.
+    """
     if not re.fullmatch(r"[\w.:-]+", host):
         raise BadInput("--service has a bad host name", hint="Write HOST:PORT.")
     database = await connection.fetchval("SELECT pg_catalog.current_database()")
@@ -45,12 +54,15 @@ async def install(connection: Connection, registry: Registry, host: str, port: i
             await connection.execute("SELECT nl2sql_private.connect(), nl2sql_private.disconnect()")
         except asyncpg.PostgresError as error:
             await registry.remove(database, only=name)
-            reason = " ".join(str(getattr(error, "detail", None) or error).split())
+            detail = str(getattr(error, "detail", None) or error)
+            reason = " ".join(detail.partition("HINT:")[0].split())
             raise Unavailable(
                 f"the database server cannot use the service at {host}:{port}: {reason}",
-                hint="Start nl2sql serve there first, with this home or [store] url.",
+                hint="That must be the --listen address of a running nl2sql serve that has this "
+                "home or [store] url, and this [source] name.",
             ) from None
     await registry.remove(database, but=name)
+    return bool(await connection.fetchval(_IS_EXTENSION, "nl2sql"))
 
 
 async def _create_functions(connection: Connection) -> None:
@@ -87,16 +99,14 @@ async def uninstall(connection: Connection, registry: Registry) -> None:
         if await connection.fetchval(_IS_EXTENSION, "nl2sql"):
             await connection.execute("DROP EXTENSION nl2sql")
         elif await connection.fetchval(_OWNS_SCHEMA, "nl2sql_private") is not None:
-            ours = await connection.fetchval(
-                """SELECT string_agg(oid::regprocedure::text, ', ') FROM pg_proc
-                WHERE proname = ANY($1) AND strpos(prosrc, 'nl2sql_private.answer') > 0""",
-                FUNCTIONS,
+            ours = await connection.fetchval(_OUR_FUNCTIONS, FUNCTIONS, PRIVATE_FUNCTIONS)
+            await connection.execute(
+                f"DROP FUNCTION {ours};" * bool(ours)
+                + "DROP TABLE IF EXISTS nl2sql_private.service; DROP SCHEMA nl2sql_private"
             )
-            if ours:
-                await connection.execute(f"DROP FUNCTION {ours}")
-            await connection.execute("DROP SCHEMA nl2sql_private CASCADE")
         else:
             raise Nl2sqlError("nl2sql is not installed in this database", hint="Check the URL.")
-        if await connection.fetchval(_OWNS_SCHEMA, "nl2sql_dblink") is not None:
-            await connection.execute("DROP EXTENSION IF EXISTS dblink; DROP SCHEMA nl2sql_dblink")
+        if await connection.fetchval(_DBLINK_IS_OURS):
+            await connection.execute("DROP EXTENSION dblink")
+        await connection.execute("DROP SCHEMA IF EXISTS nl2sql_dblink")
         await registry.remove(await connection.fetchval("SELECT current_database()"))

@@ -9,6 +9,7 @@ single value. The caller can forge every one of its own.
 
 import asyncio
 import json
+import re
 import secrets
 import time
 from collections.abc import Mapping, Sequence
@@ -29,6 +30,7 @@ from nl2sql_proxy.settings import Settings
 
 USER_PREFIX = "nl2sql_extension_"
 EXCHANGE_VERSION = 1
+_SQLSTATE = re.compile("[0-9A-Z]{5}").fullmatch
 _IDENTITY = ("database", "encoding", "login", "role")
 
 
@@ -42,6 +44,7 @@ class ExtensionCaller:
         self._codec = codec_for(self._encoding)
         self._lock_timeout = f"{max(1, round(settings.limits.lock_timeout * 1000))}ms"
         self._activity = "starting"
+        self._asked = asyncio.Event()
         self._turn = asyncio.Lock()
         self._requests: asyncio.Queue[dict[str, Any]] = asyncio.Queue(1)
 
@@ -50,7 +53,7 @@ class ExtensionCaller:
         if not (verifier and await knows_password(self._client, Verifier.parse(verifier))):
             raise LoginRefused(
                 "this nl2sql service does not know the extension in this database",
-                hint="Run nl2sql extension install with the service's own home or [store] url.",
+                hint="Install it again with the service's own store, as after a copy or rename.",
             )
         self._client.framer.max_frame_bytes = MAX_EARLY_BYTES
         self._client.send(
@@ -62,7 +65,8 @@ class ExtensionCaller:
 
     async def serve(self, engine: Supervisor) -> None:
         """Until the question is answered, or the extension hangs up, which stops the work."""
-        jobs = [asyncio.create_task(job) for job in (self._listen(), self._answer(engine))]
+        work = (self._listen(), self._answer(engine), self._send_notices())
+        jobs = [asyncio.create_task(job) for job in work]
         try:
             patience = 2 * self._settings.answer.timeout
             await asyncio.wait(jobs, timeout=patience, return_when=asyncio.FIRST_COMPLETED)
@@ -75,9 +79,11 @@ class ExtensionCaller:
     async def run(self, *queries: str) -> Sequence[Rows]:
         reply = await self._converse({"run": queries, "lock_timeout": self._lock_timeout})
         match reply:
-            case {"error": [str(sqlstate), str(message)]}:
+            case {"error": [str(sqlstate), str(message)]} if _SQLSTATE(sqlstate) and _is_text(
+                message
+            ):
                 raise revive(sqlstate, message)
-            case {"results": list(results)} if len(results) == len(queries):
+            case {"results": list(results)} if len(results) == len(queries) and _are_rows(results):
                 return results
         raise ProtocolError("the extension's reply is malformed")
 
@@ -90,7 +96,7 @@ class ExtensionCaller:
 
     async def _answer(self, engine: Supervisor) -> None:
         question = str((await self._requests.get())["ask"] or "")
-        notices = asyncio.create_task(self._send_notices())
+        self._asked.set()
         try:
             if self._settings.has_policy(self.login):
                 raise NotPermitted(
@@ -101,12 +107,11 @@ class ExtensionCaller:
             last = {key: answer[key] for key in ("sql", "columns")}
         except Nl2sqlError as error:
             last = {"error": error.sqlstate, "message": error.message, "hint": error.hint}
-        finally:
-            async with self._turn:
-                notices.cancel()
-        self._send(last | {"lock_timeout": self._lock_timeout})
+        async with self._turn:
+            self._send(last | {"lock_timeout": self._lock_timeout})
 
     async def _send_notices(self) -> None:
+        await self._asked.wait()
         began, pause = time.monotonic(), FIRST_NOTICE_SECONDS
         while True:
             await asyncio.sleep(pause)
@@ -120,6 +125,16 @@ class ExtensionCaller:
 
     def _send(self, message: Mapping[str, object]) -> None:
         self._client.send(messages.one_text(json.dumps(message).encode()) + messages.ready(b"I"))
+
+
+def _is_text(value: object) -> bool:
+    return isinstance(value, str) and not re.search("[\0\ud800-\udfff]", value)
+
+
+def _are_rows(value: object, depth: int = 3) -> bool:
+    if depth == 0:
+        return value is None or _is_text(value)
+    return isinstance(value, list) and all(_are_rows(item, depth - 1) for item in value)
 
 
 def _read_identity(options: bytes) -> list[str]:

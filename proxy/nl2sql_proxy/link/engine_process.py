@@ -14,6 +14,7 @@ from typing import Any
 
 import uvloop
 
+from nl2sql_catalog.background import give_way
 from nl2sql_catalog.errors import Nl2sqlError
 from nl2sql_catalog.postgres.url import PostgresUrl
 from nl2sql_engine.caller import Rows
@@ -75,8 +76,8 @@ class Service:
                 case "ping":
                     self._channel.send("ready", 0)
                 case "ran":
-                    for audit_id in message["audit_ids"]:
-                        self._engine.audit.ran(audit_id, message["sqlstate"])
+                    for audit_id, sqlstate in message["runs"].items():
+                        self._engine.audit.ran(audit_id, sqlstate)
                 case "closed":
                     self._engine.forget(message["connection"])
         unfinished = [task for _, task in self._open.values() if task.cancel()]
@@ -131,6 +132,7 @@ async def _run(url: PostgresUrl, settings: Settings, connected: socket.socket) -
 
 def main() -> None:
     start_logging()
+    give_way()
     url, settings = pickle.load(sys.stdin.buffer)  # Not in the arguments: they hold secrets.
     try:
         uvloop.run(_run(url, settings, socket.socket(fileno=int(sys.argv[1]))))

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -16,11 +17,13 @@ log = logging.getLogger(__name__)
 
 START_SECONDS = 30
 LONGEST_PAUSE = 10
+GATHER_SECONDS = 0.05
 
 
 class Supervisor:
     def __init__(self, url: PostgresUrl, settings: Settings) -> None:
         self._url = url
+        self._runs: dict[str, str | None] = {}
         self._child = Child(url, settings)
         self._running: dict[Child, asyncio.Task[None]] = {}
 
@@ -30,6 +33,7 @@ class Supervisor:
         self._start(settings, pause=0)
 
     async def close(self) -> None:
+        self._tell_runs()
         for child in self._running:
             child.stop()
         await asyncio.gather(*self._running.values())
@@ -46,6 +50,16 @@ class Supervisor:
                 assert isinstance(reason, Nl2sqlError)
                 raise reason
         return await self._child.consult(job, text, caller, inquiry)
+
+    def ran(self, audit_ids: Sequence[str], sqlstate: str | None) -> None:
+        """Gathered, so that the engine is not woken while the client awaits its last message."""
+        if not self._runs:
+            asyncio.get_running_loop().call_later(GATHER_SECONDS, self._tell_runs)
+        self._runs.update(dict.fromkeys(audit_ids, sqlstate))
+
+    def _tell_runs(self) -> None:
+        runs, self._runs = self._runs, {}
+        self.tell("ran", runs=runs)
 
     def tell(self, kind: str, **fields: Any) -> None:
         """News that needs no reply."""

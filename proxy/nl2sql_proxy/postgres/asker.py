@@ -81,7 +81,7 @@ class Asker:
 
     def report_run(self, audit_ids: Sequence[str], sqlstate: str | None) -> None:
         if audit_ids:
-            self._engine.tell("ran", audit_ids=audit_ids, sqlstate=sqlstate)
+            self._engine.ran(audit_ids, sqlstate)
 
     async def _consult(self, job: str, text: str) -> dict[str, Any]:
         self._inquiry = Inquiry()
@@ -114,7 +114,9 @@ class Asker:
         self._activity = activity
 
     def notify(self, text: str) -> None:
-        self._relay.client.send(messages.notice(text.encode(self._relay.state.codec, "replace")))
+        self._relay.client.send_soon(
+            messages.notice(text.encode(self._relay.state.codec, "replace"))
+        )
 
     def _tick_in(self, seconds: float, began: float) -> None:
         self._ticker = asyncio.get_running_loop().call_later(seconds, self._tick, began)

@@ -83,6 +83,7 @@ class Backend:
         replies: Replies = [[] for _ in range(len(steps) + 1)]
         failure: Nl2sqlError | None = None
         while True:
+            closes += self._relay.server.framer.skip_acknowledgements()
             step = max(0, closes // 2 - 1)
             deliver = stream.deliver if stream and stream.step == step and not failure else None
             frame = await self._relay.read(ROWS if deliver else b"")

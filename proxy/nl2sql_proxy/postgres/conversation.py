@@ -41,7 +41,7 @@ class Conversation:
     ) -> None:
         self._relay = relay
         self._state = relay.state
-        self._send = relay.client.send
+        self._send = relay.client.send_soon
         self._recogniser = recogniser
         self._is_guarded = client.is_guarded
         self.backend = Backend(relay, shows_notices=not client.policy)  # They can quote plans.

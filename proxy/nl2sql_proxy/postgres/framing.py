@@ -1,5 +1,6 @@
 """Cuts a byte stream into PostgreSQL messages. Needs no socket."""
 
+import re
 import struct
 from collections.abc import Container
 from typing import NamedTuple
@@ -7,6 +8,7 @@ from typing import NamedTuple
 from nl2sql_catalog.errors import Nl2sqlError
 
 HEADER_BYTES = 5
+_ACKNOWLEDGEMENTS = re.compile(rb"(?:[123]\0\0\0\x04)+").match
 MAX_STARTUP_BYTES = 10_000
 read_header = struct.Struct("!Bi").unpack_from
 
@@ -80,6 +82,15 @@ class Framer:
             position += length + 1
         self.remainder = max(0, position - len(buffer))
         return self._take(position)
+
+    def skip_acknowledgements(self) -> int:
+        """Drop the Parse-, Bind- and CloseCompletes that come next. Counts the CloseCompletes."""
+        found = None if self.remainder else _ACKNOWLEDGEMENTS(self._buffer)
+        if found is None:
+            return 0
+        closes = self._buffer.count(b"3", 0, end := found.end())
+        del self._buffer[:end]
+        return closes
 
     def _body_size(self, position: int) -> int:
         length: int = read_header(self._buffer, position)[1]

@@ -42,6 +42,7 @@ class Leg(asyncio.Protocol):
         self.gathering = False
         self._paused = False
         self._streamed = 0
+        self._outbox: list[bytes] = []
 
     def pause_writing(self) -> None:
         self.full = True
@@ -55,8 +56,20 @@ class Leg(asyncio.Protocol):
         self.relay.close()
 
     def send(self, data: bytes) -> None:
+        if self._outbox:
+            data, self._outbox = b"".join([*self._outbox, data]), []
         if data and not self.transport.is_closing():
             self.transport.write(data)
+
+    def send_soon(self, data: bytes) -> None:
+        """With whatever else this turn of the loop brings: each write wakes the peer."""
+        if data:
+            if not self._outbox:
+                asyncio.get_running_loop().call_soon(self.flush)
+            self._outbox.append(data)
+
+    def flush(self) -> None:
+        self.send(b"")
 
     def set_paused(self, paused: bool) -> None:
         paused = paused or self.gathering
@@ -160,6 +173,8 @@ class ServerLeg(Leg):
         self.framer.remainder, self.carried = max(0, position - size), data[position:]
         self.relay.client.send(data[:position])
         self._pace(size, streaming=tag in b"Dd")
+        if state.count_in_doubt:
+            self.relay.client.layouts = shortcuts.NONE
         unusual = state.failed or state.bound or state.count_in_doubt
         if position != size or unusual or self.relay.interceptor.watching:
             self.layouts = shortcuts.NONE

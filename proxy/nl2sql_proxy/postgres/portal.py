@@ -69,7 +69,7 @@ class Portal:
 
 class Executor:
     def __init__(self, relay: Relay, backend: Backend, read_only: ReadOnly, asker: Asker) -> None:
-        self._send = relay.client.send
+        self._send = relay.client.send_soon
         self._state = relay.state
         self._backend = backend
         self._read_only = read_only
@@ -134,18 +134,19 @@ class Executor:
     async def execute(self, portal: Portal, max_rows: int = 0, *, simple: bool = False) -> bytes:
         """Sends the rows. Returns the message that ends them, for the caller to send."""
         await self._check_again(portal)
-        with (
-            self._asker.reporting_failure(portal.audit_ids),
-            _column_lists_checked(portal.prepared),
-        ):
-            completion = await self._execute(portal, max_rows, simple)
+        try:
+            with (
+                self._asker.reporting_failure(portal.audit_ids),
+                _column_lists_checked(portal.prepared),
+            ):
+                completion = await self._execute(portal, max_rows, simple)
+        finally:
+            self._show_sql(portal)
         self._asker.report_run(portal.audit_ids, None)
         return completion
 
     async def _execute(self, portal: Portal, max_rows: int, simple: bool) -> bytes:
         describing, portal.describe_first = portal.describe_first, False
-        while portal.notices:
-            self._asker.notify(portal.notices.pop(0))
         if portal.finished:
             return messages.command_complete(b"SELECT 0")
         if portal.prepared.statement.cursor:
@@ -161,6 +162,7 @@ class Executor:
         completion = []
 
         def deliver(frame: Frame) -> None:
+            self._show_sql(portal)
             if frame.tag in b"Cs":
                 completion.append(frame.encode())
             elif frame.tag not in b"Tn":
@@ -173,6 +175,11 @@ class Executor:
         await self._read_only.run([step], Stream(0, deliver))
         portal.finished = portal.server_name is None
         return b"".join(completion)
+
+    def _show_sql(self, portal: Portal) -> None:
+        """With the first reply, so that the client is woken once."""
+        while portal.notices:
+            self._asker.notify(portal.notices.pop(0))
 
     async def close(self, portal: Portal) -> None:
         if portal.server_name:

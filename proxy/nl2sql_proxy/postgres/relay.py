@@ -79,7 +79,7 @@ class Relay:
         framer = self.server.framer
         while True:
             if passing or framer.remainder:
-                self.client.send(framer.next_run(passing))
+                self.client.send_soon(framer.next_run(passing))
             if frame := framer.next_frame():
                 if frame.missing:
                     raise ProtocolError("the server sent a message too large to look into")
@@ -165,5 +165,6 @@ class Relay:
         else:
             self.task = None
             server.diverted = False
+            self.client.flush()
             server.data_received(server.framer.drain())
             self.regulate()

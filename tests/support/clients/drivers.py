@@ -30,7 +30,7 @@ class Psql:
         bound = "".join(" \\bind '{}'".format(p.replace("'", "''")) for p in parameters)
         finished = subprocess.run(
             [*address.psql_command(database, user), "-vON_ERROR_STOP=1", *options.get(mode, [])],
-            input=f"{sql}{bound} \\g\n" + "\\gdesc\n" * (not parameters),
+            input=f"{sql}{bound} \\g\n" + "\\echo described\n\\gdesc\n" * (not parameters),
             env=os.environ | {"PGCLIENTENCODING": encoding},
             capture_output=True,
             encoding=encoding,
