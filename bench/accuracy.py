@@ -41,8 +41,8 @@ def judge(item, postgres, proxy):
             verdict["sql"] = explained["sql"]
             verdict["tokens"] = [int(count) for count in re.findall(r"\d+", explained["tokens"])]
         except psycopg.Error as error:
-            if error.sqlstate in (None, "NL002"):
-                raise  # A dead model is no verdict on the question.
+            if error.sqlstate in (None, "NL002", "57P01"):
+                raise  # A dead model or proxy is no verdict on the question.
             verdict["error"] = f"{error.sqlstate} {error.diag.message_primary}"
     return verdict | {"seconds": time.perf_counter() - began}
 

@@ -2,6 +2,7 @@
 
 import argparse
 import importlib
+import io
 import os
 import re
 import sys
@@ -85,6 +86,8 @@ def build_parser() -> argparse.ArgumentParser:
 def main() -> int:
     arguments = build_parser().parse_args()
     start_logging()
+    if isinstance(sys.stdout, io.TextIOWrapper):  # The locale may lack a stored character.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         settings = load_settings(arguments.config)
         command = importlib.import_module(f"nl2sql_proxy.commands.{arguments.command}")

@@ -140,7 +140,7 @@ def random_query(dice, depth=2):
                 f"SELECT a.id, l.note FROM {table()} a, "
                 f"LATERAL (SELECT note FROM {table()} z WHERE z.id = a.id) l"
             ),
-            lambda: f"SELECT public.{shadowed}.id, note FROM public.{shadowed} GROUP BY 1",
+            lambda: f"SELECT {shadowed}.id, note FROM public.{shadowed} GROUP BY 1",
         ]
     )()
 
@@ -156,6 +156,7 @@ def outcome(connection, sql):
 FIXED_QUERIES = [
     "SELECT * FROM clients",
     "TABLE clients",
+    "SELECT public.orders.id, public.orders.* FROM public.orders GROUP BY public.orders.id",
     "SELECT c::text, c.*, (c).card FROM clients c",
     "SELECT * FROM clients c(a, b, c, d)",
     "SELECT * FROM clients NATURAL JOIN orders",
