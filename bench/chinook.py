@@ -29,6 +29,7 @@ def main():
             typed = f"{asked} AS t(country text, total numeric)"
             rows = postgres.run(DATABASE, typed)
             ((sql,),) = postgres.run(DATABASE, f"SELECT nl2sql('{QUESTION}')")
+            sql = " ".join(sql.split())  # The JDBC and ODBC clients take one line.
             print(f"{sql}\nextension, which asked first: {rows[:2]}")
             assert rows == postgres.run(DATABASE, sql)
             for name, client in CLIENTS.items():

@@ -65,8 +65,8 @@ def compare(label, routes, rounds, measure):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--seconds", type=int, default=2)
+    parser.add_argument("--rounds", type=int, default=11)
+    parser.add_argument("--seconds", type=int, default=1)
     arguments = parser.parse_args()
     with three_routes() as routes:
         print(f"| pgbench -S, per second | {' | '.join(routes)} | nl2sql / PgBouncer |")
