@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from datetime import UTC, datetime
 
-from nl2sql_catalog.background import in_thread, progress_bar
+from nl2sql_catalog.background import detach, in_thread, progress_bar
 from nl2sql_catalog.catalog import Catalog, embedding_text
 from nl2sql_catalog.embedding import Embedder
 from nl2sql_catalog.errors import Nl2sqlError, Unavailable
@@ -87,8 +87,7 @@ class Indexer:
     def _refresh_in_background(self) -> asyncio.Task[Catalog]:
         """It outlives the question that began it, so that a big first index does finish."""
         if self._refresh is None or self._refresh.done():
-            self._refresh = asyncio.create_task(self.refresh())
-            self._refresh.add_done_callback(lambda task: task.cancelled() or task.exception())
+            self._refresh = detach(self.refresh())
         return self._refresh
 
     async def refresh(self, *, resample: bool = False) -> Catalog:

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
+from nl2sql_catalog.background import detach
 from nl2sql_catalog.errors import Cancelled, NotPermitted, QueryError, Unanswerable
 from nl2sql_catalog.indexer import Indexer
 from nl2sql_catalog.retrieval import Retriever, Selection
@@ -88,15 +89,12 @@ class Engine:
         self, question: str, caller: Caller, last: tuple[Scope, Checked] | None
     ) -> tuple[Session, Pin | None]:
         """For a repeated question, the store and the caller are asked at the same time."""
-        guess = asyncio.ensure_future(self.pins.find(last[0], question)) if last else None
-        try:
-            session = await self.dialect.open(caller, last[1] if last else None)
-            if guess and last and last[0] == session.scope:
-                return session, await guess
-            return session, await self.pins.find(session.scope, question)
-        finally:
-            if guess:
-                guess.add_done_callback(lambda task: task.cancelled() or task.exception())
+        scope, checked = last or (None, None)
+        guess = detach(self.pins.find(scope, question)) if scope else None
+        session = await self.dialect.open(caller, checked)
+        if guess and scope == session.scope:
+            return session, await guess
+        return session, await self.pins.find(session.scope, question)
 
     async def _reuse_or_generate(
         self, question: str, session: Session, pin: Pin | None, caller: Caller, trace: Trace

@@ -1,6 +1,6 @@
 """The engine's sections of the settings file. docs/settings.md explains each key."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -64,3 +64,13 @@ class PolicyOptions:
     def protected_tables(self) -> set[str]:
         """As the policy spells them."""
         return {*self.rows, *(column.rpartition(".")[0] for column in (*self.hide, *self.mask))}
+
+
+def bare_name(pattern: str) -> str:
+    """A policy's table name in lower case, without its schema."""
+    return pattern.lower().split(".", 1)[-1]
+
+
+def possible_names(patterns: Iterable[str]) -> frozenset[str]:
+    """What the tables that these may match are called, since a name can itself hold a dot."""
+    return frozenset(name for pattern in patterns for name in (pattern.lower(), bare_name(pattern)))

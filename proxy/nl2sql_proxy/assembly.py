@@ -17,7 +17,7 @@ from nl2sql_engine.engine import Engine
 from nl2sql_engine.model.embedded import EmbeddedModel
 from nl2sql_engine.model.endpoint import EndpointModel
 from nl2sql_engine.model.weights import fetch_weights
-from nl2sql_engine.options import ModelOptions
+from nl2sql_engine.options import ModelOptions, possible_names
 from nl2sql_engine.pins import Pins
 from nl2sql_engine.postgres.dialect import PostgresDialect
 from nl2sql_proxy.settings import Settings
@@ -36,19 +36,8 @@ class Parts:
 
 
 def source_for(url: PostgresUrl, settings: Settings) -> PostgresSource:
-    patterns = [name.lower() for policy in settings.policy for name in policy.protected_tables]
-    return PostgresSource(url, frozenset([*patterns, *(p.split(".", 1)[-1] for p in patterns)]))
-
-
-def dialect_for(url: PostgresUrl, settings: Settings) -> PostgresDialect:
-    return PostgresDialect(
-        settings.source.name,
-        settings.tenancy,
-        settings.guard,
-        settings.limits,
-        settings.policy,
-        source_for(url, settings),
-    )
+    patterns = (name for policy in settings.policy for name in policy.protected_tables)
+    return PostgresSource(url, possible_names(patterns))
 
 
 @asynccontextmanager
@@ -59,13 +48,14 @@ async def assemble(
     home = home_folder()
     store = Store(settings.store, home)
     embedder = make_embedder(settings.embedding)
+    source = source_for(url, settings)
     indexers: dict[str, Indexer] = {}
 
     def indexer_for(database: str) -> Indexer:
         if database not in indexers:
             indexers[database] = Indexer(
                 database,
-                source_for(url, settings),
+                source,
                 StoredIndex(store, settings.source.name, database),
                 embedder,
                 settings.index,
@@ -75,7 +65,14 @@ async def assemble(
 
     options = settings.model
     engine = Engine(
-        dialect_for(url, settings),
+        PostgresDialect(
+            settings.source.name,
+            settings.tenancy,
+            settings.guard,
+            settings.limits,
+            settings.policy,
+            source,
+        ),
         indexer_for,
         EndpointModel(options) if options.url else EmbeddedModel(options, home),
         Pins(store),

@@ -5,7 +5,7 @@ from datetime import date
 from typing import Any, get_type_hints
 
 from nl2sql_catalog.errors import BadInput
-from nl2sql_engine.options import PolicyOptions
+from nl2sql_engine.options import PolicyOptions, bare_name
 from nl2sql_proxy.setting_values import checked, unknown_name
 
 _KEYS = get_type_hints(PolicyOptions)
@@ -39,15 +39,11 @@ def _policy(entry: dict[str, Any], where: str) -> PolicyOptions:
     policy = PolicyOptions(**given)
     if bare := next((name for name in (*policy.hide, *policy.mask) if "." not in name), None):
         raise BadInput(f"{where}: the column {bare} has no table", hint='Write "table.column".')
-    listed = {_bare(table) for table in policy.tables or ()}
+    listed = {bare_name(table) for table in policy.tables or ()}
     for table in sorted(policy.protected_tables):
-        if policy.tables is not None and _bare(table) not in listed:
+        if policy.tables is not None and bare_name(table) not in listed:
             raise unknown_name(f"{where}: {table} has a rule but is not in tables", table, listed)
     return policy
-
-
-def _bare(table: str) -> str:
-    return table.lower().split(".", 1)[-1]
 
 
 def _flattened(value: Any) -> Any:

@@ -162,9 +162,8 @@ class EmbeddedServer:
         with (self.folder / "server.log").open("ab") as log, ExitStack() as opened:
             if account := server_account():
                 demotion = {"user": account.pw_uid, "group": account.pw_gid, "extra_groups": []}
-                if not is_public(
-                    data.parent
-                ):  # Lead it there without opening up the folders above.
+                # Lead it to its data without opening up the folders above.
+                if not is_public(data.parent):
                     opened.callback(os.close, descriptor := os.open(data, os.O_RDONLY))
                     path, demotion["pass_fds"] = f"/proc/self/fd/{descriptor}", [descriptor]
             command = [str(self.programs() / program), "-D", path, *options]

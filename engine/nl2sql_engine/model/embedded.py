@@ -10,7 +10,7 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-from nl2sql_catalog.background import current_activity, in_thread
+from nl2sql_catalog.background import current_activity, detach, in_thread
 from nl2sql_catalog.errors import Unavailable
 from nl2sql_engine.model.base import Reply, Report
 from nl2sql_engine.model.endpoint import EndpointModel
@@ -59,8 +59,7 @@ class EmbeddedModel:
             return self._endpoint
         # The start outlives the question that began it, so a long download does finish.
         if self._starting is None or self._starting.done():
-            self._starting = asyncio.create_task(self._start())
-            self._starting.add_done_callback(lambda task: task.cancelled() or task.exception())
+            self._starting = detach(self._start())
         starting = self._starting
         while not starting.done():
             report(current_activity() or "loading the model")

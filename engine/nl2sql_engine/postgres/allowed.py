@@ -72,6 +72,9 @@ FUNCTIONS = AGGREGATES | _names(
     host network masklen family abbrev point area"""
 )
 
+# What a view or row-level security rule may call and still be understood.
+RULE_FUNCTIONS = FUNCTIONS | {"current_setting", "pg_has_role"}
+
 OPERATORS = _names(
     """= <> < > <= >= + - * / % ^ |/ ||/ @ & | # ~ << >> <<= >>= || ~~ ~~* !~~ !~~* ~* !~ !~* ^@
     -> ->> #> #>> #- @> <@ ? ?| ?& @? @@ && &< &> -|- <-> <=> <#>"""

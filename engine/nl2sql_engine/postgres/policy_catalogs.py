@@ -2,6 +2,7 @@
 
 from nl2sql_catalog.postgres.quoting import literal
 from nl2sql_catalog.schema import TableName
+from nl2sql_engine.options import bare_name
 from nl2sql_engine.policy import Policy, Relation
 from nl2sql_engine.postgres import allowed
 from nl2sql_engine.postgres.spelling import name_array
@@ -20,7 +21,7 @@ def is_definition_catalog(table: TableName) -> bool:
 def catalog_stand_in(relation: Relation, policy: Policy) -> StandIn | None:
     """Without sizes, and without the tables and columns that a tool could list but not read."""
     tables = policy.options.tables
-    listed = name_array(name.split(".", 1)[-1].lower() for name in tables or ())
+    listed = name_array(map(bare_name, tables or ()))
     hidden = ", ".join(literal(".".join(c.lower().split(".")[-2:])) for c in policy.options.hide)
     is_listed = f"table_schema IN ('pg_catalog', 'information_schema') OR {_LOWER}(table_name)"
     conditions = []

@@ -6,12 +6,13 @@ from collections.abc import Iterable
 from nl2sql_catalog.postgres.catalog_sql import USER_RELATION
 from nl2sql_catalog.schema import TableName
 from nl2sql_engine.caller import Rows
+from nl2sql_engine.options import possible_names
 from nl2sql_engine.policy import Relation
 from nl2sql_engine.postgres import allowed
 from nl2sql_engine.postgres.spelling import name_array
 
 _READABLE_KINDS = "('r', 'p', 'v', 'm', 'f', 'S')"
-_KNOWN_FUNCTIONS = name_array(allowed.FUNCTIONS | {"current_setting", "pg_has_role"})
+_KNOWN_FUNCTIONS = name_array(allowed.RULE_FUNCTIONS)
 
 # A view's stored tree is searched, because pg_depend omits what is built in, such as query_to_xml.
 _RELATIONS = """
@@ -62,7 +63,7 @@ def relations_query(names: Iterable[str] | None) -> str:
 
 def namesakes_query(patterns: Iterable[str]) -> str:
     """The tables that a policy's names may match."""
-    names = {part.lower() for pattern in patterns for part in (pattern, pattern.split(".", 1)[-1])}
+    names = possible_names(patterns)
     return f"""SELECT nspname, relname FROM pg_class JOIN pg_namespace n ON n.oid = relnamespace
     WHERE relkind IN {_READABLE_KINDS} AND lower(relname) = ANY({name_array(names)})"""
 

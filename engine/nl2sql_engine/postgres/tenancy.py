@@ -11,7 +11,6 @@ from nl2sql_engine.postgres import allowed
 from nl2sql_engine.postgres.guard import Name, inspect
 
 _SETTING = re.compile(r"current_setting\s*\(\s*'([\w.]+)'\s*(?:::\s*text\s*)?[,)]", re.IGNORECASE)
-_BUILT_IN = allowed.FUNCTIONS | {"current_setting", "pg_has_role"}
 
 
 def definitions_query(tables: Sequence[TableName]) -> str:
@@ -49,7 +48,7 @@ def definitions_query(tables: Sequence[TableName]) -> str:
 def follows_settings(definitions: Rows, settings: Collection[str]) -> bool:
     """True only if the definitions read nothing but rows, the role and these settings."""
     own_functions = {name for kind, name, _ in definitions if kind == "function"}
-    known = _BUILT_IN | own_functions
+    known = allowed.RULE_FUNCTIONS | own_functions
     for kind, _, sql in definitions:
         try:
             uses = inspect(sql or "")
@@ -70,4 +69,4 @@ def follows_settings(definitions: Rows, settings: Collection[str]) -> bool:
 
 
 def _is_built_in(function: Name) -> bool:
-    return function.schema in (None, "pg_catalog") and function.name in _BUILT_IN
+    return function.schema in (None, "pg_catalog") and function.name in allowed.RULE_FUNCTIONS
