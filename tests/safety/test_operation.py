@@ -127,6 +127,8 @@ def test_sighup_reloads(start_proxy, shared_proxy, database, model, tmp_path):
     with start_proxy("--config", tmp_path / "s.toml") as proxy, ThreadPoolExecutor() as pool:
         admin, alice = proxy.connect(database), proxy.connect(database, "alice")
         reload("[limits", "keeping the old settings")
+        reload('[proxy]\nread_only = true\nopeners = ["select"]', "cannot open a question")
+        proxy.connect(database).execute("INSERT INTO notes VALUES (1)")
         in_flight = pool.submit(one, admin, "ASK something slow")
         assert held.arrived.wait(60)
         policy = '[[policy]]\nusers = ["alice"]\nrows.books = "id = 1"'

@@ -53,11 +53,9 @@ class Proxy:
 
     def configure(self, settings: Settings) -> None:
         """If the settings are unusable, nothing changes."""
+        openers = Openers(enabled=settings.proxy.bare_questions, extra=settings.proxy.openers)
         self._tls = load_tls(settings.tls)
-        self.settings = settings
-        self.recogniser = Recogniser(
-            Openers(enabled=settings.proxy.bare_questions, extra=settings.proxy.openers)
-        )
+        self.settings, self.recogniser = settings, Recogniser(openers)
         for session in list(self._sessions):
             # It may hold statements and cursors that were admitted under the old rules.
             if self._client(session.client.database, session.client.login) != session.client:
