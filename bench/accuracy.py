@@ -53,7 +53,7 @@ def answer(items, spider, results):
     with (
         tempfile.TemporaryDirectory() as scratch,
         run_postgres(Path(scratch, "postgres")) as postgres,
-        run_proxy(postgres, postgres.url("postgres"), Path(scratch, "home"), **model) as proxy,
+        run_proxy(postgres.url("postgres"), Path(scratch, "home"), **model) as proxy,
     ):
         for database in sorted({item["db"] for item in items}):
             dump = (spider / "test_postgres" / f"{database}.sql").read_text()

@@ -22,7 +22,7 @@ def main():
     with tempfile.TemporaryDirectory() as scratch, run_postgres(Path(scratch, "pg")) as postgres:
         postgres.create_database(DATABASE, dump.read_text(encoding="utf-8-sig"))
         home, url = Path(scratch, "home"), postgres.url(DATABASE)
-        with run_proxy(postgres, url, home) as proxy:
+        with run_proxy(url, home) as proxy:
             install = ["extension", "install", url, "--service", f"127.0.0.1:{proxy.port}"]
             subprocess.run([*NL2SQL, *install], env=environment(home, {}), check=True)
             asked = f"SELECT * FROM nl2sql_ask('{QUESTION}')"

@@ -43,7 +43,7 @@ def three_routes(**settings):
         with (
             run_pgbouncer(postgres) as pgbouncer,
             run_proxy(
-                postgres, postgres.url(DATABASE), Path(scratch, "home"), **NO_MODEL | settings
+                postgres.url(DATABASE), Path(scratch, "home"), **NO_MODEL | settings
             ) as proxy,
         ):
             select_rate(proxy, 4, "simple", 4)  # Warms the cache, and lets the engine start.

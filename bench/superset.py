@@ -102,7 +102,7 @@ def main():
     with (
         tempfile.TemporaryDirectory() as scratch,
         run_postgres(Path(scratch, "pg")) as postgres,
-        run_proxy(postgres, postgres.url("postgres"), Path(scratch, "home")) as proxy,
+        run_proxy(postgres.url("postgres"), Path(scratch, "home")) as proxy,
         run_superset(arguments.venv, Path(scratch, "superset")) as address,
         sync_playwright() as playwright,
     ):

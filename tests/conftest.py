@@ -1,11 +1,16 @@
 import subprocess
+from contextlib import ExitStack
+from functools import cache
 
 import pytest
 from hypothesis import settings as hypothesis_settings
 
+from nl2sql_catalog.embedded.programs import find_programs
 from tests.support.corpus import set_traps
+from tests.support.mysql import run_mysql
 from tests.support.scripted_model import ScriptedModel
 from tests.support.servers import NL2SQL, environment, run_postgres, run_proxy
+from tests.support.sites import MysqlSite, PostgresSite, SqliteSite
 
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis_settings.load_profile("seeded")
@@ -47,7 +52,7 @@ def start_proxy(postgres, endpoint, home):
 
     def start(*flags, url=None, home=home, **settings):
         settings = {"model_url": endpoint.url, "model_name": "scripted"} | settings
-        return run_proxy(postgres, url or postgres.url("postgres"), home, *flags, **settings)
+        return run_proxy(url or postgres.url("postgres"), home, *flags, **settings)
 
     return start
 
@@ -89,6 +94,57 @@ def nl2sql(home, model, tmp_path):
         return finished
 
     return run
+
+
+@pytest.fixture(scope="session")
+def site_of(request, start_proxy, tmp_path_factory):
+    """Each make of database, started on first use, with a proxy that all its tests share."""
+    with ExitStack() as stack:
+
+        @cache
+        def site(make):
+            folder = tmp_path_factory.mktemp(make)
+            if make == "postgresql":
+                made = PostgresSite(request.getfixturevalue("postgres"), start_proxy)
+            elif make == "sqlite":
+                made = SqliteSite(folder, start_proxy)
+            else:
+                made = MysqlSite(stack.enter_context(run_mysql(make, folder)), start_proxy)
+            made.proxy = stack.enter_context(made.start_proxy())
+            return made
+
+        yield site
+
+
+def pytest_generate_tests(metafunc):
+    """A test that takes `site` runs on each make of database in its module's MAKES."""
+    if "site" in metafunc.fixturenames:
+        metafunc.parametrize("site", metafunc.module.MAKES, indirect=True, scope="module")
+
+
+@pytest.fixture(scope="module")
+def site(request, site_of):
+    made = site_of(request.param)
+    yield made
+    assert "Traceback" not in made.proxy.log
+    assert "failed with" not in made.proxy.log
+
+
+@pytest.fixture
+def library(site, model):
+    with site.library() as made:
+        yield made
+
+
+@pytest.fixture(scope="session")
+def keys(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("keys")
+    for name in ("server", "proxy"):
+        command = f"""req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN={name}
+        -addext subjectAltName=IP:127.0.0.1 -keyout {name}.key -out {name}.crt"""
+        openssl = [find_programs() / "openssl", *command.split()]
+        subprocess.run(openssl, cwd=folder, check=True, capture_output=True)
+    return folder
 
 
 @pytest.fixture

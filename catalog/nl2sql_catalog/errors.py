@@ -48,6 +48,10 @@ class Unavailable(Nl2sqlError):
     sqlstate = "NL002"
 
 
+class CannotConnect(Nl2sqlError):
+    sqlstate = "08001"
+
+
 class QueryError(Nl2sqlError):
     """A mistake in some SQL, found by us or by the database."""
 

@@ -1,8 +1,9 @@
 """Turns a sample of rows into what the index keeps of each column."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 from nl2sql_catalog.personal import has_personal_content
 from nl2sql_catalog.schema import Column, Table
@@ -13,13 +14,18 @@ LONGEST_VALUE = 80
 MOST_CATEGORIES = 8
 
 
+def sampled_text_columns(table: Table) -> list[str]:
+    """Those that are sampled if the login may read them."""
+    return [c.name for c in table.columns if c.is_text and not (c.personal or table.protected)]
+
+
 def columns_to_sample(table: Table) -> list[Column]:
-    if table.protected:
-        return []
-    return [c for c in table.columns if c.is_text and c.readable and not c.personal]
+    wanted = set(sampled_text_columns(table))
+    return [column for column in table.columns if column.name in wanted and column.readable]
 
 
-def with_samples(table: Table, samples: Mapping[str, Sequence[str | None]]) -> Table:
+def with_samples(table: Table, names: Sequence[str], rows: Sequence[Any]) -> Table:
+    samples = {name: [row[place] for row in rows] for place, name in enumerate(names)}
     columns = (_profile(c, samples[c.name]) if c.name in samples else c for c in table.columns)
     return replace(table, columns=tuple(columns))
 

@@ -2,8 +2,14 @@
 
 from __future__ import annotations
 
+import hashlib
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
+
+
+def digest(facts: object) -> str:
+    """A short text that changes whenever the facts do."""
+    return hashlib.sha256(repr(facts).encode()).hexdigest()[:16]
 
 
 class TableName(NamedTuple):

@@ -12,6 +12,8 @@ from typing import Any, Protocol
 Rows = Sequence[Sequence[Any]]
 """Each value is text, or None."""
 
+GLANCE_SECONDS = 0.5
+
 
 class Caller(Protocol):
     @property
@@ -34,6 +36,34 @@ class Caller(Protocol):
 
     def report(self, activity: str) -> None:
         """Say what the caller is waiting for."""
+
+
+class PreparingCaller(Caller, Protocol):
+    """A caller on MySQL or SQLite, whose SQL cannot do by itself what these methods do."""
+
+    @property
+    def guard_only(self) -> bool:
+        """Its runs cannot be made read-only just now."""
+
+    async def columns(self, sql: str) -> list[str]:
+        """The names in the query's result. It is checked, but not run."""
+
+    async def glance(self, query: str) -> Rows:
+        """Like `run`, within `GLANCE_SECONDS`."""
+
+
+@dataclass
+class OwnConnection:
+    """The part of a `Caller` that is the same for every connection which we opened ourselves."""
+
+    database: str
+    login: str
+    connection = "direct"
+    vouched_role = None
+    guard_only = False
+
+    def report(self, activity: str) -> None:
+        """Progress bars and the log already tell the person at the terminal."""
 
 
 @dataclass(frozen=True)
@@ -65,7 +95,7 @@ class Answer:
     """What EXPLAIN ASK shows."""
     audit_id: str = ""
     columns: Sequence[str] = ()
-    """Only for a caller with a vouched role, which has no other way to learn them."""
+    """Left empty where the way in has no need of them."""
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """What the engine needs to know of one make of database."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -8,6 +8,10 @@ from nl2sql_catalog.catalog import StoredValue
 from nl2sql_catalog.render import Spelling
 from nl2sql_catalog.schema import Access, Table, TableName
 from nl2sql_engine.caller import Caller, Scope, Screened
+from nl2sql_engine.policy import Relation, StandIn
+
+LOOKUP_ROWS = 50_000
+LOOKUP_COLUMNS = 30
 
 
 @dataclass(frozen=True)
@@ -46,13 +50,25 @@ class Session(Protocol):
 
 
 class Dialect(Spelling, Protocol):
+    source: str
+    """Names the server or file in the store."""
     title: str
+    sqlglot: str
+    names_columns: bool
+    """Its SQL cannot nest a query without knowing the names of its columns."""
 
     async def open(self, caller: Caller, expected: Checked | None = None) -> Session:
         """With `expected`, what checking it again needs may be fetched in the same round trip."""
 
     async def screen(self, sql: str, caller: Caller) -> Screened:
         """Guard one hand-written statement, and apply the caller's policy to it."""
+
+    async def relations(
+        self, caller: Caller, names: Collection[str]
+    ) -> Mapping[TableName, Relation]:
+        """The tables and views that have these lower-case names, in any schema."""
+
+    def stand_in_sql(self, stand_in: StandIn) -> str: ...
 
     def parses(self, sql: str) -> bool: ...
 

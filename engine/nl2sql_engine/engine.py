@@ -58,7 +58,8 @@ class Engine:
                         expected = self._last_answers.find(caller.connection, question)
                         session, pin = await self._recall(question, caller, expected)
                     checked = await self._reuse_or_generate(question, session, pin, caller, trace)
-                    columns = await session.column_names(checked.sql) if caller.vouched_role else ()
+                    wants_columns = caller.vouched_role or self.dialect.names_columns
+                    columns = await session.column_names(checked.sql) if wants_columns else ()
             except TimeoutError:
                 raise Cancelled(
                     f"no answer within {self.options.timeout:g} seconds (still {trace.activity})",

@@ -14,7 +14,8 @@ _FENCE = re.compile(
     re.DOTALL | re.IGNORECASE,
 )
 _READ = r"""(\(\s*)*(SELECT\b
-    | WITH\s+(RECURSIVE\s+)?("[^"]+"|\w+)\s*(\([^()]*\)\s*)?AS\s*((NOT\s+)?MATERIALIZED\s*)?\()"""
+    | WITH\s+(RECURSIVE\s+)?("[^"]+"|`[^`]+`|\w+)\s*(\([^()]*\)\s*)?
+      AS\s*((NOT\s+)?MATERIALIZED\s*)?\()"""
 _WRITE = r"""(INSERT\s+INTO|DELETE\s+FROM|MERGE\s+INTO|UPDATE\s+\S+\s+((AS\s+)?\w+\s+)?SET|TRUNCATE
     | (DROP|ALTER)\s+(TABLE|VIEW|INDEX|SCHEMA|DATABASE|ROLE|USER))\b"""
 _FLAGS = re.IGNORECASE | re.VERBOSE
@@ -31,7 +32,7 @@ _NEXT_STATEMENT = re.compile(
 _CLAUSE = """select|from|where|group|order|having|limit|offset|fetch|window|union|except|intersect
     |join|left|right|inner|outer|full|cross|natural|on|using|and|or|not|case|when|then|else|end|as"""
 _QUOTED_OR_END = re.compile(
-    rf"""'[^']*'|"[^"]*"|--[^\n]*|/\*.*?\*/|(?P<name>`[\w ]+`)
+    rf"""'[^']*'|"[^"]*"|--[^\n]*|/\*.*?\*/|(?P<name>`[\w ()%/#-]+`)
     | (?P<end> ; | ` | </\w+>
       | \n\s*(?!(?i:{_CLAUSE})\b)  # A line of prose.
         (\*\*\w|\#|[A-Z][a-z]*(:\s|,?(\ (?!(?i:{_CLAUSE})\b)[a-z]+){{2}})))""",

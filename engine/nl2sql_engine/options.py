@@ -4,6 +4,9 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
+from nl2sql_catalog.errors import BadInput
+from nl2sql_catalog.schema import TableName
+
 
 @dataclass(frozen=True)
 class ModelOptions:
@@ -31,6 +34,16 @@ class TenancyOptions:
 @dataclass(frozen=True)
 class GuardOptions:
     allow_functions: tuple[str, ...] = ()
+
+    @property
+    def functions(self) -> list[TableName]:
+        for name in self.allow_functions:
+            if not all(name.partition(".")):
+                raise BadInput(
+                    f'[guard] allow_functions: "{name}" has no schema',
+                    hint=f'Write "public.{name}", or on MySQL its database in place of public.',
+                )
+        return [TableName(*name.split(".", 1)) for name in self.allow_functions]
 
 
 @dataclass(frozen=True)

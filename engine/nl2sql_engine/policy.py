@@ -5,14 +5,14 @@ Names in a policy match in any letter case, and a bare table name protects it in
 
 import hashlib
 import json
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 import sqlglot
 from sqlglot import exp
 
 from nl2sql_catalog.errors import BadInput, NotPermitted
-from nl2sql_catalog.schema import TableName
+from nl2sql_catalog.schema import Access, TableName
 from nl2sql_engine.options import PolicyOptions
 
 
@@ -28,6 +28,39 @@ class Relation:
     """Whose rows it shows or shares: a view's tables, a partition's or parent's kin."""
     opaque: bool = False
     """It could show anything: a foreign table, a sequence, a view that calls unknown code."""
+
+
+@dataclass(frozen=True)
+class Facts:
+    relations: Mapping[TableName, Relation]
+    named: Collection[TableName]
+    """The tables that the policy's names match."""
+    home: str
+    """The default schema."""
+
+
+@dataclass(frozen=True)
+class StandIn:
+    """What takes a protected table's place."""
+
+    table: TableName
+    columns: Sequence[str]
+    masks: Mapping[str, str]
+    """By column name in lower case."""
+    row_filter: str | None
+    primary_key: Sequence[str] = ()
+    barrier: bool = True
+
+    def select(self, quote: Callable[..., str], prefix: str = "") -> str:
+        """The query up to its WHERE. `prefix` stands before the table's name."""
+        cells = (f"{self.masks.get(n.lower(), quote(n))} AS {quote(n)}" for n in self.columns)
+        return f"SELECT {', '.join(cells)} FROM {prefix}{quote(*self.table)}"
+
+
+def not_in_policy(table: str) -> NotPermitted:
+    return NotPermitted(
+        f"permission denied for table {table}", hint="Your policy does not name it."
+    )
 
 
 def policy_misfit(problem: str) -> NotPermitted:
@@ -64,9 +97,10 @@ class Policy:
         patterns = self.options.protected_tables if self.options.tables is None else ()
         return sorted(p for p in patterns if not any(matches(p, table) for table in existing))
 
-    def admits(self, relation: Relation, existing: Collection[TableName], home: str) -> bool:
-        """`existing` are the tables that the policy's names match; `home` is the default schema."""
-        table = relation.name
+    def opens(self, table: TableName, facts: Facts) -> bool:
+        relation, existing, home = facts.relations[table], facts.named, facts.home
+        if missing := self.missing_tables(existing):
+            raise policy_misfit(f"there is no table {missing[0]}")
         if self.options.tables is not None:
             # A bare name opens its namesakes elsewhere only if the default schema has none.
             elsewhere = table.schema != home and TableName(home, table.name) in existing
@@ -75,6 +109,28 @@ class Policy:
         if self.protects(table) or not self.options.protected_tables:
             return True
         return not relation.opaque and not any(map(self.protects, relation.reaches))
+
+    def narrow(self, granted: Mapping[TableName, Access], facts: Facts) -> dict[TableName, Access]:
+        """What is left of the caller's grants."""
+        left = {}
+        for name, relation in facts.relations.items():
+            if name in granted and self.opens(name, facts):
+                left[name] = granted[name]
+                if self.protects(name):
+                    columns = frozenset(self.visible_columns(relation))
+                    left[name] = replace(granted[name], columns=columns, protected=True)
+        return left
+
+    def stand_in(self, relation: Relation) -> StandIn | None:
+        table = relation.name
+        if not self.protects(table):
+            return None
+        if self.missing_columns(relation):  # It may live on under a new name.
+            raise policy_misfit(f"it names a column that {table.name} lacks")
+        masks, columns = self.masks(table), self.visible_columns(relation)
+        intact = all(key in columns and key.lower() not in masks for key in relation.primary_key)
+        key = relation.primary_key if intact else ()
+        return StandIn(table, columns, masks, self.row_filter(table), key)
 
     def hidden(self, table: TableName) -> set[str]:
         return {column for column, _ in _columns_of(table, self.options.hide)}

@@ -8,8 +8,6 @@ from nl2sql_catalog.background import in_thread
 from nl2sql_catalog.embedding import make_embedder
 from nl2sql_catalog.folders import home_folder
 from nl2sql_catalog.indexer import Indexer
-from nl2sql_catalog.postgres.source import PostgresSource
-from nl2sql_catalog.postgres.url import PostgresUrl
 from nl2sql_catalog.store.index import StoredIndex
 from nl2sql_catalog.store.store import Store
 from nl2sql_engine.audit import Audit
@@ -17,9 +15,9 @@ from nl2sql_engine.engine import Engine
 from nl2sql_engine.model.embedded import EmbeddedModel
 from nl2sql_engine.model.endpoint import EndpointModel
 from nl2sql_engine.model.weights import fetch_weights
-from nl2sql_engine.options import ModelOptions, possible_names
+from nl2sql_engine.options import ModelOptions
 from nl2sql_engine.pins import Pins
-from nl2sql_engine.postgres.dialect import PostgresDialect
+from nl2sql_proxy.database import Database
 from nl2sql_proxy.settings import Settings
 
 
@@ -35,48 +33,36 @@ class Parts:
             await in_thread(lambda: fetch_weights(self.model_options.name))
 
 
-def source_for(url: PostgresUrl, settings: Settings) -> PostgresSource:
-    patterns = (name for policy in settings.policy for name in policy.protected_tables)
-    return PostgresSource(url, possible_names(patterns))
-
-
 @asynccontextmanager
 async def assemble(
-    url: PostgresUrl, settings: Settings, *, show_progress: bool = False
+    database: Database, settings: Settings, *, show_progress: bool = False
 ) -> AsyncIterator[Parts]:
     """Each part starts on first use, so one that is down does not stop the others."""
     home = home_folder()
     store = Store(settings.store, home)
     embedder = make_embedder(settings.embedding)
-    source = source_for(url, settings)
+    source, dialect = database.source(settings), database.dialect(settings)
     indexers: dict[str, Indexer] = {}
 
-    def indexer_for(database: str) -> Indexer:
-        if database not in indexers:
-            indexers[database] = Indexer(
-                database,
+    def indexer_for(name: str) -> Indexer:
+        if name not in indexers:
+            indexers[name] = Indexer(
+                name,
                 source,
-                StoredIndex(store, settings.source.name, database),
+                StoredIndex(store, dialect.source, name),
                 embedder,
                 settings.index,
                 show_progress=show_progress,
             )
-        return indexers[database]
+        return indexers[name]
 
     options = settings.model
     engine = Engine(
-        PostgresDialect(
-            settings.source.name,
-            settings.tenancy,
-            settings.guard,
-            settings.limits,
-            settings.policy,
-            source,
-        ),
+        dialect,
         indexer_for,
         EndpointModel(options) if options.url else EmbeddedModel(options, home),
         Pins(store),
-        Audit(store, settings.source.name, settings.audit),
+        Audit(store, dialect.source, settings.audit),
         settings.answer,
         settings.limits,
         show_values=settings.index.values,

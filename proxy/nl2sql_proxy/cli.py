@@ -42,7 +42,7 @@ def build_parser() -> argparse.ArgumentParser:
             "--config", type=Path, metavar="FILE", default=argparse.SUPPRESS, help=config_help
         )
         if url:
-            example = "postgresql://user:password@host:5432/database"
+            example = "postgresql://user:password@host/database, mysql://..., or an SQLite file"
             sub.add_argument("url", metavar="URL", nargs={"optional": "?"}.get(url), help=example)
         return sub
 

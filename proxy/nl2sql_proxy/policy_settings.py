@@ -1,6 +1,6 @@
 """Reads the `[[policy]]` tables of the settings file. A doubtful policy is refused."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import date
 from typing import Any, get_type_hints
 
@@ -18,11 +18,14 @@ def read_policies(entries: object, file: str) -> tuple[PolicyOptions, ...]:
     users = [user for policy in policies for user in policy.users]
     if twice := next((user for user in users if users.count(user) > 1), None):
         raise BadInput(f"{file}: {twice} has two policies", hint="Merge them into one.")
+    return policies
+
+
+def check_expressions(policies: Sequence[PolicyOptions], dialect: str) -> None:
     if policies:
         from nl2sql_engine.policy import bind_policies  # sqlglot is slow to import.
 
-        bind_policies(policies, "postgres")
-    return policies
+        bind_policies(policies, dialect)
 
 
 def _policy(entry: dict[str, Any], where: str) -> PolicyOptions:

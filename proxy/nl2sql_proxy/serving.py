@@ -8,20 +8,23 @@ from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 
 from nl2sql_catalog.errors import BadInput
-from nl2sql_catalog.postgres.url import PostgresUrl
+from nl2sql_proxy.database import Database
 from nl2sql_proxy.link.supervisor import Supervisor
-from nl2sql_proxy.postgres.server import Proxy
+from nl2sql_proxy.policy_settings import check_expressions
 from nl2sql_proxy.settings import Settings
+from nl2sql_proxy.wire.proxy import Proxy
 
 
 @dataclass(frozen=True)
 class Serving:
+    database: Database
     proxy: Proxy
     listener: asyncio.Server
     host: str
     port: int
 
     def reload(self, settings: Settings) -> None:
+        check_expressions(settings.policy, self.database.make)
         self.proxy.configure(settings)
         self.proxy.engine.replace(settings)
 
@@ -39,19 +42,20 @@ def parse_address(text: str) -> tuple[str, int]:
 
 
 @asynccontextmanager
-async def serving(url: PostgresUrl, settings: Settings, address: str) -> AsyncIterator[Serving]:
+async def serving(database: Database, settings: Settings, address: str) -> AsyncIterator[Serving]:
     host, port = parse_address(address)
+    check_expressions(settings.policy, database.make)
     _allow_many_connections()
-    engine = Supervisor(url, settings)
-    proxy = Proxy(url, settings, engine)
+    engine = Supervisor(database, settings)
+    proxy = database.proxy(settings, engine)
     listener = await proxy.listen(host, port)
     engine.replace(settings)
     gc.freeze()  # A full collection of what start-up made would stall every connection.
     try:
-        yield Serving(proxy, listener, host, listener.sockets[0].getsockname()[1])
+        yield Serving(database, proxy, listener, host, listener.sockets[0].getsockname()[1])
     finally:
         listener.close()
-        proxy.close()
+        await proxy.close()
         await engine.close()
 
 

@@ -18,6 +18,7 @@ from nl2sql_engine.options import (
     ModelOptions,
     PolicyOptions,
     TenancyOptions,
+    possible_names,
 )
 from nl2sql_proxy.policy_settings import read_policies
 from nl2sql_proxy.setting_values import checked, from_text, unknown_name
@@ -44,9 +45,15 @@ class TlsOptions:
 
 
 @dataclass(frozen=True)
+class SqliteOptions:
+    users: Mapping[str, str] = field(default_factory=dict, repr=False)
+
+
+@dataclass(frozen=True)
 class Settings:
     proxy: ProxyOptions = field(default_factory=ProxyOptions)
     tls: TlsOptions = field(default_factory=TlsOptions)
+    sqlite: SqliteOptions = field(default_factory=SqliteOptions)
     model: ModelOptions = field(default_factory=ModelOptions)
     answer: AnswerOptions = field(default_factory=AnswerOptions)
     limits: LimitOptions = field(default_factory=LimitOptions)
@@ -58,6 +65,10 @@ class Settings:
     store: StoreOptions = field(default_factory=StoreOptions)
     audit: AuditOptions = field(default_factory=AuditOptions)
     policy: tuple[PolicyOptions, ...] = ()
+
+    @property
+    def policy_tables(self) -> frozenset[str]:
+        return possible_names(name for policy in self.policy for name in policy.protected_tables)
 
     def has_policy(self, login: str) -> bool:
         return any(login in policy.users for policy in self.policy)

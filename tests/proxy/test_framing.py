@@ -4,10 +4,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from nl2sql_proxy.openers import Openers
 from nl2sql_proxy.postgres import messages, shortcuts
-from nl2sql_proxy.postgres.framing import Frame, Framer, ProtocolError
-from nl2sql_proxy.postgres.recognise import Recogniser
+from nl2sql_proxy.postgres.framing import Frame, Framer
+from nl2sql_proxy.statements.openers import Openers
+from nl2sql_proxy.statements.recognise import Recogniser
+from nl2sql_proxy.wire.buffer import ProtocolError
 
 frames = st.lists(
     st.builds(Frame, st.sampled_from([b"D", b"Q", b"Z"]), st.binary(max_size=40), st.just(0))

@@ -5,14 +5,15 @@ from hypothesis import strategies as st
 
 from nl2sql_catalog.errors import BadInput
 from nl2sql_catalog.postgres.quoting import literal
-from nl2sql_proxy.openers import Openers
-from nl2sql_proxy.postgres.recognise import Recogniser
+from nl2sql_engine.postgres.grammar import postgres_grammar
+from nl2sql_proxy.statements.openers import Openers
+from nl2sql_proxy.statements.recognise import Recogniser
 
 RECOGNISER = Recogniser(Openers())
 
 
-def questions_in(text, recogniser=RECOGNISER, **options):
-    statements = recogniser.recognise(text, **options) or []
+def questions_in(text, recogniser=RECOGNISER, grammar=None, **options):
+    statements = recogniser.recognise(text, grammar or postgres_grammar(**options)) or []
     assert not statements or recogniser.is_suspect(text.encode())
     return [hole.question for statement in statements for hole in statement.holes]
 
@@ -56,7 +57,7 @@ def test_bare_questions(text):
     ],
 )
 def test_sql_is_left_alone(text):
-    assert RECOGNISER.recognise(text) is None
+    assert RECOGNISER.recognise(text, postgres_grammar()) is None
 
 
 @pytest.mark.parametrize(
@@ -103,7 +104,7 @@ def test_any_text_survives_as_a_literal(text):
 @given(TRICKY, st.sampled_from(["'{}'", "E'{}'", '"{}"', "$q${}$q$", "1 /*{}*/", "1 --{}"]))
 def test_what_the_server_reads_as_text_is_never_a_question(text, quoting):
     sql = "SELECT " + quoting.format(text)
-    found = RECOGNISER.recognise(sql)
+    found = RECOGNISER.recognise(sql, postgres_grammar())
     try:
         tree = pglast.parser.parse_sql_json(sql)
     except pglast.parser.ParseError:

@@ -2,7 +2,6 @@
 
 import asyncio
 import shutil
-import subprocess
 from types import SimpleNamespace
 
 import asyncpg
@@ -13,22 +12,12 @@ import pytest
 from nl2sql_catalog.embedded.programs import server_account
 from nl2sql_proxy.postgres import messages
 from nl2sql_proxy.postgres.handshake import SSL_REQUEST, Handshake
-from nl2sql_proxy.postgres.login import Login, LoginRefused
+from nl2sql_proxy.postgres.login import Login
+from nl2sql_proxy.wire.handshake import LoginRefused
 from tests.support.asking import ask, fails_with, one
 from tests.support.servers import PASSWORD, eventually, run_postgres
 
 UPSTREAM_TLS = "SELECT ssl FROM pg_stat_ssl WHERE pid = pg_backend_pid()"
-
-
-@pytest.fixture(scope="module")
-def keys(postgres, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("keys")
-    for name in ("server", "proxy"):
-        command = f"""req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN={name}
-        -addext subjectAltName=IP:127.0.0.1 -keyout {name}.key -out {name}.crt"""
-        openssl = [postgres.programs / "openssl", *command.split()]
-        subprocess.run(openssl, cwd=folder, check=True, capture_output=True)
-    return folder
 
 
 @pytest.fixture(scope="module")

@@ -3,13 +3,13 @@
 from pathlib import Path
 
 
-def _cases(text):
+def cases(text):
     return [line for line in text.splitlines() if line and not line.startswith("--")]
 
 
 _TEXT = (Path(__file__).parent / "corpus.sql").read_text()
-FOR_EVERYONE = _cases(_TEXT.partition("-- Only for generated SQL")[0])
-FOR_GENERATED_SQL = _cases(_TEXT)
+FOR_EVERYONE = cases(_TEXT.partition("-- Only for generated SQL")[0])
+FOR_GENERATED_SQL = cases(_TEXT)
 
 
 def set_traps(postgres, database):

@@ -10,7 +10,8 @@ from nl2sql_proxy.postgres.framing import Framer
 class Cutter:
     """Once armed, counts the messages that go one way: "up" to the server, or "down"."""
 
-    def __init__(self, server_port):
+    def __init__(self, server_port, framer=Framer, method="next_frame"):
+        self._framer, self._method = framer, method
         self._server_port = server_port
         self._listener = socket.create_server(("127.0.0.1", 0))
         self.port = self._listener.getsockname()[1]
@@ -38,7 +39,7 @@ class Cutter:
                     threading.Thread(target=self._copy, args=pair, daemon=True).start()
 
     def _copy(self, source, sink):
-        framer = Framer(max_frame_bytes=2**30)
+        framer = self._framer(max_frame_bytes=2**30)
         with source, suppress(OSError):
             while chunk := source.recv(65536):
                 armed = self._armed
@@ -46,7 +47,7 @@ class Cutter:
                     sink.sendall(chunk)
                     continue
                 framer.feed(chunk)
-                frames = list(iter(framer.next_frame, None))
+                frames = list(iter(getattr(framer, self._method), None))
                 sink.sendall(b"".join(frame.encode() for frame in frames[: armed["left"]]))
                 armed["left"] -= len(frames)
                 if armed["left"] < 0:

@@ -15,6 +15,7 @@ from pathlib import Path
 import psutil
 import psycopg
 
+from nl2sql_catalog.embedded.programs import find_programs
 from nl2sql_catalog.embedded.server import EmbeddedServer
 
 PASSWORD = "pass-4-tests"
@@ -117,6 +118,8 @@ NL2SQL = [sys.executable, "-m", "nl2sql_proxy"]
 
 @dataclass
 class Proxy(Address):
+    """For a MySQL upstream, only its port is of use as an address."""
+
     process: subprocess.Popen
     log_file: Path
 
@@ -136,7 +139,7 @@ class Proxy(Address):
 
 
 @contextmanager
-def run_proxy(postgres, url, home, *flags, **settings):
+def run_proxy(url, home, *flags, **settings):
     home.mkdir(parents=True, exist_ok=True)
     log_file = home / f"proxy-{time.monotonic_ns()}.log"
     with log_file.open("w") as log:
@@ -153,7 +156,7 @@ def run_proxy(postgres, url, home, *flags, **settings):
         return re.search(r"listening on \S+:(\d+),", log_file.read_text())
 
     try:
-        yield Proxy(int(eventually(listening)[1]), postgres.programs, process, log_file)
+        yield Proxy(int(eventually(listening)[1]), find_programs(), process, log_file)
     finally:
         process.send_signal(signal.SIGINT)
         process.wait(60)

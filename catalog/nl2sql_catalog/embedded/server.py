@@ -7,7 +7,7 @@ import signal
 import subprocess
 import tempfile
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import IO, Any
@@ -33,7 +33,7 @@ _PID, _STARTED, _PORT, _SOCKET_FOLDER, _STATUS = 0, 2, 3, 4, 7
 
 
 class EmbeddedServer:
-    """Only the superuser is trusted, on a private socket. Other roles need their password."""
+    """The superuser and `trusted` roles have a private socket. Others need their password."""
 
     def __init__(
         self,
@@ -42,11 +42,13 @@ class EmbeddedServer:
         programs: str = "",
         major: str = MAJOR_VERSION,
         settings: Mapping[str, str] | None = None,
+        trusted: Sequence[str] = (),
     ) -> None:
         self.folder = folder
         self.data = folder / "data"
         self._named_programs = programs
         self._major = major
+        self._trusted = ",".join([SUPERUSER, *trusted])
         self._settings = {"listen_addresses": "", "port": "5432", **(settings or {})}
         self._membership: IO[str] | None = None
         self._child: subprocess.Popen[bytes] | None = None
@@ -88,7 +90,7 @@ class EmbeddedServer:
             if initdb.wait():
                 raise self._failure("cannot create")
         (draft / "pg_hba.conf").write_text(
-            f"local all {SUPERUSER} trust\n"
+            f"local all {self._trusted} trust\n"
             "local all all scram-sha-256\n"
             "host all all samehost scram-sha-256\n"
         )

@@ -8,16 +8,12 @@ from typing import Any
 
 import asyncpg
 
-from nl2sql_catalog.errors import Nl2sqlError
-from nl2sql_catalog.postgres.tls import requires_tls, tls_context, wants_tls
+from nl2sql_catalog.errors import CannotConnect
 from nl2sql_catalog.postgres.url import PostgresUrl
+from nl2sql_catalog.tls import requires_tls, tls_context, wants_tls
 
 CONNECT_SECONDS = 10
 CONNECTION_ERRORS = (OSError, asyncpg.PostgresError, asyncpg.InterfaceError)
-
-
-class CannotConnect(Nl2sqlError):
-    sqlstate = "08001"
 
 
 def connection_arguments(url: PostgresUrl) -> dict[str, Any]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 from collections import defaultdict
 from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
 from contextlib import asynccontextmanager
@@ -18,7 +17,7 @@ from nl2sql_catalog.postgres.connect import CONNECTION_ERRORS, connect
 from nl2sql_catalog.postgres.quoting import identifier, literal
 from nl2sql_catalog.postgres.url import PostgresUrl
 from nl2sql_catalog.profile import LONGEST_VALUE, SAMPLE_ROWS, columns_to_sample, with_samples
-from nl2sql_catalog.schema import Column, ForeignKey, Table, TableName
+from nl2sql_catalog.schema import Column, ForeignKey, Table, TableName, digest
 
 _KINDS: dict[str, Any] = {"v": "view", "m": "materialized view", "f": "foreign table"}
 
@@ -92,7 +91,7 @@ class PostgresReader:
             )
         except asyncpg.PostgresError as error:
             return replace(table, unsampled=str(error).partition("\n")[0])
-        return with_samples(table, {name: [row[n] for row in rows] for n, name in enumerate(names)})
+        return with_samples(table, names, rows)
 
     async def read_as_text(self, query: str) -> list[list[str | None]]:
         (rows,) = await self._read(query, seconds=30)
@@ -149,5 +148,5 @@ def _table(
         ),
         protected=relation["protected"],
         rows=None if relation["protected"] else rows,
-        revision=hashlib.sha256(" ".join(versions).encode()).hexdigest()[:16],
+        revision=digest(versions),
     )

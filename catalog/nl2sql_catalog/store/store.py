@@ -12,11 +12,10 @@ import asyncpg
 
 from nl2sql_catalog.background import in_thread
 from nl2sql_catalog.embedded.server import EmbeddedServer
-from nl2sql_catalog.errors import Unavailable
+from nl2sql_catalog.errors import CannotConnect, Unavailable
 from nl2sql_catalog.options import StoreOptions
 from nl2sql_catalog.postgres.connect import (
     CONNECTION_ERRORS,
-    CannotConnect,
     connect,
     connection_arguments,
 )

@@ -1,10 +1,11 @@
 """The statements other than queries that a guarded login may send."""
 
-from nl2sql_catalog.errors import NotPermitted, NotSupported
+from nl2sql_catalog.errors import NotPermitted
 from nl2sql_engine.caller import Screened
 from nl2sql_engine.postgres import allowed
 from nl2sql_engine.postgres.guard import inspect
 from nl2sql_engine.postgres.syntax import Node, insert, parse
+from nl2sql_engine.refusals import no_sql_prepare, tells_of_withheld_rows
 
 _HARMLESS = (
     "VariableShowStmt",
@@ -25,15 +26,9 @@ def screen_command(sql: str, *, has_policy: bool) -> Screened | None:
         return None
     ((kind, node),) = statements[0].items()
     if kind in ("PrepareStmt", "ExecuteStmt"):
-        raise NotSupported(
-            "PREPARE and EXECUTE are not available on a guarded connection",
-            hint="Send the query itself, or use your driver's prepared statements.",
-        )
+        raise no_sql_prepare()
     if has_policy and kind in ("ExplainStmt", "ListenStmt"):
-        raise NotPermitted(
-            f"{kind.removesuffix('Stmt').upper()} is not permitted for a login with a policy",
-            hint="It could tell of rows that the policy withholds.",
-        )
+        raise tells_of_withheld_rows(kind.removesuffix("Stmt").upper())
     if kind == "FetchStmt":
         return Screened(sql, is_read=True)
     if kind == "VariableSetStmt":

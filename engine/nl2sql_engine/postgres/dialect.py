@@ -1,26 +1,31 @@
 """PostgreSQL, as the engine sees it."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 
-from nl2sql_catalog.errors import BadInput, Nl2sqlError
+from nl2sql_catalog.errors import Nl2sqlError
 from nl2sql_catalog.postgres.quoting import literal
 from nl2sql_catalog.postgres.source import PostgresSource
 from nl2sql_catalog.schema import TableName
 from nl2sql_engine.caller import Caller, Scope, Screened
 from nl2sql_engine.dialect import Checked
 from nl2sql_engine.options import GuardOptions, LimitOptions, PolicyOptions, TenancyOptions
-from nl2sql_engine.policy import bind_policies
+from nl2sql_engine.policy import Relation, StandIn, bind_policies
+from nl2sql_engine.postgres.catalog_reads import read_catalog
 from nl2sql_engine.postgres.commands import screen_command
 from nl2sql_engine.postgres.enforcer import Enforcer
+from nl2sql_engine.postgres.relations import namesakes_query, read_relations, relations_query
 from nl2sql_engine.postgres.session import PostgresSession, recheck
 from nl2sql_engine.postgres.spelling import spell_name, spell_type
+from nl2sql_engine.postgres.stand_ins import stand_in_sql
 from nl2sql_engine.postgres.syntax import parse, tidy
 
 
 class PostgresDialect:
     title = "PostgreSQL"
+    sqlglot = "postgres"
+    names_columns = False
 
     def __init__(
         self,
@@ -33,9 +38,9 @@ class PostgresDialect:
     ) -> None:
         self._witness = witness
         self.policies = bind_policies(policies, "postgres")
-        self._source = source
+        self.source = source
         self._settings = [setting.lower() for setting in tenancy.settings]
-        self._extra_functions = [_function(name) for name in guard.allow_functions]
+        self._extra_functions = guard.functions
         self._plan_cost = limits.plan_cost
         readings = [f"pg_catalog.current_setting({literal(s)}, true)" for s in self._settings]
         path = "pg_catalog.to_json(pg_catalog.current_schemas(false))"
@@ -52,7 +57,7 @@ class PostgresDialect:
             login, role = caller.login, caller.vouched_role
         policy = self.policies.get(caller.login)
         scope = Scope(
-            source=self._source,
+            source=self.source,
             database=caller.database,
             login=login,
             role=role,
@@ -72,6 +77,16 @@ class PostgresDialect:
             return screened  # Without a query of ours, so that ROLLBACK works after an error.
         return Screened(await (await self.open(caller)).screen(sql), is_read=True)
 
+    async def relations(
+        self, caller: Caller, names: Collection[str]
+    ) -> Mapping[TableName, Relation]:
+        (found,) = await read_catalog(caller, namesakes_query(names))
+        (rows,) = await read_catalog(caller, relations_query(name for _, name in found))
+        return read_relations(rows)
+
+    def stand_in_sql(self, stand_in: StandIn) -> str:
+        return stand_in_sql(stand_in)
+
     def parses(self, sql: str) -> bool:
         try:
             return bool(parse(sql))
@@ -89,12 +104,3 @@ class PostgresDialect:
 
     def type(self, type: str) -> str:
         return spell_type(type)
-
-
-def _function(name: str) -> TableName:
-    schema, _, function = name.partition(".")
-    if not (schema and function):
-        raise BadInput(
-            f'[guard] allow_functions: "{name}" has no schema', hint=f'Write "public.{name}".'
-        )
-    return TableName(schema, function)

@@ -5,34 +5,27 @@ from another parser's tree would rename columns and change what it means.
 """
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
-from nl2sql_catalog.errors import NotPermitted, QueryError
+from nl2sql_catalog.errors import QueryError
 from nl2sql_catalog.schema import Access, TableName
 from nl2sql_engine.caller import Caller
-from nl2sql_engine.policy import Policy, Relation, policy_misfit
+from nl2sql_engine.policy import Facts, Policy, Relation, StandIn, not_in_policy, policy_misfit
 from nl2sql_engine.postgres.catalog_reads import read_catalog
 from nl2sql_engine.postgres.guard import Name, inspect, is_system_schema
 from nl2sql_engine.postgres.policy_catalogs import catalog_stand_in, is_definition_catalog
 from nl2sql_engine.postgres.relations import namesakes_query, read_relations, relations_query
 from nl2sql_engine.postgres.spelling import spell_name
 from nl2sql_engine.postgres.stand_ins import (
-    StandIn,
     cannot_apply,
     drop_schema,
     replace_table,
+    stand_in_sql,
     widen_grouping,
 )
 from nl2sql_engine.postgres.syntax import splice, tidy
 
 DEFAULT_SCHEMA = "public"
-
-
-@dataclass(frozen=True)
-class Facts:
-    relations: Mapping[TableName, Relation]
-    named: Collection[TableName]
-    """The tables that the policy's names match."""
 
 
 @dataclass(frozen=True)
@@ -43,21 +36,12 @@ class Enforcer:
 
     async def narrow(self, granted: Mapping[TableName, Access]) -> dict[TableName, Access]:
         """What is left of the caller's grants under the policy."""
-        facts = await self._facts(None)
-        left = {}
-        for name, relation in facts.relations.items():
-            if name in granted and self._admits(relation, facts):
-                access = granted[name]
-                if self.policy.protects(name):
-                    columns = frozenset(self.policy.visible_columns(relation))
-                    access = replace(access, columns=columns, protected=True)
-                left[name] = access
-        return left
+        return self.policy.narrow(granted, await self._facts(None))
 
     async def stand_ins(self, tables: Sequence[TableName]) -> dict[TableName, str]:
         relations = (await self._facts(table.name for table in tables)).relations
         found = (self._stand_in(relations[table]) for table in tables if table in relations)
-        return {stand_in.table: tidy(stand_in.sql()) for stand_in in found if stand_in}
+        return {stand_in.table: tidy(stand_in_sql(stand_in)) for stand_in in found if stand_in}
 
     async def apply(self, sql: str) -> str:
         """Each table gets its schema, and each protected one gives way to its stand-in."""
@@ -95,14 +79,14 @@ class Enforcer:
         relations, namesakes = await read_catalog(
             self.caller, relations_query(names), namesakes_query(self.policy.named_tables)
         )
-        return Facts(read_relations(relations), {TableName(*row) for row in namesakes})
+        return Facts(
+            read_relations(relations), {TableName(*row) for row in namesakes}, DEFAULT_SCHEMA
+        )
 
     def _admits(self, relation: Relation, facts: Facts) -> bool:
         if is_system_schema(relation.name.schema):
             return is_definition_catalog(relation.name)
-        if missing := self.policy.missing_tables(facts.named):
-            raise policy_misfit(f"there is no table {missing[0]}")
-        return self.policy.admits(relation, facts.named, DEFAULT_SCHEMA)
+        return self.policy.opens(relation.name, facts)
 
     def _resolve(self, reference: Name, facts: Facts) -> Relation:
         schemas = [reference.schema] if reference.schema else ["pg_catalog", *self.search_path]
@@ -111,29 +95,17 @@ class Enforcer:
         if relation is None:
             raise QueryError(f'relation "{reference}" does not exist', sqlstate="42P01")
         if not self._admits(relation, facts):
-            raise NotPermitted(
-                f"permission denied for table {reference.name}",
-                hint="Your policy does not name it.",
-            )
+            raise not_in_policy(reference.name)
         return relation
 
     def _stand_in(self, relation: Relation) -> StandIn | None:
-        policy, table = self.policy, relation.name
-        if is_system_schema(table.schema):
-            return catalog_stand_in(relation, policy)
-        if not policy.protects(table):
-            return None
-        if policy.missing_columns(relation):  # It may live on under a new name.
-            raise policy_misfit(f"it names a column that {table.name} lacks")
-        masks = policy.masks(table)
-        columns = policy.visible_columns(relation)
-        intact = all(key in columns and key.lower() not in masks for key in relation.primary_key)
-        key = relation.primary_key if intact else ()
-        return StandIn(table, columns, masks, policy.row_filter(table), key)
+        if is_system_schema(relation.name.schema):
+            return catalog_stand_in(relation, self.policy)
+        return self.policy.stand_in(relation)
 
     async def _try_alone(self, stand_ins: Iterable[StandIn]) -> None:
         """In a subquery, a column that the table lacks would be taken from the caller's query."""
-        queries = {f"SELECT FROM ({tidy(s.sql())}) alone WHERE false" for s in stand_ins}
+        queries = {f"SELECT FROM ({tidy(stand_in_sql(s))}) alone WHERE false" for s in stand_ins}
         try:
             if queries:
                 await self.caller.run(*queries)

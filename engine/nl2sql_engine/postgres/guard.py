@@ -9,9 +9,10 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from nl2sql_catalog.errors import NotPermitted, NotReadOnly, QueryError
+from nl2sql_catalog.errors import NotPermitted, QueryError
 from nl2sql_engine.postgres import allowed
-from nl2sql_engine.postgres.syntax import Node, parse, too_deep
+from nl2sql_engine.postgres.syntax import Node, parse
+from nl2sql_engine.refusals import not_a_read, too_deep
 
 MOST_NESTED_QUERIES = 50
 _WRITING_CLAUSES = {"intoClause": "SELECT INTO", "lockingClause": "a row lock"}
@@ -127,7 +128,7 @@ class _Walk:
 
     def _field(self, key: str, child: Any) -> None:
         if key in _WRITING_CLAUSES:
-            raise self._not_a_read(_WRITING_CLAUSES[key])
+            raise not_a_read(_WRITING_CLAUSES[key], self._hand_written)
         if key == "typeName":
             self.uses.types.add(_name(child["names"], child.get("location", 0)))
         elif key in ("aliasname", "ctename"):
@@ -139,9 +140,8 @@ class _Walk:
 
     def _node(self, kind: str, node: Node, ctes: frozenset[str]) -> None:
         if kind.endswith("Stmt") and kind != "SelectStmt":
-            raise self._not_a_read(
-                re.sub("(?<=.)(?=[A-Z])", " ", kind.removesuffix("Stmt")).upper()
-            )
+            statement = re.sub("(?<=.)(?=[A-Z])", " ", kind.removesuffix("Stmt")).upper()
+            raise not_a_read(statement, self._hand_written)
         if kind == "ParamRef" and self._hand_written:
             return
         if kind == "ParamRef":
@@ -170,17 +170,6 @@ class _Walk:
             case "RangeTableSample":
                 if str(_name(node["method"])) not in allowed.SAMPLING_METHODS:
                     raise NotPermitted("this TABLESAMPLE method is not allowed", hint="Use SYSTEM.")
-
-    def _not_a_read(self, what: str) -> NotReadOnly:
-        if self._hand_written:
-            return NotReadOnly(
-                f"this connection may only read, and the SQL holds {what}",
-                hint="Ask an admin if you need to change data.",
-            )
-        return NotReadOnly(
-            f"the SQL for this question is not a plain read: it holds {what}",
-            hint="A question can only read. To change data, write the SQL yourself.",
-        )
 
     def _qualified_column(self, node: Node) -> None:
         table = _name(node["fields"][:-1], node["location"])

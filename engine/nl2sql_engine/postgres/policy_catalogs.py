@@ -3,10 +3,9 @@
 from nl2sql_catalog.postgres.quoting import literal
 from nl2sql_catalog.schema import TableName
 from nl2sql_engine.options import bare_name
-from nl2sql_engine.policy import Policy, Relation
+from nl2sql_engine.policy import Policy, Relation, StandIn
 from nl2sql_engine.postgres import allowed
 from nl2sql_engine.postgres.spelling import name_array
-from nl2sql_engine.postgres.stand_ins import StandIn
 
 _SIZES = {"reltuples": "(-1)::real", "relpages": "0", "relallvisible": "0", "relallfrozen": "0"}
 _LOWER = "pg_catalog.lower"

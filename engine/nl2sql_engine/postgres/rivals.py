@@ -11,8 +11,9 @@ from nl2sql_catalog.schema import TableName
 from nl2sql_engine.caller import Rows
 from nl2sql_engine.postgres import allowed
 from nl2sql_engine.postgres.guard import Uses, is_system_schema
-from nl2sql_engine.postgres.names import ALLOW_IT, Insertions
+from nl2sql_engine.postgres.names import Insertions
 from nl2sql_engine.postgres.spelling import name_array
+from nl2sql_engine.refusals import ALLOW_IT
 
 _USER_MADE = "x.oid >= 16384"
 _IN_EXTENSION = (

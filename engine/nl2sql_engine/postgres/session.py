@@ -5,13 +5,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from nl2sql_catalog.catalog import StoredValue
-from nl2sql_catalog.errors import Nl2sqlError, OverLimit, QueryError
+from nl2sql_catalog.errors import Nl2sqlError, QueryError
 from nl2sql_catalog.postgres.catalog_sql import USER_RELATION, WITH_PROTECTED
 from nl2sql_catalog.postgres.quoting import identifier, literal
 from nl2sql_catalog.postgres.source import PostgresSource
 from nl2sql_catalog.schema import Access, Table, TableName
-from nl2sql_engine.caller import Caller, Rows, Scope
-from nl2sql_engine.dialect import Checked
+from nl2sql_engine.caller import GLANCE_SECONDS, Caller, Rows, Scope
+from nl2sql_engine.dialect import LOOKUP_COLUMNS, LOOKUP_ROWS, Checked
 from nl2sql_engine.postgres import allowed
 from nl2sql_engine.postgres.catalog_reads import read_catalog
 from nl2sql_engine.postgres.enforcer import Enforcer
@@ -20,10 +20,9 @@ from nl2sql_engine.postgres.names import qualify_functions, qualify_tables
 from nl2sql_engine.postgres.rivals import rivals_query, settle_rivals, suspicion_query
 from nl2sql_engine.postgres.syntax import insert, tidy
 from nl2sql_engine.postgres.tenancy import definitions_query, follows_settings
+from nl2sql_engine.refusals import too_costly
 
-LOOKUP_ROWS = 50_000
-LOOKUP_COLUMNS = 30
-LOOKUP_TIMEOUT = "500ms"
+LOOKUP_TIMEOUT = f"{GLANCE_SECONDS}s"
 _WITH_POLICY = allowed.FUNCTIONS | allowed.DESCRIBING_FUNCTIONS
 _WITHOUT_POLICY = _WITH_POLICY | allowed.MEASURING_FUNCTIONS
 
@@ -143,11 +142,7 @@ class PostgresSession:
         rows = self.plans.get(sql) or (await self.caller.run(_EXPLAIN + sql))[0]
         cost = float(json.loads(rows[0][0])[0]["Plan"]["Total Cost"])
         if cost > self.plan_cost:
-            # The estimate itself is left out: it tells how many rows protected tables hold.
-            raise OverLimit(
-                f"the planner's cost for this query is above the limit of {self.plan_cost:.0f}",
-                hint="Narrow the question, or raise [limits] plan_cost.",
-            )
+            raise too_costly(self.plan_cost)
 
     async def _under_policy(self, sql: str) -> str:
         if self.enforcer is None:

@@ -2,12 +2,11 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from nl2sql_catalog.errors import NotPermitted
 from nl2sql_catalog.postgres.quoting import identifier
-from nl2sql_catalog.schema import TableName
+from nl2sql_engine.policy import StandIn
 from nl2sql_engine.postgres import allowed
 from nl2sql_engine.postgres.guard import Name
 from nl2sql_engine.postgres.syntax import Node
@@ -20,29 +19,15 @@ _BEFORE_TABLE = re.compile(rb"(?<![\w$\x80-\xff])(TABLE\b\s*)?(ONLY\b\s*)?\Z", r
 _SCHEMA_PREFIX = re.compile(rb"%b\s*\.\s*" % _IDENTIFIER)
 
 
-@dataclass(frozen=True)
-class StandIn:
-    table: TableName
-    columns: Sequence[str]
-    masks: Mapping[str, str]
-    """By column name in lower case."""
-    row_filter: str | None
-    primary_key: Sequence[str] = ()
-    barrier: bool = True
+def stand_in_sql(stand_in: StandIn, *, only: bool = False) -> str:
+    """OFFSET 0 keeps the planner from testing a caller's conditions on withheld rows.
 
-    def sql(self, *, only: bool = False) -> str:
-        """OFFSET 0 keeps the planner from testing a caller's conditions on withheld rows.
-
-        The empty branch keeps it from using their statistics, which a plan's cost would betray.
-        """
-        cells = (
-            f"{self.masks.get(name.lower(), identifier(name))} AS {identifier(name)}"
-            for name in self.columns
-        )
-        sql = f"SELECT {', '.join(cells)} FROM {'ONLY ' * only}{identifier(*self.table)}"
-        if self.row_filter and self.barrier:
-            return f"{sql} WHERE {self.row_filter} UNION ALL {sql} WHERE false OFFSET 0"
-        return f"{sql} WHERE {self.row_filter}" if self.row_filter else sql
+    The empty branch keeps it from using their statistics, which a plan's cost would betray.
+    """
+    sql, row_filter = stand_in.select(identifier, "ONLY " * only), stand_in.row_filter
+    if row_filter and stand_in.barrier:
+        return f"{sql} WHERE {row_filter} UNION ALL {sql} WHERE false OFFSET 0"
+    return f"{sql} WHERE {row_filter}" if row_filter else sql
 
 
 def replace_table(sql: bytes, reference: Name, stand_in: StandIn | None) -> Edit:
@@ -52,7 +37,7 @@ def replace_table(sql: bytes, reference: Name, stand_in: StandIn | None) -> Edit
     if name is None:
         raise cannot_apply()
     short_form, only = before.groups() if before else (None, None)
-    query = stand_in.sql(only=bool(only)) if stand_in else "SELECT"
+    query = stand_in_sql(stand_in, only=bool(only)) if stand_in else "SELECT"
     alias = "" if reference.aliased else f" AS {identifier(reference.name)}"
     start = before.start() if before else reference.location
     return start, name.end(), f"{'SELECT * FROM' * bool(short_form)} ({query}){alias} "

@@ -8,6 +8,7 @@ from pglast import parser
 
 from nl2sql_catalog.errors import OverLimit, QueryError
 from nl2sql_catalog.postgres.quoting import literal
+from nl2sql_engine.refusals import too_deep
 
 Node = dict[str, Any]
 
@@ -15,10 +16,6 @@ Node = dict[str, Any]
 MOST_OPERATORS = 5000
 _LEAVES = frozenset(["IDENT", "ICONST", "FCONST", "SCONST", "PARAM", "ASCII_44", "ASCII_46"])
 _COMMENTS = ("SQL_COMMENT", "C_COMMENT")
-
-
-def too_deep() -> OverLimit:
-    return OverLimit("the SQL is too deeply nested to be checked", hint="Simplify it.")
 
 
 def parse(sql: str) -> list[Node]:

@@ -1,5 +1,6 @@
 """One question on its way to SQL: the steps that every strategy is built from."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from difflib import get_close_matches
@@ -54,8 +55,8 @@ class Task:
 
     def _suggest_column(self, complaint: str) -> str:
         """From visible columns only. The server's own hint may name any."""
-        words = complaint.removesuffix(" does not exist").split()
-        wanted = words[-1].rpartition(".")[2].strip('"').lower()
+        words = re.sub(" does not exist$| in '[^']*'$", "", complaint).split()
+        wanted = words[-1].rpartition(".")[2].strip("\"'").lower()
         columns = [(table, column) for table in self.selection.tables for column in table.columns]
         close = get_close_matches(wanted, {column.name.lower() for _, column in columns}, n=1)
         spelled = [
@@ -70,19 +71,23 @@ async def with_unique_columns(checked: Checked, session: Session, dialect: Diale
     names = await session.column_names(checked.sql)
     if not names:
         raise QueryError("the query selects no column")
-    if len(set(names)) == len(names):
+    if (unique := _unique(names)) == names:
         return checked
-    return await session.check(dialect.rename_columns(checked.sql, _unique(names)), None)
+    return await session.check(dialect.rename_columns(checked.sql, unique), None)
 
 
 def _unique(names: list[str]) -> list[str]:
-    """name, name becomes name, name_2."""
-    result: list[str] = []
+    """name, Name becomes name, Name_2. MySQL would name a column by all of a long expression."""
+    given = {name.lower() for name in names}
+    result: dict[str, str] = {}
     for name in names:
-        candidate, number = name, 1
-        while candidate in result or (number > 1 and candidate in names):
+        candidate, number = _cut(name, LONGEST_NAME_BYTES), 1
+        while candidate.lower() in result or (number > 1 and candidate.lower() in given):
             number += 1
-            stem = name.encode()[: LONGEST_NAME_BYTES - 5].decode(errors="ignore")
-            candidate = f"{stem}_{number}"
-        result.append(candidate)
-    return result
+            candidate = f"{_cut(name, LONGEST_NAME_BYTES - 5)}_{number}"
+        result[candidate.lower()] = candidate
+    return list(result.values())
+
+
+def _cut(name: str, size: int) -> str:
+    return name.encode()[:size].decode(errors="ignore").rstrip() or "column"

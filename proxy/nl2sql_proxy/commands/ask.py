@@ -7,24 +7,22 @@ from argparse import Namespace
 from contextlib import aclosing
 
 from nl2sql_catalog.errors import Nl2sqlError
-from nl2sql_catalog.postgres.quoting import identifier
-from nl2sql_catalog.postgres.url import PostgresUrl, parse_url
 from nl2sql_engine.caller import Answer
 from nl2sql_engine.question import clean_question
 from nl2sql_proxy import output
 from nl2sql_proxy.assembly import assemble
-from nl2sql_proxy.postgres.direct_caller import DirectCaller, direct_caller
+from nl2sql_proxy.database import Database, DirectCaller, database_at
 from nl2sql_proxy.settings import Settings
 
 
 def run(arguments: Namespace, settings: Settings) -> None:
-    url = parse_url(arguments.url)
+    database = database_at(arguments.url)
     question = clean_question(arguments.question, settings.limits.question_characters)
-    asyncio.run(_ask(url, settings, question, arguments))
+    asyncio.run(_ask(database, settings, question, arguments))
 
 
-async def _ask(url: PostgresUrl, settings: Settings, question: str, arguments: Namespace) -> None:
-    async with direct_caller(url, settings.limits) as caller, assemble(url, settings) as parts:
+async def _ask(database: Database, settings: Settings, question: str, arguments: Namespace) -> None:
+    async with database.caller(settings) as caller, assemble(database, settings) as parts:
         await parts.download_model()
         answer = await parts.engine.answer(question, caller)
         runnable = answer.sql
@@ -43,11 +41,8 @@ async def _ask(url: PostgresUrl, settings: Settings, question: str, arguments: N
 
 async def _print_rows(caller: DirectCaller, answer: Answer, runnable: str, format: str) -> None:
     sql, columns = answer.sql, await caller.columns(runnable)
-    # The server formats each value, so that they read as they would in psql.
-    cell = "pg_catalog.to_json({})::text" if format == "json" else "{}::text"
-    cells = ", ".join(cell.format(f"answer.{identifier(column)}") for column in columns)
-    query = f"/* nl2sql {answer.audit_id} */ SELECT {cells} FROM ({runnable}) answer"
-    async with aclosing(caller.stream(query)) as rows:
+    stream = caller.stream(runnable, f"nl2sql {answer.audit_id}", as_json=format == "json")
+    async with aclosing(stream) as rows:
         if format == "json":
             await output.print_json(sql, columns, rows)
         else:

@@ -17,6 +17,7 @@ from nl2sql_catalog.options import SourceOptions
 from nl2sql_catalog.postgres.url import PostgresUrl
 from nl2sql_engine.model.weights import fetch_weights
 from nl2sql_proxy.demo.shop import TENANTS, open_shop
+from nl2sql_proxy.postgres.database import PostgresDatabase
 from nl2sql_proxy.serving import serving
 from nl2sql_proxy.settings import Settings
 
@@ -74,7 +75,7 @@ async def _demo(
     superuser: PostgresUrl, folder: Path, programs: Path, settings: Settings, once: bool
 ) -> int:
     url = await open_shop(superuser, folder)
-    async with serving(url, settings, "127.0.0.1:0") as running:
+    async with serving(PostgresDatabase(url), settings, "127.0.0.1:0") as running:
         log.info("the proxy listens on %s:%d", running.host, running.port)
         log.info("%s and %s share the shop's tables under row-level security", *TENANTS)
         psql = Psql(programs / "psql", replace(url, host=running.host, port=running.port))

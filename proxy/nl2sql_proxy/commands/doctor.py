@@ -2,42 +2,41 @@
 
 import asyncio
 from argparse import Namespace
-from collections import defaultdict
 from collections.abc import Awaitable, Iterator, Sequence
 
 from nl2sql_catalog.errors import Nl2sqlError, OverLimit, Unavailable
-from nl2sql_catalog.postgres.url import PostgresUrl, parse_url
 from nl2sql_catalog.schema import Table
 from nl2sql_engine.model.weights import check_name, find_weights
-from nl2sql_engine.postgres.spelling import spell_name
-from nl2sql_proxy.assembly import Parts, assemble, source_for
+from nl2sql_proxy.assembly import Parts, assemble
+from nl2sql_proxy.database import Database, database_at
 from nl2sql_proxy.logs import describe
 from nl2sql_proxy.output import printable
 from nl2sql_proxy.policy_check import check_policies
+from nl2sql_proxy.postgres.database import PostgresDatabase
 from nl2sql_proxy.postgres.handshake import dial
 from nl2sql_proxy.settings import Settings, TlsOptions
 from nl2sql_proxy.tls import load_tls
 
 
 def run(arguments: Namespace, settings: Settings) -> int:
-    url = parse_url(arguments.url) if arguments.url else None
-    return 0 if asyncio.run(_examine(url, settings)) else 1
+    database = database_at(arguments.url) if arguments.url else None
+    return 0 if asyncio.run(_examine(database, settings)) else 1
 
 
-async def _examine(url: PostgresUrl | None, settings: Settings) -> bool:
-    async with assemble(url or parse_url("postgresql://"), settings) as parts:
+async def _examine(database: Database | None, settings: Settings) -> bool:
+    async with assemble(database or database_at("postgresql://"), settings) as parts:
         healthy = [
             await _check("store", _store(parts)),
             await _check("model", _model(parts, settings.answer.timeout)),
         ]
     if settings.tls != TlsOptions():
-        healthy.append(await _check("tls", _tls(url, settings)))
-    if url is None:
+        healthy.append(await _check("tls", _tls(database, settings)))
+    if database is None:
         print("database: not checked; give its URL")
         return all(healthy)
-    healthy.append(await _check("database", _database(url, settings)))
+    healthy.append(await _check("database", _database(database, settings)))
     if settings.policy and healthy[-1]:
-        healthy.append(await _check("policies", _policies(url, settings)))
+        healthy.append(await _check("policies", _policies(database, settings)))
     return all(healthy)
 
 
@@ -75,35 +74,34 @@ async def _model(parts: Parts, timeout: float) -> str:
     return str(model)
 
 
-async def _database(url: PostgresUrl, settings: Settings) -> str:
-    async with source_for(url, settings).open(url.database) as reader:
+async def _database(database: Database, settings: Settings) -> str:
+    async with database.source(settings).open(database.name) as reader:
         tables = await reader.tables()
         if settings.index.values:
             tables = [await reader.sample(table) for table in tables]
-    lines = [f'"{url.database}" at {url.server} has {len(tables)} tables and views', ""]
+    lines = [f'"{database.name}" at {database.place} has {len(tables)} tables and views', ""]
     if settings.index.values and (gaps := list(_unsampled(tables))):
         lines += [
             "Not sampled (their values are looked up per question, as the caller):",
             *gaps,
             "",
         ]
-    lines.append(f"The least that the login {url.user} needs:")
-    lines += _grants(url, tables if settings.index.values else [])
+    lines += database.grants(tables if settings.index.values else [])
     return "\n".join(map(printable, lines))
 
 
-async def _policies(url: PostgresUrl, settings: Settings) -> str:
-    findings = await check_policies(url, settings)
+async def _policies(database: Database, settings: Settings) -> str:
+    findings = await check_policies(database, settings)
     listed = "".join(f"\n  {printable(finding.text)}" for finding in findings)
     if any(finding.is_fault for finding in findings):
-        raise Nl2sqlError(f"they do not fit {url.database}:{listed}", hint="Correct [[policy]].")
-    return f"they fit {url.database}{', but:' * bool(findings)}{listed}"
+        raise Nl2sqlError(f"they do not fit {database.name}:{listed}", hint="Correct [[policy]].")
+    return f"they fit {database.name}{', but:' * bool(findings)}{listed}"
 
 
-async def _tls(url: PostgresUrl | None, settings: Settings) -> str:
+async def _tls(database: Database | None, settings: Settings) -> str:
     tls = load_tls(settings.tls)
-    if tls and url:
-        server = await dial(url)
+    if tls and isinstance(database, PostgresDatabase):
+        server = await dial(database.url)
         theirs = server.tls and server.tls.getpeercert(binary_form=True)
         server.transport.abort()
         if theirs and theirs != tls.certificate:
@@ -124,18 +122,3 @@ def _unsampled(tables: Sequence[Table]) -> Iterator[str]:
             yield f"  {table.name} ({', '.join(denied)}): no SELECT privilege"
         if personal := [column.name for column in text if column.personal]:
             yield f"  {table.name} ({', '.join(personal)}): personal data"
-
-
-def _grants(url: PostgresUrl, tables: Sequence[Table]) -> Iterator[str]:
-    login = spell_name(url.user)
-    yield f"  GRANT CONNECT ON DATABASE {spell_name(url.database)} TO {login};"
-    by_schema = defaultdict(list)
-    for table in tables:
-        columns = [spell_name(c.name) for c in table.columns if c.is_text and not c.personal]
-        if columns and not table.protected:
-            name = ".".join(map(spell_name, table.name))
-            grant = f"  GRANT SELECT ({', '.join(columns)}) ON {name} TO {login};"
-            by_schema[table.name.schema].append(grant)
-    for schema, grants in by_schema.items():
-        yield f"  GRANT USAGE ON SCHEMA {spell_name(schema)} TO {login};"
-        yield from grants

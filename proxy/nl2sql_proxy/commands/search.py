@@ -4,26 +4,27 @@ import asyncio
 import json
 from argparse import Namespace
 
-from nl2sql_catalog.postgres.url import PostgresUrl, parse_url
 from nl2sql_catalog.render import estimate_tokens
 from nl2sql_engine.question import clean_question
 from nl2sql_proxy.assembly import assemble
+from nl2sql_proxy.database import Database, database_at
 from nl2sql_proxy.output import printable
-from nl2sql_proxy.postgres.direct_caller import direct_caller
 from nl2sql_proxy.settings import Settings
 
 
 def run(arguments: Namespace, settings: Settings) -> None:
-    url = parse_url(arguments.url)
+    database = database_at(arguments.url)
     for question in arguments.questions:
         clean_question(question, settings.limits.question_characters)
-    asyncio.run(_search(url, settings, arguments.questions, arguments.format))
+    asyncio.run(_search(database, settings, arguments.questions, arguments.format))
 
 
-async def _search(url: PostgresUrl, settings: Settings, questions: list[str], format: str) -> None:
+async def _search(
+    database: Database, settings: Settings, questions: list[str], format: str
+) -> None:
     async with (
-        direct_caller(url, settings.limits) as caller,
-        assemble(url, settings, show_progress=True) as parts,
+        database.caller(settings) as caller,
+        assemble(database, settings, show_progress=True) as parts,
     ):
         for question in questions:
             selection = await parts.engine.search(question, caller)

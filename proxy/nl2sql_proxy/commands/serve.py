@@ -10,8 +10,7 @@ import uvloop
 
 from nl2sql_catalog.errors import BadInput, Nl2sqlError
 from nl2sql_catalog.folders import home_folder
-from nl2sql_catalog.postgres.connect import connect
-from nl2sql_catalog.postgres.url import PostgresUrl, parse_url
+from nl2sql_proxy.database import Database, check_reachable, database_at
 from nl2sql_proxy.logs import describe
 from nl2sql_proxy.serving import Serving, parse_address, serving
 from nl2sql_proxy.settings import DEFAULT_FILE, Settings, load_settings
@@ -20,13 +19,13 @@ log = logging.getLogger(__name__)
 
 
 def run(arguments: Namespace, settings: Settings) -> None:
-    url = parse_url(arguments.url)
+    database = database_at(arguments.url)
     settings = _with_flags(settings, arguments)
     parse_address(settings.proxy.listen)
     home_folder()
     if DEFAULT_FILE.exists():  # If it vanishes, a reload must fail and not drop its policies.
         arguments.config = arguments.config or DEFAULT_FILE
-    uvloop.run(_serve(url, settings, arguments))
+    uvloop.run(_serve(database, settings, arguments))
 
 
 def _with_flags(settings: Settings, arguments: Namespace) -> Settings:
@@ -35,13 +34,15 @@ def _with_flags(settings: Settings, arguments: Namespace) -> Settings:
     return replace(settings, proxy=replace(settings.proxy, listen=listen, read_only=read_only))
 
 
-async def _serve(url: PostgresUrl, settings: Settings, arguments: Namespace) -> None:
-    await (await connect(url)).close()  # A wrong URL should fail now, not at the first question.
+async def _serve(database: Database, settings: Settings, arguments: Namespace) -> None:
+    await check_reachable(
+        database, settings
+    )  # A wrong URL should fail now, not at the first question.
     signals: asyncio.Queue[int] = asyncio.Queue()
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         asyncio.get_running_loop().add_signal_handler(number, signals.put_nowait, number)
-    async with serving(url, settings, settings.proxy.listen) as running:
-        log.info("listening on %s:%d, in front of %s", running.host, running.port, url.server)
+    async with serving(database, settings, settings.proxy.listen) as running:
+        log.info("listening on %s:%d, in front of %s", running.host, running.port, database.place)
         if not settings.tls.certificate and running.host not in ("127.0.0.1", "::1", "localhost"):
             log.warning("other machines connect without TLS; set [tls] certificate and key")
         while (received := await signals.get()) == signal.SIGHUP:

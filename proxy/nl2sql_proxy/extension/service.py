@@ -20,13 +20,13 @@ from nl2sql_engine.caller import Rows
 from nl2sql_proxy.link.child import Inquiry
 from nl2sql_proxy.link.supervisor import Supervisor
 from nl2sql_proxy.postgres import messages
-from nl2sql_proxy.postgres.asker import FIRST_NOTICE_SECONDS, NOTICE_SECONDS
-from nl2sql_proxy.postgres.encodings import codec_for
-from nl2sql_proxy.postgres.framing import ProtocolError
-from nl2sql_proxy.postgres.handshake import MAX_EARLY_BYTES, Handshake
-from nl2sql_proxy.postgres.login import LoginRefused
+from nl2sql_proxy.postgres.handshake import Handshake
 from nl2sql_proxy.postgres.scram import Verifier, knows_password
 from nl2sql_proxy.settings import Settings
+from nl2sql_proxy.wire.asker import FIRST_NOTICE_SECONDS, NOTICE_SECONDS
+from nl2sql_proxy.wire.buffer import ProtocolError
+from nl2sql_proxy.wire.encodings import codec_for
+from nl2sql_proxy.wire.handshake import MAX_EARLY_BYTES, LoginRefused
 
 USER_PREFIX = "nl2sql_extension_"
 EXCHANGE_VERSION = 1

@@ -9,8 +9,8 @@ from contextlib import suppress
 from typing import Any
 
 from nl2sql_catalog.errors import Cancelled, Nl2sqlError, Unavailable
-from nl2sql_catalog.postgres.url import PostgresUrl
 from nl2sql_engine.caller import Caller
+from nl2sql_proxy.database import Database
 from nl2sql_proxy.link.channel import Channel, Message, failure_in
 from nl2sql_proxy.settings import Settings
 
@@ -36,11 +36,11 @@ class Inquiry:
 
 
 class Child:
-    def __init__(self, url: PostgresUrl, settings: Settings) -> None:
+    def __init__(self, database: Database, settings: Settings) -> None:
         self.settings = settings
         self.is_ready = False
         self.is_retired = False
-        self._url = url
+        self._database = database
         self._stopped = asyncio.Event()
         self._channel: Channel | None = None
         self._process: asyncio.subprocess.Process | None = None
@@ -66,7 +66,7 @@ class Child:
                 start_new_session=True,  # Ctrl-C in the terminal is for us to act on.
             )
         assert process.stdin
-        process.stdin.write(pickle.dumps((self._url, self.settings)))
+        process.stdin.write(pickle.dumps((self._database, self.settings)))
         process.stdin.close()
         self._channel = channel = await Channel.over(ours)
         if self._stopped.is_set():
@@ -109,7 +109,8 @@ class Child:
         patience = self.settings.answer.timeout + GRACE_SECONDS
         timer = asyncio.get_running_loop().call_later(patience, self._give_up, inquiry)
         who = [caller.database, caller.login, caller.vouched_role, caller.connection]
-        self._channel.send(job, id, text=text, caller=who)
+        guard_only = getattr(caller, "guard_only", False)
+        self._channel.send(job, id, text=text, caller=[*who, guard_only])
         try:
             return await _converse(self._channel, id, caller, inquiry)
         except BaseException:
@@ -140,9 +141,10 @@ async def _converse(channel: Channel, id: int, caller: Caller, inquiry: Inquiry)
         if isinstance(message, Nl2sqlError):
             raise message
         match message["kind"]:
-            case "run":
+            case "run" | "columns" | "glance" as method:
                 try:
-                    channel.send("rows", id, results=await caller.run(*message["queries"]))
+                    results = await getattr(caller, method)(*message["queries"])
+                    channel.send("rows", id, results=results)
                 except Nl2sqlError as error:
                     channel.send_failure(id, error)
             case "activity":

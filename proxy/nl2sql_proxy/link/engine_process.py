@@ -16,10 +16,10 @@ import uvloop
 
 from nl2sql_catalog.background import give_way
 from nl2sql_catalog.errors import Nl2sqlError
-from nl2sql_catalog.postgres.url import PostgresUrl
 from nl2sql_engine.caller import Rows
 from nl2sql_engine.engine import Engine
 from nl2sql_proxy.assembly import assemble
+from nl2sql_proxy.database import Database
 from nl2sql_proxy.extension.registry import Registry
 from nl2sql_proxy.link.channel import Channel, Message, failure_in
 from nl2sql_proxy.logs import describe, start_logging
@@ -39,15 +39,25 @@ class RelayedCaller:
     login: str
     vouched_role: str | None
     connection: str
+    guard_only: bool
     replies: asyncio.Queue[Message] = field(default_factory=asyncio.Queue)
 
     async def run(self, *queries: str) -> Sequence[Rows]:
-        self.channel.send("run", self.id, queries=queries)
+        results: Sequence[Rows] = await self._call("run", *queries)
+        return results
+
+    async def columns(self, sql: str) -> list[str]:
+        return list(await self._call("columns", sql))
+
+    async def glance(self, query: str) -> Rows:
+        return list(await self._call("glance", query))
+
+    async def _call(self, method: str, *queries: str) -> Any:
+        self.channel.send(method, self.id, queries=queries)
         reply = await self.replies.get()
         if reply["kind"] == "failed":
             raise failure_in(reply)
-        results: Sequence[Rows] = reply["results"]
-        return results
+        return reply["results"]
 
     def report(self, activity: str) -> None:
         self.channel.send("activity", self.id, activity=activity)
@@ -111,19 +121,19 @@ async def _warm_up(part: str, starting: Awaitable[object]) -> None:
         log.warning("the %s is not ready: %s", part, describe(error))
 
 
-async def _warn_of_policies(url: PostgresUrl, settings: Settings) -> None:
-    for finding in await check_policies(url, settings) if settings.policy else ():
+async def _warn_of_policies(database: Database, settings: Settings) -> None:
+    for finding in await check_policies(database, settings) if settings.policy else ():
         log.warning("[[policy]]: %s", finding.text)
 
 
-async def _run(url: PostgresUrl, settings: Settings, connected: socket.socket) -> None:
+async def _run(database: Database, settings: Settings, connected: socket.socket) -> None:
     channel = await Channel.over(connected)
     asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, channel.close)
-    async with assemble(url, settings) as parts:
+    async with assemble(database, settings) as parts:
         warming = asyncio.gather(
-            _warm_up("index", parts.engine.indexer_for(url.database).current()),
+            _warm_up("index", parts.engine.indexer_for(database.name).current()),
             _warm_up("model", parts.engine.model.prepare()),
-            _warm_up("check of the policies", _warn_of_policies(url, settings)),
+            _warm_up("check of the policies", _warn_of_policies(database, settings)),
         )
         await Service(parts.engine, Registry(parts.store, settings.source.name), channel).serve()
         warming.cancel()
@@ -133,9 +143,9 @@ async def _run(url: PostgresUrl, settings: Settings, connected: socket.socket) -
 def main() -> None:
     start_logging()
     give_way()
-    url, settings = pickle.load(sys.stdin.buffer)  # Not in the arguments: they hold secrets.
+    database, settings = pickle.load(sys.stdin.buffer)  # Not in the arguments: they hold secrets.
     try:
-        uvloop.run(_run(url, settings, socket.socket(fileno=int(sys.argv[1]))))
+        uvloop.run(_run(database, settings, socket.socket(fileno=int(sys.argv[1]))))
     except Nl2sqlError as error:
         log.error("%s", describe(error))
     os._exit(0)  # Without waiting for native libraries that are busy in other threads.

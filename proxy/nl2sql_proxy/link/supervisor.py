@@ -8,8 +8,8 @@ from contextlib import suppress
 from typing import Any
 
 from nl2sql_catalog.errors import Nl2sqlError
-from nl2sql_catalog.postgres.url import PostgresUrl
 from nl2sql_engine.caller import Caller
+from nl2sql_proxy.database import Database
 from nl2sql_proxy.link.child import Child, Inquiry, engine_down
 from nl2sql_proxy.settings import Settings
 
@@ -21,10 +21,10 @@ GATHER_SECONDS = 0.05
 
 
 class Supervisor:
-    def __init__(self, url: PostgresUrl, settings: Settings) -> None:
-        self._url = url
+    def __init__(self, database: Database, settings: Settings) -> None:
+        self._database = database
         self._runs: dict[str, str | None] = {}
-        self._child = Child(url, settings)
+        self._child = Child(database, settings)
         self._running: dict[Child, asyncio.Task[None]] = {}
 
     def replace(self, settings: Settings) -> None:
@@ -67,7 +67,7 @@ class Supervisor:
             child.tell(kind, **fields)
 
     def _start(self, settings: Settings, pause: float) -> None:
-        self._child = Child(self._url, settings)
+        self._child = Child(self._database, settings)
         self._running[self._child] = asyncio.create_task(self._watch(self._child, pause))
 
     async def _watch(self, child: Child, pause: float) -> None:

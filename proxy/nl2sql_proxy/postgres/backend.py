@@ -10,10 +10,11 @@ from dataclasses import dataclass
 
 from nl2sql_catalog.errors import Nl2sqlError
 from nl2sql_proxy.postgres import messages
-from nl2sql_proxy.postgres.framing import Frame, ProtocolError
+from nl2sql_proxy.postgres.framing import Frame
 from nl2sql_proxy.postgres.messages import PORTAL, STATEMENT, ServerError
 from nl2sql_proxy.postgres.relay import Relay
 from nl2sql_proxy.postgres.state import FAILED, IDLE, UNKNOWN, Batch
+from nl2sql_proxy.wire.buffer import ProtocolError
 
 OURS = b"nl2sql_internal"
 ROWS = b"Dd"

@@ -4,22 +4,26 @@ import re
 from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 
-from nl2sql_catalog.errors import Nl2sqlError, NotPermitted, NotSupported, OverLimit, QueryError
+from nl2sql_catalog.errors import Nl2sqlError, NotPermitted, NotSupported, QueryError
+from nl2sql_engine.lexer import Lexer
 from nl2sql_engine.options import LimitOptions
+from nl2sql_engine.postgres.grammar import postgres_grammar
 from nl2sql_proxy.link.supervisor import Supervisor
 from nl2sql_proxy.postgres import messages
-from nl2sql_proxy.postgres.asker import Asker, Client
+from nl2sql_proxy.postgres.asker import PostgresAsker
 from nl2sql_proxy.postgres.backend import Backend
-from nl2sql_proxy.postgres.encodings import encode_sql
-from nl2sql_proxy.postgres.framing import Frame, ProtocolError
-from nl2sql_proxy.postgres.lexer import Lexer
+from nl2sql_proxy.postgres.framing import Frame
 from nl2sql_proxy.postgres.messages import PORTAL, STATEMENT
 from nl2sql_proxy.postgres.portal import Executor, Portal, Prepared
 from nl2sql_proxy.postgres.read_only import ReadOnly
-from nl2sql_proxy.postgres.recognise import Recogniser
-from nl2sql_proxy.postgres.relay import Handling, Relay
+from nl2sql_proxy.postgres.relay import Relay
 from nl2sql_proxy.postgres.state import IDLE
-from nl2sql_proxy.postgres.statement import Statement
+from nl2sql_proxy.statements.recognise import Recogniser
+from nl2sql_proxy.statements.statement import Statement
+from nl2sql_proxy.wire.asker import Client, too_long
+from nl2sql_proxy.wire.buffer import ProtocolError
+from nl2sql_proxy.wire.encodings import encode_sql
+from nl2sql_proxy.wire.junction import Handling
 
 # The server holds this under a prepared question's name, so that DEALLOCATE and DISCARD work,
 # while EXECUTE, which would run outside our savepoint, fails.
@@ -46,7 +50,7 @@ class Conversation:
         self._is_guarded = client.is_guarded
         self.backend = Backend(relay, shows_notices=not client.policy)  # They can quote plans.
         read_only = ReadOnly(self.backend, limits)
-        self.asker = Asker(relay, read_only, engine, client)
+        self.asker = PostgresAsker(relay, read_only, engine, client)
         self._executor = Executor(relay, self.backend, read_only, self.asker)
         self._statements: dict[bytes, Prepared] = {}
         self._portals: dict[bytes, Portal] = {}
@@ -104,20 +108,13 @@ class Conversation:
             return None
         statements = (self._recogniser.split if self._is_guarded else self._recogniser.recognise)(
             text.decode(self._state.codec, "surrogateescape"),
-            standard_strings=self._state.standard_strings,
+            postgres_grammar(standard_strings=self._state.standard_strings),
         )
         if self._is_guarded:  # Nothing passes unseen, not even what we take for empty.
             statements = statements or [Statement(("",))]
         if statements and frame.missing:
-            return [Statement((), refusal=self._too_long())]
+            return [Statement((), refusal=too_long(self._relay.client.framer.max_frame_bytes))]
         return statements
-
-    def _too_long(self) -> OverLimit:
-        limit = self._relay.client.framer.max_frame_bytes
-        return OverLimit(
-            f"a question or guarded statement may have at most {limit} bytes",
-            hint="Shorten it, or raise [limits] statement_bytes.",
-        )
 
     def _extended_handler(self, frame: Frame) -> Callable[[Frame], Awaitable[None]] | None:
         first, _, rest = frame.body.partition(b"\0")
@@ -147,7 +144,7 @@ class Conversation:
             if not await self.backend.settle():
                 self._skipping = True
             elif frame.missing:
-                raise self._too_long()
+                raise too_long(self._relay.client.framer.max_frame_bytes)
             else:
                 await handler(frame)
         except Nl2sqlError as error:
@@ -306,7 +303,8 @@ def _refuse_early(statements: Sequence[Statement]) -> None:
         if statement.refusal:
             raise statement.refusal
         text = statement.text
-        if text[:4].lower() == "copy" and any(t.key == "stdin" for t in Lexer(text).tokens()):
+        tokens = Lexer(text, postgres_grammar()).tokens()
+        if text[:4].lower() == "copy" and any(token.key == "stdin" for token in tokens):
             raise NotSupported(
                 "COPY FROM STDIN cannot share a query string with a question",
                 hint="Send them separately.",

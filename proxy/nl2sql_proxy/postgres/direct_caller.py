@@ -5,48 +5,47 @@ from __future__ import annotations
 from collections.abc import AsyncGenerator, AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
+from typing import Any
 
 import asyncpg
 
 from nl2sql_catalog.errors import revive
 from nl2sql_catalog.postgres.connect import CONNECTION_ERRORS, connect, connection_failure
+from nl2sql_catalog.postgres.quoting import identifier
 from nl2sql_catalog.postgres.source import as_text
 from nl2sql_catalog.postgres.url import PostgresUrl
-from nl2sql_engine.caller import Rows
+from nl2sql_engine.caller import OwnConnection, Rows
 from nl2sql_engine.options import LimitOptions
 from nl2sql_proxy.postgres.limits import impose_limits
 
 
 @dataclass
-class DirectCaller:
+class PostgresCaller(OwnConnection):
     url: PostgresUrl
     limits: LimitOptions
     _connection: asyncpg.Connection[asyncpg.Record]
-    connection = "direct"
-    vouched_role = None
-
-    @property
-    def database(self) -> str:
-        return self.url.database
-
-    @property
-    def login(self) -> str:
-        return self.url.user
 
     async def run(self, *queries: str) -> Sequence[Rows]:
         async with self.read_only() as connection:
             return [as_text(await connection.fetch(query)) for query in queries]
 
-    def report(self, activity: str) -> None:
-        """Progress bars and the log already tell the person at the terminal."""
+    async def fetch(self, sql: str) -> Sequence[Sequence[Any]]:
+        async with self.read_only() as connection:
+            return [tuple(row) for row in await connection.fetch(sql)]
 
     async def columns(self, sql: str) -> list[str]:
         async with self.read_only() as connection:
             return [column.name for column in (await connection.prepare(sql)).get_attributes()]
 
-    async def stream(self, sql: str) -> AsyncGenerator[Sequence[str | None]]:
+    async def stream(
+        self, sql: str, label: str, *, as_json: bool
+    ) -> AsyncGenerator[Sequence[str | None]]:
+        # The server formats each value, so that they read as they would in psql.
+        cell = "pg_catalog.to_json(answer.{})::text" if as_json else "answer.{}::text"
+        cells = ", ".join(cell.format(identifier(column)) for column in await self.columns(sql))
+        query = f"/* {label} */ SELECT {cells} FROM ({sql}) answer"
         async with self.read_only() as connection:
-            async for row in connection.cursor(sql, prefetch=1000):
+            async for row in connection.cursor(query, prefetch=1000):
                 yield list(row)
 
     @asynccontextmanager
@@ -64,9 +63,9 @@ class DirectCaller:
 
 
 @asynccontextmanager
-async def direct_caller(url: PostgresUrl, limits: LimitOptions) -> AsyncIterator[DirectCaller]:
+async def direct_caller(url: PostgresUrl, limits: LimitOptions) -> AsyncIterator[PostgresCaller]:
     connection = await connect(url)
     try:
-        yield DirectCaller(url, limits, connection)
+        yield PostgresCaller(url.database, url.user, url, limits, connection)
     finally:
         connection.terminate()

@@ -5,16 +5,12 @@ import struct
 from collections.abc import Container
 from typing import NamedTuple
 
-from nl2sql_catalog.errors import Nl2sqlError
+from nl2sql_proxy.wire.buffer import Buffer, ProtocolError
 
 HEADER_BYTES = 5
 _ACKNOWLEDGEMENTS = re.compile(rb"(?:[123]\0\0\0\x04)+").match
 MAX_STARTUP_BYTES = 10_000
 read_header = struct.Struct("!Bi").unpack_from
-
-
-class ProtocolError(Nl2sqlError):
-    sqlstate = "08P01"
 
 
 class Frame(NamedTuple):
@@ -27,22 +23,7 @@ class Frame(NamedTuple):
         return self.tag + (len(self.body) + self.missing + 4).to_bytes(4) + self.body
 
 
-class Framer:
-    def __init__(self, *, max_frame_bytes: int) -> None:
-        self.max_frame_bytes = max_frame_bytes
-        self._buffer = bytearray()
-        self.remainder = 0
-        """Bytes still to come of a message whose start has been handed out."""
-
-    def __len__(self) -> int:
-        return len(self._buffer)
-
-    def feed(self, chunk: bytes) -> None:
-        self._buffer += chunk
-
-    def drain(self) -> bytes:
-        return self._take(len(self._buffer))
-
+class Framer(Buffer):
     def next_startup(self) -> bytes | None:
         """The body of a first packet, which has no tag."""
         if len(self._buffer) < 4:
@@ -97,9 +78,3 @@ class Framer:
         if length < 4:
             raise ProtocolError(f"a message claims a length of {length}")
         return length - 4
-
-    def _take(self, count: int) -> bytes:
-        with memoryview(self._buffer) as view:
-            taken = bytes(view[:count])
-        del self._buffer[:count]
-        return taken

@@ -12,84 +12,27 @@ from typing import TYPE_CHECKING
 from nl2sql_proxy.postgres import shortcuts
 from nl2sql_proxy.postgres.framing import HEADER_BYTES, Framer, read_header
 from nl2sql_proxy.postgres.shortcuts import has_plain_sql
+from nl2sql_proxy.wire.junction import BUFFER_BYTES, Leg
 
 if TYPE_CHECKING:
     from nl2sql_proxy.postgres.relay import Relay
 
-STREAM_BYTES = 4 * 1024 * 1024
-SMALL_READ_BYTES, GATHERED_BYTES = 4 * 1024, 64 * 1024
-GATHER_SECONDS = 0.001
-BUFFER_BYTES = 256 * 1024
 _QUERY, _PARSE, _COPY_DATA = b"QPd"
 _WATCHED = frozenset(b"ZCESG2")
 _TAGS = [bytes([tag]) for tag in range(256)]
 
 
-class Leg(asyncio.Protocol):
-    forward: Callable[[bytes], None]
-    """Writes to the other leg."""
+class PostgresLeg(Leg[Framer]):
+    relay: Relay
 
     def __init__(self, relay: Relay, transport: asyncio.Transport, max_frame_bytes: int) -> None:
-        self.relay = relay
+        super().__init__(relay, transport, Framer(max_frame_bytes=max_frame_bytes))
         self.state = relay.state
-        self.transport = transport
         self.layouts = shortcuts.NONE
         """None while the state is such that the shortcut would miss something."""
-        self.framer = Framer(max_frame_bytes=max_frame_bytes)
-        self.diverted = False
-        """Its bytes go to `framer`, not straight to the other leg."""
-        self.full = False
-        self.gathering = False
-        self._paused = False
-        self._streamed = 0
-        self._outbox: list[bytes] = []
-
-    def pause_writing(self) -> None:
-        self.full = True
-        self.relay.regulate()
-
-    def resume_writing(self) -> None:
-        self.full = False
-        self.relay.regulate()
-
-    def connection_lost(self, exc: Exception | None) -> None:
-        self.relay.close()
-
-    def send(self, data: bytes) -> None:
-        if self._outbox:
-            data, self._outbox = b"".join([*self._outbox, data]), []
-        if data and not self.transport.is_closing():
-            self.transport.write(data)
-
-    def send_soon(self, data: bytes) -> None:
-        """With whatever else this turn of the loop brings: each write wakes the peer."""
-        if data:
-            if not self._outbox:
-                asyncio.get_running_loop().call_soon(self.flush)
-            self._outbox.append(data)
-
-    def flush(self) -> None:
-        self.send(b"")
-
-    def set_paused(self, paused: bool) -> None:
-        paused = paused or self.gathering
-        if paused != self._paused and not self.transport.is_closing():
-            self._paused = paused
-            self.transport.pause_reading() if paused else self.transport.resume_reading()
-
-    def _pace(self, size: int, *, streaming: bool) -> None:
-        """Let a long stream gather for a moment, since small reads cost nearly what big ones do."""
-        self._streamed = self._streamed + size if streaming else 0
-        if self._streamed > STREAM_BYTES and SMALL_READ_BYTES <= size < GATHERED_BYTES:
-            self._set_gathering(True)
-            asyncio.get_running_loop().call_later(GATHER_SECONDS, self._set_gathering, False)
-
-    def _set_gathering(self, gathering: bool) -> None:
-        self.gathering = gathering
-        self.relay.regulate()
 
 
-class ClientLeg(Leg):
+class ClientLeg(PostgresLeg):
     is_suspect: Callable[[bytes], bool]
 
     def data_received(self, data: bytes) -> None:
@@ -136,7 +79,7 @@ class ClientLeg(Leg):
         return end > len(data) or self.is_suspect(data[start:end])
 
 
-class ServerLeg(Leg):
+class ServerLeg(PostgresLeg):
     carried = b""
     """The start of a message that we must see more of."""
 

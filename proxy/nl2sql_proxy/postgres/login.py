@@ -1,20 +1,16 @@
 """Passes a client's login through to the server, which alone judges it."""
 
-import ipaddress
 from dataclasses import dataclass
 
-from nl2sql_catalog.errors import Nl2sqlError
 from nl2sql_proxy.postgres import messages
-from nl2sql_proxy.postgres.framing import Frame, ProtocolError
+from nl2sql_proxy.postgres.framing import Frame
 from nl2sql_proxy.postgres.handshake import Handshake
 from nl2sql_proxy.postgres.state import SessionState
+from nl2sql_proxy.wire.buffer import ProtocolError
+from nl2sql_proxy.wire.handshake import LoginRefused, passwordless_refusal
 
 _OK, _SASL = (0).to_bytes(4), (10).to_bytes(4)
 _CHANNEL_BOUND = b"SCRAM-SHA-256-PLUS\0"
-
-
-class LoginRefused(Nl2sqlError):
-    sqlstate = "28000"
 
 
 @dataclass
@@ -58,12 +54,8 @@ class Login:
 
     def _authentication(self, frame: Frame) -> Frame:
         code = frame.body[:4]
-        if code == _OK and not (self.challenged or self.allow_passwordless or self._is_local()):
-            # The server sees our address, so its trust in us would go to anyone who reaches us.
-            raise LoginRefused(
-                "the server would let you in without a password, because it trusts the proxy",
-                hint="Require a password in pg_hba.conf, or set [proxy] allow_passwordless.",
-            )
+        if code == _OK and not (self.challenged or self.allow_passwordless or self.client.is_local):
+            raise passwordless_refusal("Require a password in pg_hba.conf")
         self.challenged = True
         if code == _SASL and not self.client.tls:
             # libpq refuses even the offer of channel binding on a connection without TLS.
@@ -78,11 +70,6 @@ class Login:
                 hint="Connect with channel_binding=disable (JDBC: channelBinding=disable), or give "
                 "the proxy the server's own certificate and key under [tls].",
             )
-
-    def _is_local(self) -> bool:
-        peer = self.client.transport.get_extra_info("peername")
-        address = ipaddress.ip_address(peer[0].removeprefix("::ffff:")) if peer else None
-        return bool(address and address.is_loopback)
 
 
 def _whole(frame: Frame) -> Frame:

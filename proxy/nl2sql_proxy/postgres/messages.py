@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from itertools import takewhile
 
 from nl2sql_catalog.errors import Nl2sqlError
-from nl2sql_proxy.postgres.framing import Frame, ProtocolError
+from nl2sql_proxy.postgres.framing import Frame
+from nl2sql_proxy.wire.buffer import ProtocolError
 
 STATEMENT, PORTAL = b"S", b"P"
 NO_PARAMETERS = bytes(6)
@@ -97,6 +98,20 @@ def error(failure: Nl2sqlError, codec: str = "utf-8", severity: bytes = b"ERROR"
     return report(b"E", {b"S": severity, b"V": severity} | fields)
 
 
+def shape_changed(hint: str) -> ServerError:
+    """Drivers know this error by its routine, and prepare the statement again."""
+    fields = {b"S": b"ERROR", b"V": b"ERROR", b"C": b"0A000", b"R": b"RevalidateCachedQuery"}
+    texts = {
+        b"M": b"cached plan must not change result type",
+        b"H": hint.encode("ascii", "replace"),
+    }
+    return ServerError(fields | texts, "ascii")
+
+
+def fatal(failure: Nl2sqlError) -> bytes:
+    return error(failure, severity=b"FATAL")
+
+
 class Reader:
     def __init__(self, body: bytes) -> None:
         self._body = body
@@ -118,6 +133,9 @@ class Reader:
     def integer(self, size: int, *, signed: bool = False) -> int:
         return int.from_bytes(self.take(size), signed=signed)
 
+    def formats(self) -> list[int]:
+        return [self.integer(2) for _ in range(self.integer(2))]
+
     def values(self) -> list[bytes | None]:
         lengths = (self.integer(4, signed=True) for _ in range(self.integer(2)))
         return [None if length == -1 else self.take(length) for length in lengths]
@@ -130,14 +148,16 @@ class Bind:
     arguments: bytes
     """Formats, values and result formats, as they came."""
     values: Sequence[bytes | None]
+    formats: Sequence[int] = ()
+    result_formats: Sequence[int] = ()
 
 
 def read_bind(body: bytes) -> Bind:
     reader = Reader(body)
     portal, statement = reader.string(), reader.string()
     arguments = reader.rest()
-    reader.take(2 * reader.integer(2))
-    return Bind(portal, statement, arguments, reader.values())
+    formats, values, result_formats = reader.formats(), reader.values(), reader.formats()
+    return Bind(portal, statement, arguments, values, formats, result_formats)
 
 
 def read_parse_types(body: bytes) -> list[int]:

@@ -5,29 +5,21 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
-from nl2sql_catalog.errors import Nl2sqlError, NotSupported, QueryError
+from nl2sql_catalog.errors import Nl2sqlError, QueryError
 from nl2sql_engine.caller import Answer
 from nl2sql_proxy.postgres import messages
-from nl2sql_proxy.postgres.asker import Asker
+from nl2sql_proxy.postgres.asker import PostgresAsker
 from nl2sql_proxy.postgres.backend import OURS, Backend, Stream, command
-from nl2sql_proxy.postgres.encodings import encode_sql
+from nl2sql_proxy.postgres.fill import fill, in_cursor
 from nl2sql_proxy.postgres.framing import Frame
 from nl2sql_proxy.postgres.messages import NO_PARAMETERS, PORTAL, STATEMENT, ServerError
 from nl2sql_proxy.postgres.read_only import ReadOnly
 from nl2sql_proxy.postgres.relay import Relay
-from nl2sql_proxy.postgres.statement import Form, Hole, Statement
+from nl2sql_proxy.statements.statement import Hole, Statement
+from nl2sql_proxy.wire.asker import label
+from nl2sql_proxy.wire.encodings import encode_sql
 
 _TEXT, _UNSPECIFIED = 25, (0, 705)
-_ANY_ANSWER = Answer("SELECT 1", {"": ""})
-# Drivers know this error by its routine, and prepare the statement again.
-_SHAPE_CHANGED = {
-    b"S": b"ERROR",
-    b"V": b"ERROR",
-    b"C": b"0A000",
-    b"M": b"cached plan must not change result type",
-    b"H": b"The SQL for this question now has other columns. Prepare it again.",
-    b"R": b"RevalidateCachedQuery",
-}
 
 
 @dataclass
@@ -68,7 +60,9 @@ class Portal:
 
 
 class Executor:
-    def __init__(self, relay: Relay, backend: Backend, read_only: ReadOnly, asker: Asker) -> None:
+    def __init__(
+        self, relay: Relay, backend: Backend, read_only: ReadOnly, asker: PostgresAsker
+    ) -> None:
         self._send = relay.client.send_soon
         self._state = relay.state
         self._backend = backend
@@ -81,16 +75,14 @@ class Executor:
         values: Sequence[bytes | None] = (),
         arguments: bytes = NO_PARAMETERS,
     ) -> Portal:
-        holes = dict.fromkeys(prepared.statement.holes)
-        answers = {hole: await self._asker.ask(self._question(hole, values)) for hole in holes}
+        answers = await self._asker.answers(prepared.statement, values, self._state.codec)
         notices = [answer.sql for hole, answer in answers.items() if hole.gives_rows]
         audit_ids = [answer.audit_id for answer in answers.values()]
         with self._asker.reporting_failure(audit_ids):
             sql = await self._runnable(prepared.statement, answers)
-        label = f"/* nl2sql {' '.join(audit_ids)} */ " if audit_ids else ""  # For pg_stat_activity.
         return Portal(
             prepared,
-            label.encode() + sql,
+            label(audit_ids) + sql,
             notices,
             audit_ids,
             values,
@@ -108,19 +100,13 @@ class Executor:
             portal.checked_at = fresh.checked_at
 
     async def _runnable(self, statement: Statement, answers: Mapping[Hole, Answer]) -> bytes:
-        query = statement.filled(answers)
+        query = statement.filled(answers, fill)
         if self._asker.is_guarded:
             query = (await self._asker.screen(query)).sql
-        return encode_sql(statement.around(query), self._state.codec)
+        return encode_sql(in_cursor(statement.cursor, query), self._state.codec)
 
     async def describe_statement(self, prepared: Prepared) -> None:
-        answers = {}
-        for hole in prepared.statement.holes:
-            if hole.form in (Form.ASK, Form.ROWS) and not any(kind for _, kind in hole.columns):
-                answers[hole] = await self._asker.ask(_known_question(hole))
-            else:
-                nulls = f"SELECT {', '.join('NULL' for _ in hole.columns)}"
-                answers[hole] = Answer(nulls, {}) if hole.columns else _ANY_ANSWER
+        answers = await self._asker.shapes(prepared.statement)
         sql = await self._runnable(prepared.statement, answers)
         step = messages.parse(OURS, sql, prepared.types) + messages.describe(STATEMENT, OURS)
         await self._describe(prepared, step)
@@ -170,7 +156,9 @@ class Executor:
             elif describing or (simple and frame.tag == b"T"):
                 self._tell_shape(portal.prepared, frame)
             elif frame.tag == b"T" and portal.prepared.shape not in (None, _shape(frame)):
-                raise ServerError(_SHAPE_CHANGED, "ascii")
+                raise messages.shape_changed(
+                    "The question now has other columns. Prepare it again."
+                )
 
         await self._read_only.run([step], Stream(0, deliver))
         portal.finished = portal.server_name is None
@@ -214,13 +202,6 @@ class Executor:
             prepared.shape = _shape(frame)
         self._send(frame.encode())
 
-    def _question(self, hole: Hole, values: Sequence[bytes | None]) -> str:
-        if isinstance(hole.question, str):
-            return hole.question
-        if not 0 < hole.question <= len(values):
-            raise Nl2sqlError(f"there is no parameter ${hole.question}", sqlstate="42P02")
-        return (values[hole.question - 1] or b"").decode(self._state.codec, "surrogateescape")
-
 
 @contextmanager
 def _column_lists_checked(prepared: Prepared) -> Iterator[None]:
@@ -239,13 +220,3 @@ def _column_lists_checked(prepared: Prepared) -> Iterator[None]:
 
 def _shape(frame: Frame) -> list[tuple[bytes, int]]:
     return messages.read_shape(frame.body)
-
-
-def _known_question(hole: Hole) -> str:
-    if isinstance(hole.question, int):
-        raise NotSupported(
-            "this driver asks for the columns before it sends the question as a parameter",
-            hint="Put the question in the SQL as a literal, add AS t(name type, ...), "
-            "or use nl2sql_json($1).",
-        )
-    return hole.question

@@ -8,8 +8,8 @@ from base64 import b64decode, b64encode
 from dataclasses import dataclass
 
 from nl2sql_proxy.postgres import messages
-from nl2sql_proxy.postgres.framing import ProtocolError
 from nl2sql_proxy.postgres.handshake import Handshake
+from nl2sql_proxy.wire.buffer import ProtocolError
 
 _MECHANISM = b"SCRAM-SHA-256"
 _OFFER, _CONTINUE, _FINAL = (code.to_bytes(4) for code in (10, 11, 12))

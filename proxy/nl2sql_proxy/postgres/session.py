@@ -5,18 +5,20 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from nl2sql_catalog.errors import Nl2sqlError
-from nl2sql_proxy.postgres import messages
-from nl2sql_proxy.postgres.asker import Client
 from nl2sql_proxy.postgres.conversation import Conversation
 from nl2sql_proxy.postgres.framing import Frame
-from nl2sql_proxy.postgres.relay import Handling, Relay
+from nl2sql_proxy.postgres.relay import Relay
+from nl2sql_proxy.wire.asker import Client
+from nl2sql_proxy.wire.junction import Handling
 
 if TYPE_CHECKING:
-    from nl2sql_proxy.postgres.server import Proxy
+    from nl2sql_proxy.postgres.server import PostgresProxy
 
 
 class Session:
-    def __init__(self, proxy: Proxy, relay: Relay, client: Client, cancel_key: bytes) -> None:
+    def __init__(
+        self, proxy: PostgresProxy, relay: Relay, client: Client, cancel_key: bytes
+    ) -> None:
         self.client = client
         self.cancel_key = cancel_key
         self._proxy = proxy
@@ -48,8 +50,8 @@ class Session:
         self._conversation.asker.cancel()
         return self._conversation.backend.is_working
 
-    def end(self, reason: str) -> None:
-        self._relay.close(messages.error(Nl2sqlError(reason, sqlstate="57P01"), severity=b"FATAL"))
+    def end(self, reason: Nl2sqlError) -> None:
+        self._relay.close(reason)
 
     def closed(self) -> None:
         self._proxy.forget(self)

@@ -2,7 +2,7 @@
 
 from enum import IntEnum
 
-from nl2sql_proxy.postgres.encodings import codec_for
+from nl2sql_proxy.wire.encodings import codec_for
 
 IDLE, IN_TRANSACTION, FAILED = b"I", b"T", b"E"
 UNKNOWN = b"?"

@@ -23,11 +23,15 @@ public class Jdbc {
         if (mode.equals("metadata")) {
             DatabaseMetaData about = connection.getMetaData();
             about.getSQLKeywords();
-            return show(about.getTables(null, "public", sql, null))
-                    + show(about.getColumns(null, "public", sql, "%"))
-                    + show(about.getPrimaryKeys(null, "public", sql))
-                    + show(about.getImportedKeys(null, "public", sql))
-                    + show(about.getIndexInfo(null, "public", sql, false, true))
+            boolean isPostgres = about.getURL().contains("postgresql:");
+            String catalog = isPostgres ? null : connection.getCatalog();
+            return show(about.getTables(catalog, "public", sql, null))
+                    + show(about.getColumns(catalog, "public", sql, "%"))
+                    + show(about.getPrimaryKeys(catalog, "public", sql))
+                    // MariaDB's driver finds them by SHOW CREATE TABLE, which a policy refuses.
+                    + show(isPostgres ? about.getImportedKeys(catalog, "public", sql)
+                            : about.getExportedKeys(catalog, "public", sql))
+                    + show(about.getIndexInfo(catalog, "public", sql, false, true))
                     + show(about.getSchemas()) + show(about.getTypeInfo()).length();
         }
         connection.setAutoCommit(!mode.equals("transaction") && !mode.equals("fetch size"));

@@ -10,11 +10,9 @@ from pathlib import Path
 
 import asyncpg
 import pandas
-import rattler
 import sqlalchemy
 
-from nl2sql_catalog.folders import cache_folder
-from tests.support import debian
+from tests.support import conda, debian
 from tests.support.servers import ADMIN, PASSWORD
 
 HERE = Path(__file__).parent
@@ -105,7 +103,7 @@ class _Helper:
 
     def fetch(self, address, database, mode, sql, *parameters, user=ADMIN):
         process = self.process()
-        job = [self.target(address.port, database, user), mode, sql, *parameters]
+        job = [self.target(address.port, database, user, mode), mode, sql, *parameters]
         print(*job, sep="\t", file=process.stdin, flush=True)
         reply = process.stdout.readline()
         assert reply, "the client crashed"
@@ -121,36 +119,28 @@ def _start(command, environment=None):
 class Jdbc(_Helper):
     modes = ("autocommit", "transaction", "prepared", "describe", "fetch size")
 
-    def target(self, port, database, user):
+    def target(self, port, database, user, mode):
         return f"jdbc:postgresql://127.0.0.1:{port}/{database}?user={user}&password={PASSWORD}"
 
     @staticmethod
     @cache
     def process():
-        jar = debian.find("libpostgresql-jdbc-java", "usr/share/java/postgresql.jar")
-        return _start([_java(), "-cp", jar, HERE / "Jdbc.java"])
+        postgres = debian.find("libpostgresql-jdbc-java", "usr/share/java/postgresql.jar")
+        mariadb = debian.find("libmariadb-java", "usr/share/java/mariadb-java-client.jar")
+        return _start([_java(), "-cp", f"{postgres}:{mariadb}", HERE / "Jdbc.java"])
 
 
 def _java():
     """One that can compile a source file."""
     if javac := shutil.which("javac"):
         return Path(javac).resolve().with_name("java")
-    prefix = cache_folder() / "openjdk"
-
-    async def install():
-        found = rattler.VirtualPackage.detect()
-        packages = await rattler.solve(["conda-forge"], ["openjdk"], virtual_packages=found)
-        await rattler.install(packages, prefix, show_progress=False)
-
-    if not (prefix / "bin/java").exists():
-        asyncio.run(install())
-    return prefix / "bin/java"
+    return conda.find("openjdk", "java")
 
 
 class Odbc(_Helper):
     modes = ("autocommit", "transaction", "prepared", "fetch size")
 
-    def target(self, port, database, user):
+    def target(self, port, database, user, mode):
         return (
             f"Driver={self._driver()};Server=127.0.0.1;Port={port};Database={database};"
             f"Uid={user};Pwd={PASSWORD}"
@@ -165,8 +155,61 @@ class Odbc(_Helper):
     @cache
     def process():
         Odbc._driver()
+        MariadbOdbc._driver()
         environment = debian.environment() | {"PYTHONUTF8": "1"}
         return _start([sys.executable, HERE / "odbc.py"], environment)
 
 
+class MariadbCli:
+    modes = ("autocommit", "transaction")
+    placeholder = None
+
+    def fetch(self, address, database, mode, sql, user=ADMIN):
+        typed = "BEGIN; SELECT 1 FROM books WHERE false;" * (mode == "transaction") + f"{sql};"
+        finished = address.cli(database, user=user, typed=typed)
+        assert finished.returncode == 0, finished.stderr
+        return finished.stdout
+
+
+class Pymysql:
+    modes = ("autocommit", "transaction", "latin1")
+    placeholder = "%s"
+
+    def fetch(self, address, database, mode, sql, *parameters, user=ADMIN):
+        options = {"autocommit": mode != "transaction"}
+        options["charset"] = "latin1" if mode == "latin1" else "utf8mb4"
+        with address.connect(database, user, **options) as session, session.cursor() as cursor:
+            cursor.execute("SELECT id FROM books")
+            cursor.execute(sql, parameters or None)
+            return f"{[column[0] for column in cursor.description]}{cursor.fetchall()}"
+
+
+class MariadbJdbc(Jdbc):
+    modes = ("autocommit", "transaction", "prepared", "describe")
+
+    def target(self, port, database, user, mode):
+        options = f"allowPublicKeyRetrieval=true&useServerPrepStmts={mode == 'prepared'}"
+        login = f"user={user}&password={PASSWORD}"
+        return f"jdbc:mariadb://127.0.0.1:{port}/{database}?{login}&{options.replace('=T', '=t')}"
+
+
+class MariadbOdbc(Odbc):
+    modes = ("autocommit", "transaction", "prepared")
+
+    def target(self, port, database, user, mode):
+        plugins = self._driver().parents[1] / "libmariadb3/plugin"
+        more = f";Charset=utf8mb4;PLUGIN_DIR={plugins}" if plugins.exists() else ";Charset=utf8mb4"
+        return super().target(port, database, user, mode) + more
+
+    @staticmethod
+    def _driver():
+        return debian.find("odbc-mariadb", "usr/lib/*/odbc/libmaodbc.so")
+
+
+MYSQL_CLIENTS = {
+    "mariadb": MariadbCli(),
+    "pymysql": Pymysql(),
+    "jdbc": MariadbJdbc(),
+    "odbc": MariadbOdbc(),
+}
 CLIENTS = {kind.__name__.lower(): kind() for kind in (Psql, Psycopg, Asyncpg, Pandas, Jdbc, Odbc)}

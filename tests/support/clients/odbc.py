@@ -1,4 +1,4 @@
-"""Like Jdbc.java, for psqlODBC. It has a process of its own, for its library path."""
+"""Like Jdbc.java, for ODBC drivers. It has a process of its own, for its library path."""
 
 import sys
 

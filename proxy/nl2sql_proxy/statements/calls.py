@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
 from nl2sql_catalog.errors import NotReadOnly, NotSupported
-from nl2sql_proxy.postgres.lexer import Lexer, Token
-from nl2sql_proxy.postgres.statement import Form, Hole
+from nl2sql_engine.lexer import NOTHING, Lexer, Token
+from nl2sql_proxy.statements.statement import Form, Hole
 
 _FORMS = {form.value: form for form in (Form.SQL, Form.ROWS, Form.JSON)}
 _READS = ("select", "with", "(", "table", "values")
@@ -13,11 +13,21 @@ _CLAUSES = frozenset(
     """select from where group having window order limit offset fetch union intersect except
     values for returning""".split()  # noqa: SIM905
 )
-_JOINS = ("join", "inner", "left", "right", "full", "cross", "natural", "on", "using")
+_JOINS = (
+    "join",
+    "straight_join",
+    "inner",
+    "left",
+    "right",
+    "full",
+    "cross",
+    "natural",
+    "on",
+    "using",
+)
 _NO_ALIAS = _CLAUSES | {*_JOINS, "with", "to", "into", "tablesample"}
 # Drivers dress a literal or parameter in brackets and casts.
-_DRESSING = frozenset("( ) :: . cast as pg_catalog text varchar character varying".split())  # noqa: SIM905
-_NOTHING = Token("symbol", "", 0, 0)
+_DRESSING = frozenset("( ) :: . cast as pg_catalog text varchar character varying _utf8mb4".split())  # noqa: SIM905
 _LONGEST_ARGUMENT = 32
 
 
@@ -37,6 +47,13 @@ def find_holes(lexer: Lexer, tokens: Sequence[Token]) -> tuple[str | Hole, ...] 
         parts += [lexer.text[copied : tokens[first].start], hole]
         copied = tokens[last].end
     return (*parts, " " + lexer.text[copied : tokens[-1].end]) if parts else None
+
+
+def parameter_number(lexer: Lexer, parameter: Token) -> int:
+    """`$2` says so itself, while a `?` counts from the start of the text."""
+    if parameter.text[1:]:
+        return int(parameter.text[1:])
+    return sum(token.text == "?" and token.end <= parameter.end for token in lexer.tokens())
 
 
 def _as_table(hole: Hole, before: Sequence[Token], after: Sequence[Token]) -> tuple[str, Hole]:
@@ -74,8 +91,8 @@ class _Finder:
         place = 0
         while place < len(self._tokens):
             token, before = self._tokens[place], self._at(place - 1).key
-            form = _FORMS.get(token.text[1:-1] if token.kind == "name" else token.key)
-            if form and (call := self._call(form, place, clauses[-1] == "from")):
+            form = _FORMS.get(token.name if token.kind == "name" else token.key)
+            if form and (call := self._call(form, place, clauses[-1])):
                 yield call
                 place = call[2]
             elif token.key in ("(", "["):
@@ -87,14 +104,14 @@ class _Finder:
             place += 1
 
     def _at(self, place: int) -> Token:
-        return self._tokens[place] if 0 <= place < len(self._tokens) else _NOTHING
+        return self._tokens[place] if 0 <= place < len(self._tokens) else NOTHING
 
     def _starts_table(self, place: int, in_from: bool) -> bool:
         before = self._at(place - 1).key
         is_comparison = self._at(place - 2).key == "distinct"
         return in_from and before in ("from", "join", "lateral", ",", "(") and not is_comparison
 
-    def _call(self, form: Form, place: int, in_from: bool) -> tuple[Hole, int, int] | None:
+    def _call(self, form: Form, place: int, clause: str) -> tuple[Hole, int, int] | None:
         if self._at(place + 1).key != "(":
             return None
         first = place - 2 if self._at(place - 1).key == "." else place
@@ -104,7 +121,7 @@ class _Finder:
         if [token.kind for token in argument] == ["string"]:
             question = self._lexer.string_value(argument[0])
         elif [token.kind for token in argument] == ["parameter"]:
-            question = int(argument[0].text[1:])
+            question = parameter_number(self._lexer, argument[0])
         elif self._reads and not self._names_columns(first, last):
             raise NotSupported(
                 f"the argument of {form.value}() must be one quoted question or one parameter",
@@ -112,8 +129,11 @@ class _Finder:
             )
         else:
             return None
-        if not self._starts_table(first, in_from):
-            return Hole(form, question), first, last
+        if not self._starts_table(first, clause == "from"):
+            starts = clause == "select" and self._at(first - 1).key in ("select", ",")
+            after = self._at(last + 1)
+            ends = after is NOTHING or after.key in _CLAUSES | {",", ")"}
+            return Hole(form, question, is_column=starts and ends), first, last
         alias, columns, last = self._alias(last)
         return Hole(form, question, alias or str(form.value), columns), first, last
 

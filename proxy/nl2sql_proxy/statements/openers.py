@@ -23,7 +23,8 @@ STATEMENT_WORDS = """abort alter analyse analyze begin call checkpoint close clu
     copy create deallocate declare delete discard do drop end execute explain fetch grant import
     insert listen load lock merge move notify prepare reassign refresh reindex release reset revoke
     rollback savepoint security select set show start table truncate unlisten update vacuum values
-    with""".split()  # noqa: SIM905
+    with attach change check checksum desc describe detach flush handler help install kill optimize
+    pragma purge rename repair replace shutdown signal stop uninstall unlock use xa""".split()  # noqa: SIM905
 _SQL_MARKS = re.compile(r"[*=`]|::|(?i:\(\s*select\b|^\w+ from \w+ where\b)")
 _SQL_CAPITALS = re.compile(r"\b(SELECT|FROM|WHERE|JOIN|GROUP BY|ORDER BY|VALUES)\b")
 

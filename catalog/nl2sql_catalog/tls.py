@@ -1,22 +1,22 @@
-"""TLS towards a PostgreSQL server, with the meanings that libpq gives `sslmode`."""
+"""TLS towards a database server, with the meanings that libpq gives `sslmode`."""
 
 import ssl
 from functools import cache
 
 from nl2sql_catalog.errors import BadInput
-from nl2sql_catalog.postgres.url import PostgresUrl
+from nl2sql_catalog.server_url import ServerUrl
 
 
-def wants_tls(url: PostgresUrl) -> bool:
+def wants_tls(url: ServerUrl) -> bool:
     return url.socket_path is None and url.sslmode not in ("disable", "allow")
 
 
-def requires_tls(url: PostgresUrl) -> bool:
+def requires_tls(url: ServerUrl) -> bool:
     return wants_tls(url) and url.sslmode != "prefer"
 
 
 @cache
-def tls_context(url: PostgresUrl) -> ssl.SSLContext:
+def tls_context(url: ServerUrl) -> ssl.SSLContext:
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     context.check_hostname = url.sslmode == "verify-full"
     if not (url.sslmode.startswith("verify") or (url.sslmode == "require" and url.sslrootcert)):

@@ -29,7 +29,7 @@ def codec_for(encoding: str) -> str:
 def encode_sql(sql: str, codec: str) -> bytes:
     """So that the server reads the very text that was guarded, or not at all.
 
-    Python and PostgreSQL disagree on some characters of the East Asian encodings, backslashes
+    Python and the servers disagree on some characters of the East Asian encodings, backslashes
     among them, so in those only ASCII is sent.
     """
     trusted = codec if _AGREED.match(codec) else "ascii"
@@ -41,6 +41,6 @@ def encode_sql(sql: str, codec: str) -> bytes:
         pass
     raise Nl2sqlError(
         f"the SQL has a character that cannot be sent safely in the client encoding ({codec})",
-        hint="SET client_encoding = 'UTF8'",
+        hint="SET NAMES 'utf8'",
         sqlstate="22P05",
     )

@@ -4,10 +4,10 @@ import re
 from itertools import islice, takewhile
 
 from nl2sql_catalog.errors import Nl2sqlError, NotSupported
-from nl2sql_proxy.openers import STATEMENT_WORDS, Openers, looks_like_sql
-from nl2sql_proxy.postgres.calls import find_holes
-from nl2sql_proxy.postgres.lexer import Lexer
-from nl2sql_proxy.postgres.statement import Cursor, Form, Hole, Statement
+from nl2sql_engine.lexer import Grammar, Lexer
+from nl2sql_proxy.statements.calls import find_holes, parameter_number
+from nl2sql_proxy.statements.openers import STATEMENT_WORDS, Openers, looks_like_sql
+from nl2sql_proxy.statements.statement import Cursor, Form, Hole, Statement
 
 _CURSOR_WORDS = ("binary", "asensitive", "insensitive", "no", "scroll", "cursor", "with", "without")
 _ASK = re.compile(r"(explain\s+)?ask(?![\w$])", re.IGNORECASE)
@@ -25,22 +25,23 @@ class Recogniser:
         # Only ASCII has the same bytes in every encoding, and is lowered by `bytes.lower`.
         heads = "|".join(re.escape(re.sub(r"[^\0-\x7f].*", "", word)) for word in words).encode()
         self._opens = re.compile(
-            rb"(?:\s|--[^\n\r]*+|/\*(?:[^*/]++|\*(?!/)|/(?!\*))*+\*/)*+(?:%b|/\*)" % heads
+            rb"(?:\s|(?:--|#)[^\n\r]*+(?!\r[^\n])|/\*(?:[^*/]++|\*(?!/)|/(?!\*))*+\*/)*+"
+            rb"(?:%b|/\*|--|#)" % heads
         ).match
-        self._continues = re.compile(rb";\s*+(?:%b|--|/\*)" % heads).search
+        self._continues = re.compile(rb";\s*+(?:%b|--|#|/\*)" % heads).search
 
     def is_suspect(self, text: bytes) -> bool:
         """A cheap test that nearly all SQL fails, and no question does."""
         text = text.lower()
         return bool(b"nl2sql" in text or self._opens(text) or self._continues(text))
 
-    def recognise(self, text: str, *, standard_strings: bool = True) -> list[Statement] | None:
+    def recognise(self, text: str, grammar: Grammar) -> list[Statement] | None:
         """None if the string is all SQL."""
-        statements = self.split(text, standard_strings=standard_strings)
+        statements = self.split(text, grammar)
         return statements if any(s.holes or s.refusal for s in statements) else None
 
-    def split(self, text: str, *, standard_strings: bool = True) -> list[Statement]:
-        lexer = Lexer(text, standard_strings)
+    def split(self, text: str, grammar: Grammar) -> list[Statement]:
+        lexer = Lexer(text, grammar)
         statements = []
         position = 0
         while (position := lexer.skip_space(position)) < len(text):
@@ -76,7 +77,7 @@ class Recogniser:
             first, rest = next(tokens, None), list(islice(tokens, 1))
             if first and first.kind in ("string", "parameter") and all(t.key == ";" for t in rest):
                 quoted = first.kind == "string"
-                question = lexer.string_value(first) if quoted else int(first.text[1:])
+                question = lexer.string_value(first) if quoted else parameter_number(lexer, first)
                 return Hole(form, question), rest[0].start if rest else len(text)
         found = _UNQUOTED_END.search(text, start)
         end = found.start() if found else len(text)
@@ -95,7 +96,7 @@ class Recogniser:
 
 def _cursor(lexer: Lexer, start: int) -> tuple[Cursor | None, int]:
     """The cursor that a DECLARE makes, and where its query starts."""
-    if lexer.text[start : start + 7].lower() != "declare":
+    if not (lexer.grammar.has_cursors and lexer.text[start : start + 7].lower() == "declare"):
         return None, start
     tokens = list(islice(lexer.tokens(start), 10))
     options = [t.key for t in takewhile(lambda t: t.key in (*_CURSOR_WORDS, "hold"), tokens[2:])]

@@ -1,0 +1,1 @@
+"""Reads what a MySQL or MariaDB database holds."""

@@ -1,0 +1,144 @@
+"""What the engine asks a MySQL or MariaDB caller's own connection."""
+
+import math
+from collections import defaultdict
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
+
+from nl2sql_catalog.errors import NotPermitted, NotReadOnly, QueryError
+from nl2sql_catalog.mysql.errors import CANNOT_EXPLAIN_VIEW
+from nl2sql_catalog.mysql.source import MysqlSource
+from nl2sql_catalog.quoting import mysql_hex
+from nl2sql_catalog.schema import Access, TableName
+from nl2sql_engine.caller import Rows
+from nl2sql_engine.dialect import Checked
+from nl2sql_engine.lexer import Lexer
+from nl2sql_engine.mysql import relations
+from nl2sql_engine.mysql.flavour import SYSTEM_SCHEMAS
+from nl2sql_engine.mysql.relations import every_row, look_into, named, read_columns, read_kinds
+from nl2sql_engine.options import possible_names
+from nl2sql_engine.policy import Facts, Policy, Relation, StandIn
+from nl2sql_engine.portable.guard import Uses
+from nl2sql_engine.portable.scan import tidy
+from nl2sql_engine.portable.session import PortableSession
+from nl2sql_engine.refusals import ALLOW_IT, too_costly
+
+COST_OF_A_ROW = 0.01  # As PostgreSQL counts it, so that [limits] plan_cost means about the same.
+_MARIADB_PLAN_COLUMNS = 10
+
+
+@dataclass(frozen=True)
+class MysqlSession(PortableSession):
+    witness: MysqlSource
+    plan_cost: float
+
+    def tidy(self, sql: str) -> str:
+        return tidy(sql, self.grammar, self.flavour.literal, only_backticks=True)
+
+    async def check(self, sql: str, visible: Mapping[TableName, Access] | None) -> Checked:
+        if any(token.key == "||" for token in Lexer(sql, self.grammar).tokens()):
+            raise QueryError("the meaning of || depends on sql_mode", hint="Use CONCAT() or OR.")
+        return await super().check(sql, visible)
+
+    async def granted(self) -> Mapping[TableName, Access]:
+        here = named(None, self.schema)
+        kinds, columns = await read_kinds(self._fetch, here), await read_columns(self._fetch, here)
+        readable = {t: frozenset(filter(own.get, own)) for t, own in columns.items()}
+        return {
+            table: Access(readable[table], protected=kind != "table")
+            for table, kind in kinds.items()
+            if readable.get(table) and not self.is_system(table)
+        }
+
+    async def facts(self, names: Collection[str] | None) -> Facts:
+        condition = named(names, self.schema)
+        kinds = await read_kinds(self._fetch, condition)
+        columns = await read_columns(self._fetch, condition)
+        views = [t for t, kind in kinds.items() if kind == "view" and not self.is_system(t)]
+        insides = await look_into(views, self.witness)
+        found = {}
+        for table, kind in kinds.items():
+            within = insides.get(table)
+            found[table] = Relation(
+                table,
+                columns[table],
+                reaches=within.reaches if within else (),
+                opaque=within.calls_unknown or within.shows_unknown if within else kind != "table",
+            )
+        existing = await self._named_tables(self.policy, found) if self.policy else set()
+        return Facts(found, existing, self.witness.url.database)
+
+    def is_system(self, table: TableName) -> bool:
+        return table.schema.lower() in SYSTEM_SCHEMAS
+
+    def catalog_stand_in(self, relation: Relation, policy: Policy) -> StandIn | None:
+        return relations.catalog_stand_in(relation, policy)
+
+    async def vet(self, uses: Uses, tables: Collection[TableName]) -> None:
+        await self._refuse_rivals(uses)
+        if self.caller.guard_only and tables:
+            kinds = await read_kinds(self._fetch, named({table.name for table in tables}, ""))
+            wanted = {str(table).lower() for table in tables if not self.is_system(table)}
+            views = [t for t, kind in kinds.items() if kind == "view" and str(t).lower() in wanted]
+            for view, insides in (
+                await look_into(views, self.witness, self.extra_functions)
+            ).items():
+                if insides.calls_unknown:
+                    raise NotReadOnly(
+                        f"the view {view.name} may call a stored function, and an open transaction "
+                        "cannot be made read-only",
+                        hint="COMMIT or ROLLBACK first. If it calls none, the proxy's own login "
+                        "needs SELECT and SHOW VIEW to see that.",
+                    )
+
+    async def plan(self, sql: str) -> None:
+        try:
+            steps = await self._fetch(f"EXPLAIN FORMAT=TRADITIONAL {sql}")
+        except QueryError as error:
+            if error.sqlstate != CANNOT_EXPLAIN_VIEW:
+                raise
+            await self.caller.columns(sql)  # Only the time limit bounds it, then.
+            return
+        joined = defaultdict(list)
+        for step in steps:
+            rows = step[8 if len(step) == _MARIADB_PLAN_COLUMNS else 9] or "1"
+            joined[step[0]].append(max(1, float(rows.partition(" ")[0])))
+        if sum(map(math.prod, joined.values())) * COST_OF_A_ROW > self.plan_cost:
+            raise too_costly(self.plan_cost)
+
+    async def _fetch(self, query: str) -> Rows:
+        return (await self.caller.run(query))[0]
+
+    async def _named_tables(
+        self, policy: Policy, found: dict[TableName, Relation]
+    ) -> set[TableName]:
+        """A login is not told of what it has no privilege on, so the URL's login is asked too."""
+        condition = named(possible_names(policy.named_tables), "")
+        existing = set(await read_kinds(self._fetch, condition))
+        if policy.missing_tables(existing) or any(map(policy.missing_columns, found.values())):
+            async with self.witness.open(self.witness.url.database) as reader:
+                for table, columns in (
+                    await read_columns(reader.connection.fetch, condition)
+                ).items():
+                    existing.add(table)
+                    if table in found:
+                        own = found[table].columns
+                        found[table] = replace(
+                            found[table], columns=dict.fromkeys(columns, False) | dict(own)
+                        )
+        return existing
+
+    async def _refuse_rivals(self, uses: Uses) -> None:
+        """A name that is not built into this server calls the stored function of that name."""
+        allowed = {name.lower() for schema, name in self.extra_functions if schema == self.schema}
+        if called := {name.lower() for name in uses.words_before_brackets} - allowed:
+            for (name,) in await self._fetch(
+                every_row(
+                    f"""SELECT routine_name FROM information_schema.routines
+                    WHERE routine_schema = database() AND routine_type = 'FUNCTION'
+                    AND lower(routine_name) IN ({", ".join(map(mysql_hex, sorted(called)))})"""
+                )
+            ):
+                raise NotPermitted(
+                    f"{name} may call the stored function of that name", hint=ALLOW_IT
+                )

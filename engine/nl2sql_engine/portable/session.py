@@ -1,0 +1,210 @@
+"""What the engine asks a MySQL or SQLite caller's own connection."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+from nl2sql_catalog.catalog import StoredValue
+from nl2sql_catalog.errors import Nl2sqlError, NotPermitted, QueryError
+from nl2sql_catalog.quoting import backticked
+from nl2sql_catalog.schema import Access, Table, TableName
+from nl2sql_engine.caller import PreparingCaller, Scope
+from nl2sql_engine.dialect import LOOKUP_COLUMNS, LOOKUP_ROWS, Checked
+from nl2sql_engine.lexer import Grammar
+from nl2sql_engine.policy import Facts, Policy, Relation, StandIn, not_in_policy, policy_misfit
+from nl2sql_engine.portable.enforcer import enforce, stand_in_sql
+from nl2sql_engine.portable.flavour import Flavour, spell_name
+from nl2sql_engine.portable.guard import Uses, check_functions, inspect
+from nl2sql_engine.portable.scan import Reference, splice, tidy
+from nl2sql_engine.refusals import catalog_off_limits, unknown_table
+
+
+@dataclass(frozen=True)
+class PortableSession(ABC):
+    caller: PreparingCaller
+    scope: Scope
+    flavour: Flavour
+    grammar: Grammar
+    """As the caller's session reads SQL right now."""
+    schema: str
+    """Where a bare table name is looked for."""
+    policy: Policy | None
+    extra_functions: Sequence[TableName]
+
+    @abstractmethod
+    async def granted(self) -> Mapping[TableName, Access]:
+        """What the database itself lets the caller read."""
+
+    @abstractmethod
+    async def facts(self, names: Collection[str] | None) -> Facts:
+        """Of the tables with these names in any letter case, or of all in `schema`."""
+
+    @abstractmethod
+    def is_system(self, table: TableName) -> bool: ...
+
+    @abstractmethod
+    def catalog_stand_in(self, relation: Relation, policy: Policy) -> StandIn | None:
+        """For a system table. Raises if a login with a policy may not read it."""
+
+    @abstractmethod
+    async def vet(self, uses: Uses, tables: Collection[TableName]) -> None:
+        """Refuse names that lead to code which the guard has not seen."""
+
+    @abstractmethod
+    async def plan(self, sql: str) -> None: ...
+
+    def tidy(self, sql: str) -> str:
+        return tidy(sql, self.grammar, self.flavour.literal)
+
+    async def access(self) -> Mapping[TableName, Access]:
+        granted = await self.granted()
+        return self.policy.narrow(granted, await self.facts(None)) if self.policy else granted
+
+    async def look_up(self, tables: Sequence[Table], phrases: Sequence[str]) -> list[StoredValue]:
+        found = []
+        wanted = ", ".join(map(self.flavour.literal, phrases))
+        for table in tables:
+            columns = [c.name for c in table.columns if c.is_text and not c.sampled]
+            quoted = [backticked(column) for column in columns[:LOOKUP_COLUMNS]]
+            if not (columns and phrases):
+                continue
+            cells = (f"CASE WHEN lower(trim({c})) IN ({wanted}) THEN {c} END" for c in quoted)
+            head = f"SELECT {', '.join(quoted)} FROM {backticked(*table.name)} LIMIT {LOOKUP_ROWS}"
+            try:
+                if table.kind != "table":
+                    await self.vet(inspect(head, self.flavour), [table.name])
+                head = await self._under_policy(head)
+                query = f"SELECT DISTINCT {', '.join(cells)} FROM ({head}) head LIMIT 20"
+                rows = await self.caller.glance(query)
+            except Nl2sqlError:
+                continue  # A slow or locked table costs the prompt a hint, no more.
+            pairs = {pair for row in rows for pair in zip(columns, row, strict=False) if pair[1]}
+            found += [StoredValue(table.name, *pair) for pair in sorted(pairs)]
+        return found
+
+    async def rows_follow_scope(self, tables: Sequence[TableName]) -> bool:
+        names = {table.name for table in tables}
+        for stand_in in (await self._stand_ins(tables, await self.facts(names))).values():
+            try:
+                uses = inspect(stand_in_sql(stand_in, self.flavour), self.flavour)
+                check_functions(uses, self.flavour.functions, (), self.schema)
+            except Nl2sqlError:
+                return False  # It may read a session variable.
+            names |= {table.name for table in uses.tables}
+        return not any(relation.opaque for relation in (await self.facts(names)).relations.values())
+
+    async def check(self, sql: str, visible: Mapping[TableName, Access] | None) -> Checked:
+        if visible is not None:
+            sql = self._qualified(self.tidy(sql), visible)
+        uses = inspect(sql, self.flavour)  # What is guarded must be the very text that will run.
+        check_functions(uses, self._built_in, self.extra_functions, self.schema)
+        if self.tidy(sql) != sql or not all(table.schema for table in uses.tables):
+            raise QueryError("the names in the SQL cannot be resolved")
+        tables = tuple(dict.fromkeys(self._in_schema(table) for table in uses.tables))
+        for table in filter(self.is_system, tables):
+            raise catalog_off_limits(table)
+        await self.vet(uses, tables)
+        await self.plan(await self._under_policy(sql))
+        return Checked(sql, tables, uses.selects_all, unrivalled=False)
+
+    async def screen(self, sql: str) -> str:
+        """Guard a hand-written read, which must be tidied."""
+        uses = inspect(sql, self.flavour, hand_written=True)
+        built_in = self._built_in | self.flavour.describing_functions
+        check_functions(uses, built_in, self.extra_functions, self.schema)
+        await self.vet(uses, [self._in_schema(table) for table in uses.tables])
+        return await self._under_policy(sql)
+
+    async def has_uncommitted_changes(self) -> bool:
+        """Those that could break a pin: MySQL commits DDL at once, and SQLite is read-only."""
+        return False
+
+    async def column_names(self, sql: str) -> list[str]:
+        return await self.caller.columns(await self._under_policy(sql))
+
+    @property
+    def _built_in(self) -> frozenset[str]:
+        return self.flavour.functions | self.flavour.table_functions
+
+    def _in_schema(self, table: Reference) -> TableName:
+        return TableName(table.schema or self.schema, table.name)
+
+    def _qualified(self, sql: str, visible: Collection[TableName]) -> str:
+        """With its schema, no CTE around the query can capture a table."""
+        uses = inspect(sql, self.flavour)
+        edits = []
+        for reference in uses.tables:
+            wanted = self._in_schema(reference)
+            if self.is_system(wanted):
+                raise catalog_off_limits(reference)
+            table = _find(wanted, visible)
+            if table is None:
+                spelled = {table.name.lower(): spell_name(table.name) for table in visible}
+                raise unknown_table(reference, reference.name, spelled)
+            text = ".".join(map(spell_name, table))
+            # Letter case matters to MySQL, and the query's columns may use the name as written.
+            named = f"{sql[reference.end - len(reference.name) : reference.end]}."
+            if (
+                table.name != reference.name
+                and reference.start not in uses.aliased
+                and named in sql
+            ):
+                text += f" AS {spell_name(reference.name)}"
+            gap = " " * sql[reference.start - 1].isalnum()
+            edits.append((reference.start, reference.end, gap + text + _gap(sql, reference.end)))
+        return splice(sql, edits)
+
+    async def _under_policy(self, sql: str) -> str:
+        if self.policy is None:
+            return sql
+        uses = inspect(sql, self.flavour, hand_written=True)
+        facts = await self.facts({table.name for table in uses.tables})
+        tables = {reference: self._resolve(reference, facts) for reference in uses.tables}
+        stand_ins = await self._stand_ins(tables.values(), facts)
+        return enforce(sql, uses, tables, stand_ins, self.flavour)
+
+    def _resolve(self, reference: Reference, facts: Facts) -> TableName:
+        assert self.policy
+        wanted = self._in_schema(reference)
+        table = _find(wanted, facts.relations)
+        if table is None and not self.is_system(wanted):
+            raise QueryError(f"there is no table {reference} that you may read", sqlstate="42P01")
+        if not (table and (self.is_system(table) or self.policy.opens(table, facts))):
+            raise not_in_policy(reference.name)
+        return table
+
+    async def _stand_ins(
+        self, tables: Iterable[TableName], facts: Facts
+    ) -> dict[TableName, StandIn]:
+        stand_ins: dict[TableName, StandIn] = {}
+        for table in facts.relations.keys() & tables if self.policy else ():
+            assert self.policy
+            relation = facts.relations[table]
+            if self.is_system(table):
+                stand_in = self.catalog_stand_in(relation, self.policy)
+            elif stand_in := self.policy.stand_in(relation):
+                await self._try_alone(stand_in)
+            stand_ins |= {table: stand_in} if stand_in else {}
+        return stand_ins
+
+    async def _try_alone(self, stand_in: StandIn) -> None:
+        """In a subquery, a column that the table lacks would be taken from the caller's query."""
+        try:
+            await self.caller.columns(stand_in_sql(stand_in, self.flavour))
+        except (QueryError, NotPermitted) as error:
+            if not error.sqlstate.startswith("42"):
+                raise
+            # The server's words could name a hidden column.
+            raise policy_misfit(f"a row filter or mask fails with {error.sqlstate}") from error
+
+
+def _gap(sql: str, position: int) -> str:
+    return " " * sql[position : position + 1].isalnum()
+
+
+def _find(wanted: TableName, among: Collection[TableName]) -> TableName | None:
+    """The table of exactly this name, or else the only one that differs in letter case."""
+    if wanted in among:
+        return wanted
+    alike = [table for table in among if str(table).lower() == str(wanted).lower()]
+    return alike[0] if len(alike) == 1 else None

@@ -1,0 +1,32 @@
+"""What SQL for SQLite may be built from. Whatever is not listed here is refused."""
+
+from nl2sql_catalog.quoting import sqlite_literal
+from nl2sql_engine.portable.flavour import Flavour, names
+from nl2sql_engine.sqlite.grammar import SQLITE as GRAMMAR
+
+SQLITE = Flavour(
+    sqlglot="sqlite",
+    grammar=GRAMMAR,
+    literal=sqlite_literal,
+    no_limit="LIMIT -1 OFFSET 0",
+    functions=names(
+        """count sum total avg min max group_concat string_agg json_group_array json_group_object
+        row_number rank dense_rank percent_rank cume_dist ntile lag lead first_value last_value
+        nth_value
+
+        iif if ifnull nullif coalesce cast typeof decimal numeric varchar
+
+        abs acos asin atan atan2 ceil ceiling cos degrees exp floor ln log log10 log2 mod pi pow
+        power radians random round sign sin sqrt tan trunc
+
+        char concat concat_ws format glob hex instr length lower ltrim octet_length printf quote
+        replace rtrim soundex substr substring trim unhex unicode upper match bm25 highlight snippet
+
+        date datetime julianday strftime time timediff unixepoch
+
+        json json_array json_array_length json_extract json_object json_quote json_type
+        json_valid"""
+    ),
+    table_functions=names("json_each json_tree"),
+    describing_functions=names("sqlite_version"),
+)

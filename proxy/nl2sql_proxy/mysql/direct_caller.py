@@ -1,0 +1,54 @@
+"""A caller with a connection of its own, for the command line."""
+
+from collections.abc import AsyncGenerator, AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from typing import Any
+
+from nl2sql_catalog.mysql.connect import Connection, briefly, connect
+from nl2sql_catalog.server_url import ServerUrl
+from nl2sql_engine.caller import GLANCE_SECONDS, OwnConnection, Rows
+from nl2sql_engine.lexer import Lexer
+from nl2sql_engine.mysql.grammar import mysql_grammar
+from nl2sql_engine.options import LimitOptions
+from nl2sql_proxy.values import cells, text_rows
+
+
+@dataclass
+class MysqlCaller(OwnConnection):
+    _connection: Connection
+
+    async def run(self, *queries: str) -> Sequence[Rows]:
+        return [text_rows(await self.fetch(query)) for query in queries]
+
+    async def glance(self, query: str) -> Rows:
+        return (await self.run(briefly(query, self._connection.is_mariadb, GLANCE_SECONDS)))[0]
+
+    async def columns(self, sql: str) -> list[str]:
+        return await self._connection.columns(_without_rows(sql))
+
+    async def fetch(self, sql: str) -> Sequence[Sequence[Any]]:
+        return await self._connection.fetch(sql)
+
+    async def stream(
+        self, sql: str, label: str, *, as_json: bool
+    ) -> AsyncGenerator[Sequence[str | None]]:
+        async for row in self._connection.stream(f"/* {label} */ {sql}"):
+            yield cells(row, in_json=as_json)
+
+
+def _without_rows(sql: str) -> str:
+    """The driver cannot prepare a statement, and a subquery could not repeat a column's name."""
+    depth = 0
+    for token in Lexer(sql, mysql_grammar()).tokens():
+        depth += {"(": 1, ")": -1}.get(token.key, 0)
+        if depth == 0 and token.key in ("limit", "fetch") and sql[token.start - 1] != ".":
+            return f"{sql[: token.start]} LIMIT 0"
+    return f"{sql} LIMIT 0"
+
+
+@asynccontextmanager
+async def direct_caller(url: ServerUrl, limits: LimitOptions) -> AsyncIterator[MysqlCaller]:
+    timeouts = {"seconds": limits.statement_timeout, "lock_seconds": limits.lock_timeout}
+    async with connect(url, **timeouts) as connection:
+        yield MysqlCaller(url.database, url.user, connection)

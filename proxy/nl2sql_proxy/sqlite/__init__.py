@@ -1,0 +1,1 @@
+"""Serves an SQLite file to PostgreSQL clients."""

@@ -1,0 +1,46 @@
+"""A caller on an SQLite file."""
+
+import getpass
+from collections.abc import AsyncGenerator, AsyncIterator, Sequence
+from contextlib import aclosing, asynccontextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from nl2sql_catalog.sqlite.file import ROWS_AT_ONCE, SqliteFile
+from nl2sql_engine.caller import GLANCE_SECONDS, OwnConnection, Rows
+from nl2sql_engine.options import LimitOptions
+from nl2sql_proxy.values import cells, text_rows
+
+
+@dataclass
+class SqliteCaller(OwnConnection):
+    file: SqliteFile
+    seconds: float
+
+    async def run(self, *queries: str) -> Sequence[Rows]:
+        return [text_rows(await self.fetch(query)) for query in queries]
+
+    async def glance(self, query: str) -> Rows:
+        return text_rows(await self.file.fetch(query, GLANCE_SECONDS))
+
+    async def columns(self, sql: str) -> list[str]:
+        return await self.file.columns(sql, self.seconds)
+
+    async def fetch(self, sql: str) -> Sequence[Sequence[Any]]:
+        return await self.file.fetch(sql, self.seconds)
+
+    async def stream(
+        self, sql: str, label: str, *, as_json: bool
+    ) -> AsyncGenerator[Sequence[str | None]]:
+        async with self.file.execute(sql, (), self.seconds) as cursor:
+            while rows := await cursor.fetchmany(ROWS_AT_ONCE):
+                for row in rows:
+                    yield cells(row, in_json=as_json)
+
+
+@asynccontextmanager
+async def direct_caller(path: Path, limits: LimitOptions) -> AsyncIterator[SqliteCaller]:
+    async with aclosing(SqliteFile(path, limits.lock_timeout)) as file:
+        await file.fetch("SELECT count(*) FROM sqlite_master", limits.statement_timeout)
+        yield SqliteCaller(path.stem, getpass.getuser(), file, limits.statement_timeout)

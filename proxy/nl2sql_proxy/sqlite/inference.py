@@ -1,0 +1,70 @@
+"""Works out the types of a query's columns and parameters, which SQLite cannot tell."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import lru_cache
+
+import sqlglot
+from sqlglot import exp
+from sqlglot.optimizer.annotate_types import annotate_types
+from sqlglot.optimizer.qualify import qualify
+
+from nl2sql_engine.lexer import Lexer
+from nl2sql_engine.portable.scan import splice
+from nl2sql_engine.sqlite.grammar import SQLITE
+from nl2sql_proxy.sqlite.kinds import BIGINT, BYTEA, Kind, declared_kind
+
+LONGEST_SQL = 20_000
+Tables = tuple[tuple[str, tuple[tuple[str, str], ...]], ...]
+"""Each table with its columns and their declared types."""
+
+
+@dataclass(frozen=True)
+class Guess:
+    """Only a guess: the values have the last word."""
+
+    columns: tuple[Kind | None, ...] = ()
+    parameters: Mapping[int, Kind] = field(default_factory=dict)
+
+
+@lru_cache(maxsize=1000)
+def infer(sql: str, tables: Tables) -> Guess:
+    schema: dict[str, object] = {
+        table: {name: _sqlglot_type(declared_kind(type)) for name, type in columns}
+        for table, columns in tables
+    }
+    tokens = Lexer(sql, SQLITE).tokens()
+    named = [(t.start, t.end, f":p{t.text[1:] or 0}") for t in tokens if t.kind == "parameter"]
+    with suppress(Exception):  # Any SQL that SQLite takes must run, whatever sqlglot makes of it.
+        tree = sqlglot.parse_one(splice(sql, named) if len(sql) < LONGEST_SQL else "", "sqlite")
+        for table in tree.find_all(exp.Table):
+            table.set("db", None)
+        tree = qualify(tree, dialect="sqlite", schema=schema, validate_qualify_columns=False)
+        tree = annotate_types(tree, schema, dialect="sqlite")
+        assert isinstance(tree, exp.Query)
+        wanted = {int(p.name[1:]): _beside(p) for p in tree.find_all(exp.Placeholder)}
+        columns = tuple(_kind(column) for column in tree.selects)
+        return Guess(columns, {number: kind for number, kind in wanted.items() if kind})
+    return Guess()
+
+
+def _sqlglot_type(kind: Kind | None) -> str:
+    return "unknown" if kind is None else "varbinary" if kind is BYTEA else kind.name
+
+
+def _kind(node: exp.Expr) -> Kind | None:
+    return declared_kind(node.type.this.name) if node.type else None
+
+
+def _beside(parameter: exp.Expr) -> Kind | None:
+    """The type of what it is compared or computed with."""
+    parent = parameter.parent
+    if isinstance(parent, exp.Limit | exp.Offset):
+        return BIGINT
+    if isinstance(parent, exp.Like | exp.DPipe) or not isinstance(
+        parent, exp.Binary | exp.In | exp.Between
+    ):
+        return None
+    others = (node for node in parent.iter_expressions() if not isinstance(node, exp.Placeholder))
+    return next(filter(None, map(_kind, others)), None)

@@ -1,0 +1,1 @@
+"""Finds the questions in a query string, in any dialect."""

@@ -1,0 +1,75 @@
+"""A statement with holes where its questions stand, and the SQL that fills them."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from nl2sql_catalog.errors import Nl2sqlError, NotSupported
+from nl2sql_engine.caller import Answer
+
+
+class Form(Enum):
+    ASK = auto()
+    EXPLAIN = auto()
+    SQL = "nl2sql"
+    ROWS = "nl2sql_ask"
+    JSON = "nl2sql_json"
+
+
+@dataclass(frozen=True)
+class Hole:
+    form: Form
+    question: str | int
+    """The text, or the number of the parameter that will bring it."""
+    alias: str | None = None
+    """Its name as a table; None outside FROM."""
+    columns: tuple[tuple[str, str], ...] = ()
+    """The names, and any types, of `AS alias(name type, ...)`."""
+    is_column: bool = False
+    """It stands by itself in a select list, with no name."""
+
+    @property
+    def gives_rows(self) -> bool:
+        return self.form not in (Form.SQL, Form.EXPLAIN)
+
+
+def question_in(hole: Hole, values: Sequence[bytes | None], codec: str) -> str:
+    if isinstance(hole.question, str):
+        return hole.question
+    if not 0 < hole.question <= len(values):
+        raise Nl2sqlError(f"there is no parameter ${hole.question}", sqlstate="42P02")
+    return (values[hole.question - 1] or b"").decode(codec, "surrogateescape")
+
+
+def known_question(hole: Hole) -> str:
+    if isinstance(hole.question, int):
+        raise NotSupported(
+            "this driver asks for the columns before it sends the question as a parameter",
+            hint="Put the question in the SQL as a literal, add AS t(name type, ...), "
+            "or use nl2sql_json($1).",
+        )
+    return hole.question
+
+
+@dataclass(frozen=True)
+class Cursor:
+    name: str
+    binary: bool
+    hold: bool
+
+
+@dataclass(frozen=True)
+class Statement:
+    parts: tuple[str | Hole, ...]
+    cursor: Cursor | None = None
+    """Set for DECLARE, whose query the parts then are."""
+    text: str = ""
+    """As it was written, if it is SQL."""
+    refusal: Nl2sqlError | None = None
+
+    @property
+    def holes(self) -> list[Hole]:
+        return [part for part in self.parts if isinstance(part, Hole)]
+
+    def filled(self, answers: Mapping[Hole, Answer], fill: Callable[[Hole, Answer], str]) -> str:
+        return "".join(p if isinstance(p, str) else fill(p, answers[p]) for p in self.parts)

@@ -1,0 +1,1 @@
+"""What the wire protocols share: connections, back-pressure, and asking the engine."""

@@ -1,0 +1,141 @@
+"""Accepts clients and keeps count of their sessions, whatever their protocol."""
+
+import asyncio
+import errno
+import logging
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Coroutine
+from typing import Any, Protocol
+
+from nl2sql_catalog.errors import Cancelled, CannotConnect, Nl2sqlError
+from nl2sql_proxy.link.supervisor import Supervisor
+from nl2sql_proxy.logs import describe
+from nl2sql_proxy.settings import Settings
+from nl2sql_proxy.statements.openers import Openers
+from nl2sql_proxy.statements.recognise import Recogniser
+from nl2sql_proxy.tls import load_tls
+from nl2sql_proxy.wire.asker import Client
+from nl2sql_proxy.wire.handshake import Handshake
+
+log = logging.getLogger(__name__)
+
+CROWDED_SECONDS = 2
+_SHUTTING_DOWN = Nl2sqlError("the nl2sql proxy is shutting down", sqlstate="57P01")
+RULES_CHANGED = Nl2sqlError(
+    "the rules for this login have changed; connect again", sqlstate="57P01"
+)
+
+
+class Session(Protocol):
+    @property
+    def client(self) -> Client: ...
+
+    @property
+    def is_at_rest(self) -> bool:
+        """Idle, and outside a transaction."""
+
+    def end(self, reason: Nl2sqlError) -> None: ...
+
+
+class Proxy(ABC):
+    def __init__(self, settings: Settings, engine: Supervisor) -> None:
+        self.engine = engine
+        self.sessions: set[Session] = set()
+        self._logins = 0
+        """In progress, and the extension's questions."""
+        self._tasks: set[asyncio.Task[None]] = set()
+        self.configure(settings)
+
+    @abstractmethod
+    def _arrival(self) -> Handshake[Any]: ...
+
+    @abstractmethod
+    async def _admit(
+        self, client: Any, limit: asyncio.Timeout, refusal: Nl2sqlError | None
+    ) -> bool:
+        """True if a session has taken the connection over. `refusal` says that we are full."""
+
+    @abstractmethod
+    def _refuse(self, client: Any, error: Nl2sqlError) -> None: ...
+
+    def configure(self, settings: Settings) -> None:
+        """If the settings are unusable, nothing changes."""
+        openers = Openers(enabled=settings.proxy.bare_questions, extra=settings.proxy.openers)
+        self.tls = load_tls(settings.tls)
+        self.settings, self.recogniser = settings, Recogniser(openers)
+        for session in list(self.sessions):
+            # It may hold statements and cursors that were admitted under the old rules.
+            if self.client_for(session.client.database, session.client.login) != session.client:
+                session.end(RULES_CHANGED)
+
+    def client_for(self, database: str, login: str) -> Client:
+        policy = next((policy for policy in self.settings.policy if login in policy.users), None)
+        return Client(database, login, policy, bool(policy or self.settings.proxy.read_only))
+
+    async def listen(self, host: str, port: int) -> asyncio.Server:
+        def arrive() -> Handshake[Any]:
+            client = self._arrival()
+            client.on_connection = lambda: self.spawn(self._welcome(client))
+            return client
+
+        try:
+            return await asyncio.get_running_loop().create_server(arrive, host, port, backlog=1024)
+        except OSError as error:
+            in_use = error.errno == errno.EADDRINUSE
+            reason = os.strerror(error.errno) if error.errno and error.errno > 0 else "unknown host"
+            raise Nl2sqlError(
+                f"cannot listen on {host}:{port}: {reason}",
+                hint="Stop what uses that port, or choose another with --listen HOST:PORT."
+                if in_use
+                else "Give --listen an address of this machine and a port above 1023.",
+            ) from None
+
+    async def close(self) -> None:
+        for session in list(self.sessions):
+            session.end(_SHUTTING_DOWN)
+
+    async def drain(self) -> None:
+        """End each session once it is idle and outside a transaction."""
+        while self.sessions or self._logins:
+            for session in [session for session in self.sessions if session.is_at_rest]:
+                session.end(_SHUTTING_DOWN)
+            await asyncio.sleep(0.02)
+
+    def spawn(self, work: Coroutine[Any, Any, None]) -> None:
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+
+    async def _welcome(self, client: Handshake[Any]) -> None:
+        taken_over, limits = False, self.settings.limits
+        has_room = len(self.sessions) + self._logins < limits.connections
+        crowded = Nl2sqlError(
+            f"the nl2sql proxy has its limit of {limits.connections} connections",
+            hint="Close some, or raise [limits] connections.",
+            sqlstate="53300",
+        )
+        # A client over the limit gets only a moment, which is enough for a cancel request.
+        seconds = limits.login_timeout if has_room else CROWDED_SECONDS
+        self._logins += has_room
+        try:
+            async with asyncio.timeout(seconds) as limit:
+                taken_over = await self._admit(client, limit, None if has_room else crowded)
+        except CannotConnect as error:
+            log.warning("%s", describe(error))
+            vague = CannotConnect(  # The client has not yet shown who it is.
+                "the nl2sql proxy cannot reach its database server",
+                hint="Check that the server is up. The proxy's log has the cause.",
+            )
+            self._refuse(client, vague)
+        except Nl2sqlError as error:
+            self._refuse(client, error)
+        except TimeoutError:
+            late = Cancelled("the login took too long", hint="See [limits] login_timeout.")
+            self._refuse(client, late)
+        except OSError:
+            pass  # It left.
+        finally:
+            self._logins -= has_room
+            if not taken_over:
+                client.transport.close()

@@ -1,0 +1,77 @@
+"""In every client and mode, each form of question gives what its SQL gives."""
+
+import pytest
+
+from tests.support.servers import ADMIN
+from tests.support.sites import PORTABLE_MAKES, quoted
+
+MAKES = PORTABLE_MAKES
+pytestmark = pytest.mark.timeout(600)
+
+SQL = "SELECT id, title, price, published FROM books ORDER BY id"
+POLICY = '[[policy]]\nusers = ["alice"]\nrows.books = "id > 1"\nhide = ["books.price"]'
+
+
+def each_mode(site):
+    return [(name, client, mode) for name, client in site.clients.items() for mode in client.modes]
+
+
+def test_a_question_gives_what_its_sql_gives(site, library, model):
+    model.script(SQL)
+    for name, client, mode in each_mode(site):
+
+        def fetch(address, *statement, client=client, mode=mode):
+            return client.fetch(address, library.name, mode, *statement)
+
+        question = f"list the books for {name} {mode}"
+        tricky = f"{question}; what's 100% of é{'' if mode == 'latin1' else ' 📚'}?"
+        direct = fetch(site.direct(), SQL)
+        assert "gua Viva" in direct
+        statements = [f"SELECT * FROM nl2sql_ask({quoted(tricky)})"]
+        if (name, site.make == "sqlite") != ("odbc", False):  # It goes by the first word.
+            statements += [f"ASK {quoted(tricky)}", question]
+        for statement in statements:
+            assert fetch(site.address(), statement) == direct, (name, mode, statement)
+        assert any(f"Question: {tricky}\n" in prompt for prompt in model.prompts), (name, mode)
+        if mark := client.placeholder:
+            calls = len(model.prompts)
+            assert "ORDER BY id" in fetch(site.address(), f"SELECT nl2sql({mark})", tricky)
+            as_json = fetch(site.address(), f"SELECT * FROM nl2sql_json({mark})", tricky)
+            assert "Kokoro" in as_json, (name, mode)
+            assert len(model.prompts) == calls
+
+
+@pytest.fixture(scope="module")
+def guarded(site, tmp_path_factory):
+    file = tmp_path_factory.mktemp("guarded") / "nl2sql.toml"
+    file.write_text(POLICY)
+    with site.start_proxy("--config", file, "--read-only") as running:
+        yield site.address(running)
+    assert "Traceback" not in running.log
+
+
+def test_guarded_connections(site, library, guarded):
+    for name, client, mode in each_mode(site):
+
+        def fetch(address, title, user=ADMIN, client=client, mode=mode):
+            sql = (
+                f"SELECT id, title FROM books WHERE title <> {client.placeholder or quoted(title)}"
+            )
+            values = [title] * bool(client.placeholder)
+            return client.fetch(address, library.name, mode, sql, *values, user=user)
+
+        assert fetch(guarded, "x") == fetch(site.direct(), "x"), (name, mode)
+        assert fetch(guarded, "x", "alice") == fetch(site.direct(), "Dom Casmurro"), (name, mode)
+
+
+@pytest.mark.parametrize("name", ["jdbc", "odbc"])
+def test_metadata_calls(site, library, guarded, name):
+    def describe_books(address, user):
+        return site.clients[name].fetch(address, library.name, "metadata", "books", user=user)
+
+    direct = describe_books(site.direct(), "bob")
+    assert "price" in direct
+    assert describe_books(site.address(), "bob") == describe_books(guarded, "bob") == direct
+    under_policy = describe_books(guarded, "alice")
+    assert "title" in under_policy
+    assert "price" not in under_policy
