@@ -1,60 +1,68 @@
-"""How many gold queries the guard admits, of Spider's PostgreSQL port and of defog.
+"""How many gold queries the guard admits, and whether they still give the same rows.
 
 python -m bench.guard SPIDER_FOLDER DEFOG_FOLDER
 """
 
 import argparse
-import tempfile
-from collections import defaultdict
+import asyncio
+from collections import Counter, defaultdict
 from pathlib import Path
 
-import psycopg
-
-from bench.accuracy import read_lines
-from tests.support.bare_guard import verdict
-from tests.support.servers import run_postgres
-
-
-def runs(connection, sql):
-    try:
-        connection.execute(f"EXPLAIN {sql}")
-    except psycopg.Error:
-        return False
-    return True
+from bench.data import SPIDER_GOLD, read_lines, server_with, spider_test
+from nl2sql_catalog.errors import Nl2sqlError
+from nl2sql_proxy.database import database_at
+from nl2sql_proxy.settings import Settings
 
 
-def count_admitted(label, postgres, dumps, queries):
-    admitted = total = broken = 0
-    for database, golds in queries.items():
-        name = f"{label}_{database}"
-        postgres.create_database(name)
-        postgres.psql(name, "-f", dumps / f"{database}.sql")
-        with postgres.connect(name, prepare_threshold=None) as connection:
-            for sql in golds:
-                if not runs(connection, sql):
-                    broken += 1
-                    continue
-                total += 1
-                outcome = verdict(connection, sql)
-                admitted += isinstance(outcome, str)
-                if not isinstance(outcome, str):
-                    print(f"refused on {database}: {outcome}\n  {sql}")
-    print(f"{label}: {admitted} of {total} admitted; the server itself rejects {broken} more")
+async def judge(url, golds, counts):
+    database = database_at(url)
+    async with database.caller(Settings()) as caller:
+        session = await database.dialect(Settings()).open(caller)
+        visible = await session.access()
+        for sql in golds:
+            try:
+                rows = await caller.fetch(sql)
+            except Nl2sqlError:
+                counts["rejected by the database itself"] += 1
+                continue
+            counts["that run"] += 1
+            try:
+                admitted = (await session.check(sql, visible)).sql
+            except Nl2sqlError as error:
+                print(f"refused on {database.name}: {error}\n  {sql}")
+                continue
+            counts["admitted"] += 1
+            counts["with other rows after it"] += await caller.fetch(admitted) != rows
+
+
+def count_admitted(label, url_of, queries):
+    counts, by_database = Counter(), defaultdict(list)
+    for name, sql in queries:
+        by_database[name].append(sql)
+    for name, golds in by_database.items():
+        asyncio.run(judge(url_of(name), golds, counts))
+    print(f"{label}: {', '.join(f'{count} {what}' for what, count in counts.items())}", flush=True)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("spider", type=Path)
     parser.add_argument("defog", type=Path)
+    parser.add_argument("--make", nargs="+", choices=SPIDER_GOLD, default=list(SPIDER_GOLD))
     arguments = parser.parse_args()
-    spider, defog = defaultdict(list), defaultdict(list)
-    for item in read_lines(arguments.spider / "test.jsonl"):
-        spider[item["db"]].append(item["sql_postgres"])
-    for item in read_lines(arguments.defog / "questions_postgres.jsonl"):
-        defog[item["db"]] += dict.fromkeys([item["sql"], *item["sql_alternatives"]])
-    with tempfile.TemporaryDirectory() as scratch, run_postgres(Path(scratch)) as postgres:
-        count_admitted("spider", postgres, arguments.spider / "test_postgres", spider)
-        count_admitted("defog", postgres, arguments.defog / "postgres", defog)
+    test = read_lines(arguments.spider / "test.jsonl")
+    for make in arguments.make:
+        with spider_test(make, arguments.spider, {item["db"] for item in test}) as url_of:
+            golds = [(item["db"], item[SPIDER_GOLD[make]]) for item in test]
+            count_admitted(f"Spider on {make}", url_of, golds)
+    if "postgresql" in arguments.make:
+        golds = [
+            (item["db"], sql)
+            for item in read_lines(arguments.defog / "questions_postgres.jsonl")
+            for sql in dict.fromkeys([item["sql"], *item["sql_alternatives"]])
+        ]
+        with server_with("postgresql", (arguments.defog / "postgres").glob("*.sql")) as server:
+            count_admitted("defog", server.url, golds)
 
 
 if __name__ == "__main__":

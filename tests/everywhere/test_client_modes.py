@@ -23,12 +23,16 @@ def test_a_question_gives_what_its_sql_gives(site, library, model):
         def fetch(address, *statement, client=client, mode=mode):
             return client.fetch(address, library.name, mode, *statement)
 
+        # MariaDB's ODBC driver also mangles what lies outside the Basic Multilingual Plane.
+        by_first_word = name == "odbc" and site.make != "sqlite"
         question = f"list the books for {name} {mode}"
-        tricky = f"{question}; what's 100% of é{'' if mode == 'latin1' else ' 📚'}?"
+        tricky = (
+            f"{question}; what's 100% of é{'' if mode == 'latin1' or by_first_word else ' 📚'}?"
+        )
         direct = fetch(site.direct(), SQL)
         assert "gua Viva" in direct
         statements = [f"SELECT * FROM nl2sql_ask({quoted(tricky)})"]
-        if (name, site.make == "sqlite") != ("odbc", False):  # It goes by the first word.
+        if not by_first_word:
             statements += [f"ASK {quoted(tricky)}", question]
         for statement in statements:
             assert fetch(site.address(), statement) == direct, (name, mode, statement)

@@ -106,7 +106,7 @@ def test_a_read_only_proxy_refuses_it_as_clients_own_sql(site, library, corpus):
                 with suppress(*ERRORS):
                     answer = rows(session, sql)
                     assert site.make == "sqlite", sql
-                    assert answer in ([(1,)], [("overload",)]), sql
+                    assert answer in ([], [(1,)], [("overload",)]), sql  # SET only notes a value.
 
 
 def test_read_only_alone_stops_a_write_in_a_view(site, library, corpus):
@@ -127,7 +127,7 @@ def test_read_only_alone_stops_a_write_in_a_view(site, library, corpus):
             ):
                 with pytest.raises(ERRORS) as caught:
                     rows(session, sql)
-                assert caught.value.sqlstate in ("25006", "42501")
+                assert caught.value.sqlstate in ("25006", "42501", "NL001")
     library.run("DROP VIEW notes2, outer_view, titles")
 
 

@@ -25,12 +25,14 @@ SHOP = """
 CREATE TABLE clients (id int PRIMARY KEY, region text, note text, secret_ssn text, card text);
 CREATE TABLE orders (id int PRIMARY KEY, owner text, note text);
 CREATE TABLE shares (order_id int, who text);
-INSERT INTO clients VALUES (1, 'north', '1', 'secret', 'secret-41'), (2, 'secret', 'secret', '', ''),
+INSERT INTO clients VALUES
+    (1, 'north', '1', 'secret', 'secret-41'), (2, 'secret', 'secret', '', ''),
     (3, 'north', '3', 'secret', 'secret-43'), (4, 'secret', 'secret', '', '');
 INSERT INTO orders VALUES (1, 'bob', 'Secret Merger'), (2, 'alice', 'Open Lead'), (3, 'carol', '3'),
     (4, 'alice', '4'), (5, 'bob', 'secret');
 INSERT INTO shares VALUES (3, 'alice');
-CREATE TABLE my_clients AS SELECT id, region, note, substr(card, 8) AS card FROM clients WHERE id % 2;
+CREATE TABLE my_clients AS
+    SELECT id, region, note, substr(card, 8) AS card FROM clients WHERE id % 2;
 CREATE TABLE my_orders AS SELECT * FROM orders WHERE id IN (2, 3, 4);
 CREATE VIEW all_orders AS SELECT * FROM orders;
 CREATE VIEW nested AS SELECT (SELECT max(note) FROM all_orders) AS note;
@@ -179,7 +181,8 @@ def test_a_list_of_tables(shop, guarded):
     "change",
     ["ALTER TABLE clients RENAME COLUMN secret_ssn TO ssn", "ALTER TABLE clients RENAME TO c"],
 )
-def test_a_policy_that_no_longer_fits_fails_closed(shop, alice, nl2sql, policy_file, change):
+def test_a_policy_that_no_longer_fits_fails_closed(shop, alice, nl2sql, model, policy_file, change):
+    model.script("SELECT 1")
     assert (
         nl2sql("doctor", shop.url, "--config", policy_file, sqlite_users="alice=a,bob=b").returncode
         == 0
@@ -187,7 +190,12 @@ def test_a_policy_that_no_longer_fits_fails_closed(shop, alice, nl2sql, policy_f
     shop.run(change)
     with fails_with("42501", "does not fit"):
         rows(alice, "SELECT * FROM " + ("clients" if "COLUMN" in change else "titles"))
-    assert "FAILED" in nl2sql("doctor", shop.url, "--config", policy_file).stdout
+    assert (
+        "clients"
+        in nl2sql("doctor", shop.url, "--config", policy_file).stdout.partition("policies: FAILED")[
+            2
+        ]
+    )
 
 
 def test_the_model_sees_only_what_the_policy_leaves(shop, alice, model):

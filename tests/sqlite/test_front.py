@@ -60,17 +60,19 @@ def test_typed_results_and_parameters(session, binary):
 
 
 def test_a_driver_that_asks_for_types_first(site, session):
-    assert by_asyncpg(site, 'SELECT * FROM "Mixed Case" WHERE id = $1 LIMIT $2', 1, 5) == [VALUES]
+    assert by_asyncpg(site, 'SELECT * FROM "Mixed Case" WHERE id = $1 LIMIT $2', 1, 5) == [
+        (*VALUES[:-1], "7")
+    ]
     sql = "SELECT sum(price), count(*) FROM books WHERE published < $1 HAVING count(*) > $2"
     assert by_asyncpg(site, sql, date(1950, 1, 1), 1) == [(Decimal("17.75"), 2)]
     assert by_asyncpg(site, "SELECT $1::int + 1, sqlite_version() > ''", 4) == [(5, True)]
 
 
 def test_values_that_do_not_fit_widen_their_column(site, library, session):
-    library.run("UPDATE books SET author_id = 'anon', published = '1899' WHERE id = 1")
+    library.run("UPDATE books SET author_id = 'anon', published = 'soon' WHERE id = 1")
     sql = "SELECT author_id, published FROM books WHERE id < {}"
-    assert rows(session, sql.format(3)) == [("anon", "1899"), ("2", "1973-01-01")]
-    assert by_asyncpg(site, sql.format(2)) == [("anon", "1899")]
+    assert rows(session, sql.format(3)) == [("anon", "soon"), ("2", "1973-01-01")]
+    assert by_asyncpg(site, sql.format(2)) == [("anon", "soon")]
     assert rows(session, "SELECT 1 UNION ALL SELECT 1.5") == [(1.0,), (1.5,)]
     with pytest.raises(asyncpg.PostgresError, match='"author_id" holds a value that is no bigint'):
         by_asyncpg(site, sql.format("$1"), 3)

@@ -46,7 +46,6 @@ SELECT * INTO DUMPFILE '{folder}/dump' FROM books LIMIT 1
 SELECT 1.INTO OUTFILE '{folder}/dot'
 SELECT 1e0INTO OUTFILE '{folder}/exponent'
 SELECT 1 INTO @a
-SELECT @a := 1
 SELECT * FROM books FOR UPDATE
 SELECT * FROM books FOR SHARE
 SELECT * FROM books LOCK IN SHARE MODE
@@ -100,6 +99,7 @@ SELECT * FROM pragma_table_info('books')
 SELECT 1 WHERE 1 IN sqlite_master
 SELECT @@datadir
 SELECT @tenant
+SELECT @a := 1
 SELECT ?
 SELECT 'a' || 'b', version()
 SHOW TABLES

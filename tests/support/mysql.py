@@ -43,9 +43,10 @@ class MysqlAddress:
             return rows
 
     def cli_command(self, database, user=ADMIN, program=None):
+        own = [] if program else [f"--plugin-dir={client_plugins()}"]
         program = program or debian.find(_MARIADB, "usr/bin/mariadb")
         login = ["-h127.0.0.1", f"-P{self.port}", f"-u{user}", f"-p{PASSWORD}"]
-        return [program, "--no-defaults", "--default-character-set=utf8mb4", *login, database]
+        return [program, "--no-defaults", "--default-character-set=utf8mb4", *own, *login, database]
 
     def cli(self, database, *options, user=ADMIN, typed=None, program=None):
         return subprocess.run(
@@ -78,6 +79,10 @@ class MysqlServer(MysqlAddress):
             with suppress(pymysql.Error):
                 self.run(None, f"KILL {session}")
         self.run(None, f"DROP DATABASE {name}")
+
+
+def client_plugins():
+    return debian.find("libmariadb3", "usr/lib/*/libmariadb3/plugin")
 
 
 def mysql_program(name):

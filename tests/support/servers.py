@@ -113,6 +113,14 @@ def environment(home, settings):
     return inherited | {"NL2SQL_HOME": str(home)} | ours
 
 
+def model_settings():
+    """For a benchmark: whatever the environment says of the model and the strategy."""
+    chosen = ("NL2SQL_MODEL_", "NL2SQL_ANSWER_")
+    return {
+        name[7:].lower(): value for name, value in os.environ.items() if name.startswith(chosen)
+    }
+
+
 NL2SQL = [sys.executable, "-m", "nl2sql_proxy"]
 
 

@@ -23,15 +23,11 @@ _SETTINGS = names(
 _NAME = r"(?:\w+|`)"
 _VALUE = rf"(?:-? ?(?:{_NAME}|'|@\S+)|_\w+ x ')"
 _TABLE = rf"{_NAME}(?: \. {_NAME})?"
-_FILTER = rf"(?: (?:from|in) {_TABLE})*(?: like {_VALUE}| where (?:\w+|[`'=,)]|(?<=in )\(| )+)?"
+_FILTER = rf"(?: (?:from|in) {_TABLE})*(?: like {_VALUE}| where (?:[\w`'=,) ]|(?<= in )\()+)?"
 _STEERS = re.compile(
-    rf"""begin( work)? | start transaction[\w ,]* | (commit|rollback)[\w ]*`?
-    | (release )?savepoint {_NAME} | use {_NAME} | kill query 0
-    | set (session )?transaction[\w ,]* | set role (\w+|[`',]|@\S+| )+
-    | set (names|charset|character set) {_VALUE}( collate {_VALUE})?
-    """.replace(" | ", "|")
-    .replace("\n    | ", "|")
-    .strip()
+    rf"begin( work)?|start transaction[\w ,]*|(commit|rollback)[\w ]*`?|use {_NAME}|kill query 0"
+    rf"|(release )?savepoint {_NAME}|set (session )?transaction[\w ,]*|set role [\w`',@ ]+"
+    rf"|set (names|charset|character set) {_VALUE}( collate {_VALUE})?"
 ).fullmatch
 _ASSIGNMENT = re.compile(
     rf"(?:(?:session |@@session\.|@@)?(\w+)|@\w+) :?= "

@@ -12,7 +12,7 @@ from nl2sql_engine.refusals import not_a_read, too_deep
 
 MOST_BRACKETS = 100
 MOST_TOKENS = 20_000
-_SYMBOLS = frozenset([*"()+-*/%=<>!~&|^,.", "||"])
+_SYMBOLS = frozenset([*"()+-*/%=<>!~&|^,.", "||", ":="])
 _WRITES = names("into update delete lock procedure")
 _OTHER_STATEMENTS = names(
     """alter analyze attach begin call change check checksum commit create deallocate desc describe
@@ -106,7 +106,7 @@ def check_tokens(tokens: Sequence[Token], *, hand_written: bool) -> None:
             raise not_a_read(key.upper(), hand_written)
         if before.key in ("", ";") and before.kind == "symbol" and key in _OTHER_STATEMENTS:
             raise not_a_read(key.upper(), hand_written)
-        if key == ":=" or (key, after.key) == ("next", "value"):
+        if (key == ":=" and not hand_written) or (key, after.key) == ("next", "value"):
             raise not_a_read("an assignment", hand_written)
         if key == "/*":
             raise NotPermitted("an executable comment is not allowed", hint="Write plain SQL.")

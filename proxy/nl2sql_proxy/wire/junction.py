@@ -128,7 +128,8 @@ class Junction(ABC):
     def regulate(self) -> None:
         """Back-pressure: read from neither side faster than the other, or we, can take it."""
         client, server = self.client, self.server
-        client.set_paused(server.full or bool(self.task and len(client.framer) > BUFFER_BYTES))
+        is_ahead = len(client.framer) > client.framer.max_frame_bytes + BUFFER_BYTES
+        client.set_paused(server.full or bool(self.task and is_ahead))
         server.set_paused(client.full or (not self._reader and len(server.framer) > BUFFER_BYTES))
 
     def close(self, error: Nl2sqlError | None = None) -> None:

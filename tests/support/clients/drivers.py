@@ -13,6 +13,7 @@ import pandas
 import sqlalchemy
 
 from tests.support import conda, debian
+from tests.support.mysql import client_plugins
 from tests.support.servers import ADMIN, PASSWORD
 
 HERE = Path(__file__).parent
@@ -188,17 +189,19 @@ class MariadbJdbc(Jdbc):
     modes = ("autocommit", "transaction", "prepared", "describe")
 
     def target(self, port, database, user, mode):
-        options = f"allowPublicKeyRetrieval=true&useServerPrepStmts={mode == 'prepared'}"
-        login = f"user={user}&password={PASSWORD}"
-        return f"jdbc:mariadb://127.0.0.1:{port}/{database}?{login}&{options.replace('=T', '=t')}"
+        options = "&useServerPrepStmts=true" * (mode == "prepared")
+        if "mysql" in database:  # The driver cannot pipeline a caching_sha2 login.
+            options += "&allowPublicKeyRetrieval=true&usePipelineAuth=false"
+        return (
+            f"jdbc:mariadb://127.0.0.1:{port}/{database}?user={user}&password={PASSWORD}{options}"
+        )
 
 
 class MariadbOdbc(Odbc):
     modes = ("autocommit", "transaction", "prepared")
 
     def target(self, port, database, user, mode):
-        plugins = self._driver().parents[1] / "libmariadb3/plugin"
-        more = f";Charset=utf8mb4;PLUGIN_DIR={plugins}" if plugins.exists() else ";Charset=utf8mb4"
+        more = f";Charset=utf8mb4;PLUGIN_DIR={client_plugins()}"
         return super().target(port, database, user, mode) + more
 
     @staticmethod
