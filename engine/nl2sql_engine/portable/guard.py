@@ -90,9 +90,11 @@ def check_functions(
 
 
 def _parse(sql: str, tokens: list[Token], flavour: Flavour) -> exp.Expr:
-    numbers = [(t.start, t.end, "0" * len(t.text)) for t in tokens if t.kind == "parameter"]
+    # What sqlglot cannot read everywhere gives way to its like, of the same length.
+    likes = [(t.start, t.end, "0" * len(t.text)) for t in tokens if t.kind == "parameter"]
+    likes += [(token.start, token.end, " =") for token in tokens if token.key == ":="]
     try:
-        tree = sqlglot.parse_one(splice(sql, numbers), read=flavour.sqlglot)
+        tree = sqlglot.parse_one(splice(sql, likes), read=flavour.sqlglot)
     except RecursionError:
         raise too_deep() from None
     except sqlglot.ParseError as error:

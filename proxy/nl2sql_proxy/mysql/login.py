@@ -142,7 +142,9 @@ async def authenticate(
 
 async def _bridge(client: Peer, server: Peer, answer: bytes, nonce: bytes) -> bytes:
     """The server wants the password itself: bare on a secure connection, and otherwise sealed."""
-    if client.is_secure and not server.is_secure:
+    # MariaDB's client sends it bare whenever it would have liked TLS.
+    is_bare = client.is_secure or (answer.endswith(b"\0") and len(answer) < sha2.SEALED_BYTES)
+    if is_bare and not server.is_secure:
         server.send(sha2.KEY_REQUEST)
         return sha2.seal(answer, nonce, (await server.read())[1:])
     if server.is_secure and not client.is_secure and answer == sha2.KEY_REQUEST:

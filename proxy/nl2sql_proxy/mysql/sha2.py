@@ -10,6 +10,7 @@ from nl2sql_proxy.wire.handshake import LoginRefused
 
 PLUGIN = b"caching_sha2_password"
 CACHED, UNCACHED = 3, 4
+SEALED_BYTES = 256  # Under the shortest key that servers use.
 KEY_REQUEST = b"\2"
 _PADDING = padding.OAEP(padding.MGF1(hashes.SHA1()), hashes.SHA1(), None)
 

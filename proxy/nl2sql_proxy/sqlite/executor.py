@@ -165,7 +165,7 @@ class Executor:
                 with suppress(QueryError):
                     columns = await self.file.fetch(columns_query(name), self._seconds)
                     tables.append((name, tuple(column[:2] for column in columns)))
-        return query, infer(query.sql, tuple(tables))
+        return query, infer(query.sql, tuple(tables), tuple(query.casts.items()))
 
     async def _spool(self, sql: str, values: list[Value], kinds: Sequence[Kind | None]) -> Spool:
         async with self.file.execute(sql, values, self._seconds) as cursor:

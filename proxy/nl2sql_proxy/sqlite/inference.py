@@ -29,7 +29,7 @@ class Guess:
 
 
 @lru_cache(maxsize=1000)
-def infer(sql: str, tables: Tables) -> Guess:
+def infer(sql: str, tables: Tables, casts: tuple[tuple[int, Kind], ...]) -> Guess:
     schema: dict[str, object] = {
         table: {name: _sqlglot_type(declared_kind(type)) for name, type in columns}
         for table, columns in tables
@@ -40,6 +40,9 @@ def infer(sql: str, tables: Tables) -> Guess:
         tree = sqlglot.parse_one(splice(sql, named) if len(sql) < LONGEST_SQL else "", "sqlite")
         for table in tree.find_all(exp.Table):
             table.set("db", None)
+        for parameter in list(tree.find_all(exp.Placeholder)):
+            if kind := dict(casts).get(int(parameter.name[1:])):
+                parameter.replace(exp.cast(exp.null(), _sqlglot_type(kind)))
         tree = qualify(tree, dialect="sqlite", schema=schema, validate_qualify_columns=False)
         tree = annotate_types(tree, schema, dialect="sqlite")
         assert isinstance(tree, exp.Query)

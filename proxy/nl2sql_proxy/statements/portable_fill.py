@@ -48,6 +48,6 @@ class Filler:
                 return f"SELECT {self.text(answer.sql)} AS {column}", [column]
             case Form.JSON:
                 pairs = (f"{self.text(name)}, {backticked(name)}" for name in answer.columns)
-                cell = f"json_object({', '.join(pairs)}) AS {column}"
+                cell = f"CAST(json_object({', '.join(pairs)}) AS char) AS {column}"  # Any driver reads it.
                 return self.flavour.as_table(answer.sql, names, cell), [column]
         return answer.sql, names
