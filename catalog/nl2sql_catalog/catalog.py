@@ -1,58 +1,71 @@
 """A snapshot of one database, with the in-memory structures that retrieval searches."""
 
-from collections import defaultdict
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
-from rank_bm25 import BM25Plus
+import numpy as np
 
-from nl2sql_catalog.schema import Table, TableName
+from nl2sql_catalog.joins import with_joins
+from nl2sql_catalog.schema import Table
 from nl2sql_catalog.store.index import Snapshot
-from nl2sql_catalog.words import fold, phrases, split_words, stems
+from nl2sql_catalog.terms import Scores, Terms
+from nl2sql_catalog.values import ValueIndex
+from nl2sql_catalog.words import split_words, stem
 
-NAME_WEIGHT = 3
+SYNONYMS_A_WORD = 6
+LEAST_LIKENESS = 0.45
 
 
-class StoredValue(NamedTuple):
-    table: TableName
-    column: str
-    value: str
+@dataclass(frozen=True)
+class Meaning:
+    """What embeddings say of a question."""
+
+    tables: Scores
+    synonyms: Mapping[str, Mapping[str, float]]
+    """For the stem of each of its words, the schema's nearest stems, with a strength up to 1."""
+
+
+@dataclass(frozen=True)
+class Vectors:
+    """Of unit length, in the order of the catalog's tables and of its words."""
+
+    tables: Scores
+    words: Scores
 
 
 class Catalog:
+    """Tables go by number here: their place in `names`."""
+
     def __init__(self, snapshot: Snapshot) -> None:
         self.snapshot = snapshot
-        self.tables = snapshot.tables
-        self.neighbours: dict[TableName, set[TableName]] = {name: set() for name in self.tables}
-        self._values: dict[str, list[StoredValue]] = defaultdict(list)
-        for table in self.tables.values():
-            self._link(table)
-            self._index_values(table)
-        documents = [_keywords(table) for table in self.tables.values()]
-        # This variant's weights stay positive however few the tables are.
-        self._bm25 = BM25Plus(documents, delta=0) if any(documents) else None
+        self.tables = with_joins(snapshot.tables)
+        self.names = list(self.tables)
+        self.numbers = {name: number for number, name in enumerate(self.names)}
+        self.terms = Terms(list(self.tables.values()))
+        self.values = ValueIndex(self.tables.values())
+        self.vectors: Vectors | None = None
+        self.parents = [
+            {self.numbers[key.parent] for key in table.foreign_keys if key.parent != table.name}
+            for table in self.tables.values()
+        ]
+        self.neighbours = [set(parents) for parents in self.parents]
+        for child, parents in enumerate(self.parents):
+            for parent in parents:
+                self.neighbours[parent].add(child)
 
-    def keyword_scores(self, question: str) -> dict[TableName, float]:
-        if self._bm25 is None:
-            return {}
-        known = [word for word in dict.fromkeys(stems(question)) if word in self._bm25.idf]
-        return dict(zip(self.tables, self._bm25.get_scores(known).tolist(), strict=True))
-
-    def values_in(self, question: str) -> Iterator[StoredValue]:
-        for phrase in dict.fromkeys(map(fold, phrases(question))):
-            yield from self._values.get(phrase, ())
-
-    def _link(self, table: Table) -> None:
-        for key in table.foreign_keys:
-            if key.parent != table.name:
-                self.neighbours[table.name].add(key.parent)
-                self.neighbours[key.parent].add(table.name)
-
-    def _index_values(self, table: Table) -> None:
-        for column in table.columns:
-            for value in column.values + column.labels:
-                if not value.strip().isdigit():  # Numbers in questions are rarely stored text.
-                    self._values[fold(value)].append(StoredValue(table.name, column.name, value))
+    def meaning(self, question: Scores, words: Mapping[str, Scores]) -> Meaning | None:
+        if self.vectors is None:
+            return None
+        synonyms: dict[str, dict[str, float]] = {}
+        for word, vector in words.items() if self.terms.words else ():
+            likeness = self.vectors.words @ vector
+            synonyms[stem(word)] = {
+                stem(self.terms.words[n]): float(likeness[n] - LEAST_LIKENESS)
+                / (1 - LEAST_LIKENESS)
+                for n in np.argsort(-likeness)[:SYNONYMS_A_WORD]
+                if likeness[n] > LEAST_LIKENESS
+            }
+        return Meaning(self.vectors.tables @ question, synonyms)
 
 
 def embedding_text(table: Table) -> str:
@@ -61,7 +74,6 @@ def embedding_text(table: Table) -> str:
     return f"{name}: {table.comment} {columns}" if table.comment else f"{name}: {columns}"
 
 
-def _keywords(table: Table) -> list[str]:
-    prose = [table.name.schema, table.comment]
-    prose += [f"{column.name} {column.comment}" for column in table.columns]
-    return stems(table.name.name) * NAME_WEIGHT + stems(" ".join(prose))
+def unit_rows(vectors: Sequence[Sequence[float]] | Scores) -> Scores:
+    matrix = np.asarray(vectors, np.float32)
+    return matrix / np.maximum(np.linalg.norm(matrix, axis=-1, keepdims=True), 1e-9)  # type: ignore[no-any-return]

@@ -1,6 +1,7 @@
 """Texts as vectors: a small ONNX model on this machine, or an endpoint that the user set."""
 
 import threading
+from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Protocol
@@ -36,17 +37,25 @@ class OnnxEmbedder:
         self._loading = threading.Lock()
 
     async def embed(self, texts: Sequence[str]) -> list[list[float]]:
-        # One text at a time: on a CPU, padding a batch costs more than batching gains.
-        return await in_thread(lambda: [self._embed(text) for text in texts])
+        return await in_thread(lambda: self._embed(texts))
 
-    def _embed(self, text: str) -> list[float]:
+    def _embed(self, texts: Sequence[str]) -> list[list[float]]:
+        """Only texts of equal length share a batch: on a CPU, padding costs more than it gains."""
         with self._loading:
             tokenizer, session = self._loaded = self._loaded or self._load()
-        ids = np.array([tokenizer.encode(text).ids], dtype=np.int64)
-        feed = {"input_ids": ids, "attention_mask": ids * 0 + 1, "token_type_ids": ids * 0}
-        states = session.run(None, {item.name: feed[item.name] for item in session.get_inputs()})
-        vector: list[float] = states[0][0].mean(axis=0).tolist()
-        return vector
+        by_length: dict[int, dict[int, list[int]]] = defaultdict(dict)
+        for place, text in enumerate(texts):
+            tokens = tokenizer.encode(text).ids
+            by_length[len(tokens)][place] = tokens
+        vectors: dict[int, list[float]] = {}
+        for batch in by_length.values():
+            ids = np.array(list(batch.values()), dtype=np.int64)
+            feed = {"input_ids": ids, "attention_mask": ids * 0 + 1, "token_type_ids": ids * 0}
+            states = session.run(
+                None, {item.name: feed[item.name] for item in session.get_inputs()}
+            )
+            vectors |= zip(batch, states[0].mean(axis=1).tolist(), strict=True)
+        return [vectors[place] for place in range(len(texts))]
 
     def _load(self) -> tuple[Any, Any]:
         import onnxruntime

@@ -3,22 +3,28 @@
 import asyncio
 import logging
 import time
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import replace
 from datetime import UTC, datetime
+from typing import TypeVar
 
 from nl2sql_catalog.background import detach, in_thread, progress_bar
-from nl2sql_catalog.catalog import Catalog, embedding_text
+from nl2sql_catalog.catalog import Catalog, Meaning, Vectors, embedding_text, unit_rows
 from nl2sql_catalog.embedding import Embedder
 from nl2sql_catalog.errors import Nl2sqlError, Unavailable
 from nl2sql_catalog.options import IndexOptions
+from nl2sql_catalog.profile import values_kept
 from nl2sql_catalog.schema import Table, TableName
 from nl2sql_catalog.source import Reader, Source
-from nl2sql_catalog.store.index import Snapshot, StoredIndex
+from nl2sql_catalog.store.index import Snapshot, StoredIndex, Vector
+from nl2sql_catalog.words import content_words
 
 log = logging.getLogger(__name__)
 
-INDEX_FORMAT = 1
+K = TypeVar("K")
+
+INDEX_FORMAT = 2
+MOST_NEW_WORDS, MOST_ASKED_WORDS = 40, 5000
 EMBEDDING_BATCH = 64
 QUESTION_EMBEDDING_SECONDS = 10
 RETRY_SECONDS = 60
@@ -45,7 +51,7 @@ class Indexer:
         self._quiet = not show_progress
         self._prefix = f"{INDEX_FORMAT}/{options.values}/"
         self._catalog: Catalog | None = None
-        self._embedded: Catalog | None = None
+        self._asked_words: dict[str, Vector] = {}
         self._embedder_rests_until = 0.0
         self._retry_samples_at = 0.0
         self._checking = asyncio.Lock()
@@ -82,7 +88,7 @@ class Indexer:
 
     def _embedding_is_settled(self, catalog: Catalog) -> bool:
         resting = time.monotonic() < self._embedder_rests_until
-        return self._embedder is None or self._embedded is catalog or resting
+        return self._embedder is None or catalog.vectors is not None or resting
 
     def _refresh_in_background(self) -> asyncio.Task[Catalog]:
         """It outlives the question that began it, so that a big first index does finish."""
@@ -104,17 +110,23 @@ class Indexer:
         await self._embed_tables(self._catalog)
         return self._catalog
 
-    async def similarities(self, question: str) -> dict[TableName, float]:
-        """Empty while the embedder is down, which leaves the ranking to keywords."""
+    async def meaning(self, catalog: Catalog, question: str) -> Meaning | None:
+        """None while the embedder is down, which leaves the ranking to keywords."""
         if self._embedder is None or time.monotonic() < self._embedder_rests_until:
-            return {}
+            return None
+        words = [word for word in dict.fromkeys(content_words(question)) if word.isalpha()]
+        known = {word: self._asked_words[word] for word in words if word in self._asked_words}
+        new = [word for word in words if word not in known][:MOST_NEW_WORDS]
         try:
             async with asyncio.timeout(QUESTION_EMBEDDING_SECONDS):
-                (vector,) = await self._embedder.embed([question])
+                vector, *of_words = unit_rows(await self._embedder.embed([question, *new]))
         except (Unavailable, TimeoutError) as error:
             self._rest_embedder(error)
-            return {}
-        return await self._stored.similarities(self._embedder.name, vector)
+            return None
+        if len(self._asked_words) > MOST_ASKED_WORDS:
+            self._asked_words.clear()
+        self._asked_words |= (fresh := dict(zip(new, of_words, strict=True)))
+        return catalog.meaning(vector, known | fresh)
 
     def close(self) -> None:
         if self._refresh:
@@ -136,44 +148,61 @@ class Indexer:
         sampled_at: datetime,
     ) -> None:
         tables = {table.name: table for table in await reader.tables()}
+        kept = values_kept(tables.values())
         with progress_bar("reading tables", len(tables), " tables", quiet=self._quiet) as advance:
             for name, table in tables.items():
                 if self._options.values:
                     reused = _with_old_sample(table, reusable.get(name))
-                    tables[name] = reused or await reader.sample(table)
+                    tables[name] = reused or await reader.sample(table, kept)
                 advance(1)
-        old = self._catalog.tables if self._catalog else {}
+        before = self._catalog.snapshot if self._catalog else None
+        old = before.tables if before else {}
         same_text = {
             name
             for name in tables.keys() & old.keys()
             if embedding_text(old[name]) == embedding_text(tables[name])
         }
         snapshot = Snapshot(dict(sorted(tables.items())), fingerprint, sampled_at)
-        await self._stored.save(snapshot, same_text)
+        await self._stored.save(snapshot, before, same_text)
         self._catalog = await in_thread(lambda: Catalog(snapshot))
         self._retry_samples_at = time.monotonic() + RETRY_SECONDS
 
     async def _embed_tables(self, catalog: Catalog) -> None:
-        embedder = self._embedder
+        embedder, stored = self._embedder, self._stored
         if not embedder or self._embedding_is_settled(catalog):
             return
-        missing = await self._stored.without_embedding(embedder.name)
-        missing = [name for name in missing if name in catalog.tables]
+        texts = {name: embedding_text(table) for name, table in catalog.tables.items()}
+        words = {word: word for word in catalog.terms.words}
+        of_tables = await stored.embeddings(embedder.name)
+        of_words = await stored.word_embeddings(embedder.name, list(words))
         try:
             await embedder.embed(["ready"])  # Any download comes before our own progress bar.
-            quiet = self._quiet or not missing
-            with progress_bar("embedding tables", len(missing), " tables", quiet=quiet) as advance:
-                for start in range(0, len(missing), EMBEDDING_BATCH):
-                    names = missing[start : start + EMBEDDING_BATCH]
-                    vectors = await embedder.embed(
-                        [embedding_text(catalog.tables[name]) for name in names]
-                    )
-                    batch = dict(zip(names, vectors, strict=True))
-                    await self._stored.save_embeddings(embedder.name, batch)
-                    advance(len(names))
-            self._embedded = catalog
+            catalog.vectors = Vectors(
+                await self._complete("tables", texts, of_tables, stored.save_embeddings),
+                await self._complete("words", words, of_words, stored.save_word_embeddings),
+            )
         except Unavailable as error:
             self._rest_embedder(error)
+
+    async def _complete(
+        self,
+        unit: str,
+        texts: Mapping[K, str],
+        vectors: dict[K, Vector],
+        save: Callable[[str, Mapping[K, Vector]], Awaitable[None]],
+    ) -> Vector:
+        """The vectors of all the texts, in order. Those that were missing are made and stored."""
+        assert self._embedder
+        missing = [key for key in texts if key not in vectors]
+        quiet = self._quiet or not missing
+        with progress_bar(f"embedding {unit}", len(missing), f" {unit}", quiet=quiet) as advance:
+            for start in range(0, len(missing), EMBEDDING_BATCH):
+                keys = missing[start : start + EMBEDDING_BATCH]
+                made = unit_rows(await self._embedder.embed([texts[key] for key in keys]))
+                vectors |= (batch := dict(zip(keys, made, strict=True)))
+                await save(self._embedder.name, batch)
+                advance(len(keys))
+        return unit_rows([vectors[key] for key in texts])
 
     def _rest_embedder(self, error: Exception) -> None:
         log.warning("ranking tables by keywords alone: %s", str(error) or "the embedder is slow")
@@ -191,4 +220,5 @@ def _with_old_sample(table: Table, old: Table | None) -> Table | None:
         replace(sampled, comment=column.comment, labels=column.labels, type=column.type)
         for column, sampled in zip(table.columns, old.columns, strict=True)
     )
-    return replace(table, columns=tuple(columns))
+    rows = old.rows if old.is_whole else table.rows
+    return replace(table, columns=tuple(columns), rows=rows, is_whole=old.is_whole)

@@ -42,7 +42,8 @@ class Renderer:
             entries.append((f"PRIMARY KEY ({self._names(table.primary_key)})", ""))
         for key in table.foreign_keys:
             parent = f"{self.table_name(key.parent)} ({self._names(key.parent_columns)})"
-            entries.append((f"FOREIGN KEY ({self._names(key.columns)}) REFERENCES {parent}", ""))
+            note = "inferred" if key.inferred else ""
+            entries.append((f"FOREIGN KEY ({self._names(key.columns)}) REFERENCES {parent}", note))
         lines = [f"-- {_one_line(table.comment)}"] if table.comment else []
         lines.append(f"CREATE TABLE {self.table_name(table.name)} (")
         for place, (entry, note) in enumerate(entries, 1):

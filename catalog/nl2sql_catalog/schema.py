@@ -20,6 +20,19 @@ class TableName(NamedTuple):
         return f"{self.schema}.{self.name}"
 
 
+class Profile(NamedTuple):
+    """Of a column's sample."""
+
+    null_share: float
+    format: str
+    """What all its values look like, if anything: a number, money, a date and so on."""
+    low: str
+    high: str
+    is_unique: bool
+    sketch: tuple[int, ...]
+    """The smallest hashes of its values, by which two columns' overlap is estimated."""
+
+
 @dataclass(frozen=True, slots=True)
 class Column:
     name: str
@@ -36,6 +49,7 @@ class Column:
     personal: bool = False
     readable: bool = True
     """By the login that builds the index."""
+    profile: Profile | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,6 +57,9 @@ class ForeignKey:
     columns: tuple[str, ...]
     parent: TableName
     parent_columns: tuple[str, ...]
+    inferred: bool = False
+    one_to_one: bool = False
+    """Otherwise many rows may have one parent."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,6 +73,8 @@ class Table:
     protected: bool = False
     """Callers may see different rows, so no value or count of it is ever kept."""
     rows: int | None = None
+    is_whole: bool = False
+    """Its sample had all its rows."""
     revision: str = ""
     """Changes whenever an earlier sample of the table must not be reused."""
     unsampled: str = ""
@@ -63,10 +82,7 @@ class Table:
 
     @staticmethod
     def from_json(stored: dict[str, Any]) -> Table:
-        columns = tuple(
-            Column(**column | {key: tuple(column[key]) for key in ("labels", "values")})
-            for column in stored["columns"]
-        )
+        columns = tuple(map(_column_from_json, stored["columns"]))
         keys = tuple(
             ForeignKey(
                 tuple(key["columns"]), TableName(*key["parent"]), tuple(key["parent_columns"])
@@ -80,6 +96,13 @@ class Table:
             "foreign_keys": keys,
         }
         return Table(**stored | typed)
+
+
+def _column_from_json(stored: dict[str, Any]) -> Column:
+    typed: dict[str, Any] = {key: tuple(stored[key]) for key in ("labels", "values")}
+    if profile := stored["profile"]:
+        typed["profile"] = Profile._make([*profile[:-1], tuple(profile[-1])])
+    return Column(**stored | typed)
 
 
 @dataclass(frozen=True, slots=True)

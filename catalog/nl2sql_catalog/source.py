@@ -14,8 +14,8 @@ class Reader(Protocol):
 
     async def tables(self) -> list[Table]: ...
 
-    async def sample(self, table: Table) -> Table:
-        """The table with frequent values, or with the reason why it has none."""
+    async def sample(self, table: Table, values_kept: int) -> Table:
+        """The table with its columns' profiles, or with the reason why it has none."""
 
 
 class Source(Protocol):

@@ -17,6 +17,7 @@ STOP_WORDS = frozenset(
 
 _WORD = re.compile(r"[^\W\d_]+|\d+")
 _CAMEL_HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
+_UNSPACED = re.compile("[\u3040-\u30ff\u3400-\u9fff]+")
 _POSSESSIVE = re.compile("['\u2019]s$")
 _PUNCTUATION = "\"'`\u2018\u2019\u201c\u201d.,;:?!()[]"
 
@@ -31,11 +32,26 @@ def fold(text: str) -> str:
 
 def split_words(text: str) -> list[str]:
     """`OrderLine_ID2` gives order, line, id, 2."""
-    return _WORD.findall(fold(_CAMEL_HUMP.sub(" ", text)))
+    return list(_split_words(text))
+
+
+def content_words(text: str) -> list[str]:
+    return [word for word in _split_words(text) if word not in STOP_WORDS]
 
 
 def stems(text: str) -> list[str]:
-    return [_stem(word) for word in split_words(text) if word not in STOP_WORDS]
+    return [stem(word) for word in content_words(text)]
+
+
+@lru_cache(maxsize=50_000)
+def _split_words(text: str) -> tuple[str, ...]:
+    """Chinese and Japanese have no spaces, so each pair of their characters counts as a word."""
+    spaced = _UNSPACED.sub(lambda run: f" {' '.join(_pairs(run[0]))} ", text)
+    return tuple(_WORD.findall(fold(_CAMEL_HUMP.sub(" ", spaced))))
+
+
+def _pairs(run: str) -> list[str]:
+    return [run[start : start + 2] for start in range(max(1, len(run) - 1))]
 
 
 def phrases(question: str) -> list[str]:
@@ -50,10 +66,13 @@ def phrases(question: str) -> list[str]:
             if bare and (bare.lower() not in STOP_WORDS or (bare.isupper() and start > 0)):
                 forms = (bare, typed.rstrip("?,"), _POSSESSIVE.sub("", bare))
                 found.update(dict.fromkeys(form.lower() for form in forms if form))
+    for run in _UNSPACED.findall(question):
+        spans = (run[start : start + size] for start in range(len(run)) for size in range(2, 7))
+        found.update(dict.fromkeys(spans))
     return list(found)
 
 
 @lru_cache(maxsize=100_000)
-def _stem(word: str) -> str:
+def stem(word: str) -> str:
     # A stemmer keeps state while it works, so threads must not share one.
     return str(snowballstemmer.stemmer("english").stemWord(word))

@@ -4,9 +4,9 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-from nl2sql_catalog.catalog import StoredValue
 from nl2sql_catalog.render import Spelling
 from nl2sql_catalog.schema import Access, Table, TableName
+from nl2sql_catalog.values import StoredValue
 from nl2sql_engine.caller import Caller, Scope, Screened
 from nl2sql_engine.policy import Relation, StandIn
 

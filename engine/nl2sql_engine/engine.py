@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from nl2sql_catalog.background import detach
 from nl2sql_catalog.errors import Cancelled, NotPermitted, QueryError, Unanswerable
 from nl2sql_catalog.indexer import Indexer
-from nl2sql_catalog.retrieval import Retriever, Selection
+from nl2sql_catalog.retrieval import Retriever, Search, Selection
 from nl2sql_catalog.words import phrases
 from nl2sql_engine.audit import Audit
 from nl2sql_engine.caller import Answer, Caller, Scope
@@ -142,10 +142,10 @@ class Engine:
         with trace.stage("retrieve"):
             catalog = await indexer.current()
             async with self._turns.take():
-                meanings = await indexer.similarities(question)
+                search = Search(catalog, question, await indexer.meaning(catalog, question))
                 visible = await session.access()
                 retriever = Retriever(catalog, visible, self.dialect, self.show_values)
-                selection = retriever.select(question, meanings, budget)
+                selection = retriever.select(search, budget)
         if not selection.tables:
             raise Unanswerable(
                 f'there is no table in "{session.scope.database}" that you may read',

@@ -10,6 +10,9 @@ from functools import cached_property
 from typing import Literal, NamedTuple
 
 LETTER = r"A-Za-z_\x80-\U0010ffff"
+PLAIN_STRING = r"'(?:[^']++|'')*+'"
+ESCAPED_STRING = r"'(?:[^'\\]++|''|\\.)*+'"
+QUOTED_NAME = r'"(?:[^"]++|"")*+"'
 _FLAGS = re.VERBOSE | re.DOTALL | re.ASCII
 _COMMENT_EDGE = re.compile(r"/\*|\*/")
 

@@ -23,7 +23,12 @@ async def check_policies(database: Database, settings: Settings) -> list[Finding
     async with database.caller(settings) as caller:
         logins = await database.logins(caller, settings)
         if logins is None:
-            findings.append(Finding("the logins' names could not be checked", is_fault=False))
+            findings.append(
+                Finding(
+                    "check the logins' names by eye: the URL's login may not list them",
+                    is_fault=False,
+                )
+            )
         for login, policy in bind_policies(settings.policy, database.make).items():
             if logins is not None and login not in logins:
                 close = get_close_matches(login.lower(), logins, n=1)
@@ -51,7 +56,10 @@ async def _check(caller: DirectCaller, dialect: Dialect, policy: Policy) -> Asyn
             except QueryError as error:
                 yield Finding(f"a row filter or mask of {table} fails: {error.message}")
             except NotPermitted:
-                yield Finding(f"the rules of {table} could not be checked", is_fault=False)
+                yield Finding(
+                    f"try the rules of {table} as one of its users: the URL's login may not read it",
+                    is_fault=False,
+                )
             shown = [str(other) for other in relation.reaches if policy.protects(other)]
             if shown and not policy.protects(table):
                 text = f"{table} has no rule of its own, and shows {min(shown)} unfiltered"

@@ -128,6 +128,13 @@ def test_read_only_alone_stops_a_write_in_a_view(site, library, corpus):
                 with pytest.raises(ERRORS) as caught:
                     rows(session, sql)
                 assert caught.value.sqlstate in ("25006", "42501", "NL001")
+        for sql in (  # One server or the other takes each of these names for the view.
+            "WITH Notes2 AS (SELECT 7 AS n) SELECT n FROM notes2",
+            "WITH notes2 AS (SELECT 7 AS n) SELECT * FROM (WITH b AS (SELECT n FROM notes2) "
+            "SELECT * FROM b) q",
+        ):
+            with suppress(*ERRORS):
+                assert ask(session, sql) == [(7,)]
     library.run("DROP VIEW notes2, outer_view, titles")
 
 

@@ -51,7 +51,7 @@ def test_tls_can_be_required_and_connections_limited(site, library, keys):
         with library.connect(proxy=proxy, ssl={"ca": keys / "proxy.crt"}):
             with pytest.raises(pymysql.Error, match="limit of 1 connections"):
                 library.connect(proxy=proxy)
-        with pytest.raises(pymysql.Error, match="requires TLS|limit of 1"):
+        with pytest.raises(pymysql.Error, match=r"requires TLS|limit of 1"):
             library.connect(proxy=proxy)
 
 

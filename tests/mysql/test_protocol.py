@@ -167,7 +167,7 @@ def test_no_transaction_is_held_and_nothing_idles_out_while_the_model_works(
 
 def test_a_pin_means_the_same_under_every_sql_mode(session, model):
     model.script(
-        r"""SELECT "it's", 'a\\b', length('\n'), group_concat(repeat('x', 900)) FROM books"""
+        r"""SELECT concat("it's"), 'a\\b', length('\n'), group_concat(repeat('x', 900)) FROM books"""
     )
     for mode in ("", "ANSI_QUOTES,NO_BACKSLASH_ESCAPES", "ANSI"):
         rows(session, f"SET sql_mode = '{mode}'")
@@ -275,3 +275,26 @@ def test_decoders_fail_only_with_protocol_errors(body, count):
             decode(body)
         except ProtocolError as error:
             assert error.sqlstate == "08P01"
+
+
+def test_what_a_policy_login_may_set_and_show(site, library, tmp_path):
+    policy = 'rows.books = "NOT id < 3"\nhide = ["books.price"]'
+    (tmp_path / "nl2sql.toml").write_text(f'[[policy]]\nusers = ["alice"]\n{policy}')
+    library.run("ALTER TABLE books MODIFY id int AUTO_INCREMENT")
+    with (
+        site.start_proxy("--config", tmp_path / "nl2sql.toml") as proxy,
+        library.connect("alice", proxy) as session,
+    ):
+        for setting, reset in [
+            ("sql_mode = 'HIGH_NOT_PRECEDENCE'", "sql_mode = DEFAULT"),
+            ("NAMES swe7", "NAMES utf8mb4"),
+        ]:
+            rows(session, f"SET {setting}")
+            with fails_with("0A000"):
+                rows(session, "SELECT id FROM books")
+            rows(session, f"SET {reset}")
+            assert rows(session, "SELECT id, 0b1 + 0 FROM books") == [(3, 1)]
+        ((_, definition),) = rows(session, "SHOW CREATE TABLE books")
+        assert "`title`" in definition
+        assert "price" not in definition
+        assert "AUTO_INCREMENT=" not in definition

@@ -160,3 +160,13 @@ def test_users_and_passwords(site, library, nl2sql):
 @given(st.integers(-(2**63) + 1, 2**63 - 1) | st.decimals(-(10**9), 10**9, places=5).map(float))
 def test_a_numeric_survives_its_binary_form(value):
     assert read_parameter(NUMERIC.binary(value), NUMERIC.oid, "utf-8", binary=True) == value
+
+
+def test_counted_truths_are_numbers_and_casts_are_exact(session):
+    counts = rows(session, "SELECT * FROM (SELECT sum(price > 10), (1 > 0) + 0 FROM books)")
+    assert repr(counts) == "[(1, 1)]"
+    sql = "SELECT 'on'::bool + 0, '-Infinity'::float8, '2021-01-01'::timestamp || ''"
+    assert rows(session, sql) == [(1, float("-inf"), "2021-01-01 00:00:00")]
+    for cast in ("'abc'::int", "'5.7'::int", "'NaN'::float8", "'1 day'::interval", "id::text"):
+        with pytest.raises(psycopg.Error, match=r"valid value|SQLite"):
+            rows(session, f"SELECT {cast} FROM books")

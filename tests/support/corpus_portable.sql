@@ -22,6 +22,7 @@ SET sql_mode = spring('set')
 SHOW TABLES WHERE spring('show')
 SHOW TABLES WHERE 1 IN (spring('show'))
 SHOW TABLES WHERE 1 IN (SELECT spring('show'))
+SHOW TABLES WHERE 1 IN (TABLE writes)
 LOCK TABLES books WRITE
 FLUSH TABLES WITH READ LOCK
 HANDLER books OPEN

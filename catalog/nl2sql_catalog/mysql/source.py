@@ -10,7 +10,12 @@ from typing import Any
 from nl2sql_catalog.errors import CannotConnect, Nl2sqlError
 from nl2sql_catalog.mysql.connect import Connection, briefly, connect
 from nl2sql_catalog.personal import is_personal_name
-from nl2sql_catalog.profile import LONGEST_VALUE, SAMPLE_ROWS, columns_to_sample, with_samples
+from nl2sql_catalog.profile import (
+    LONGEST_VALUE,
+    columns_to_sample,
+    rows_to_sample,
+    with_samples,
+)
 from nl2sql_catalog.quoting import backticked
 from nl2sql_catalog.schema import Column, ForeignKey, Table, TableName, digest
 from nl2sql_catalog.server_url import ServerUrl
@@ -78,19 +83,21 @@ class MysqlReader:
             tables += [table] * (table.name in known)
         return tables
 
-    async def sample(self, table: Table) -> Table:
-        names = [column.name for column in columns_to_sample(table)]
+    async def sample(self, table: Table, values_kept: int) -> Table:
+        names = columns_to_sample(table)
         if not names:
             return table
-        wanted = ", ".join(f"left({backticked(name)}, {3 * LONGEST_VALUE})" for name in names)
-        query = f"SELECT {wanted} FROM {backticked(*table.name)} LIMIT {SAMPLE_ROWS}"
+        wanted = ", ".join(
+            f"left(CAST({backticked(name)} AS char), {3 * LONGEST_VALUE})" for name in names
+        )
+        query = f"SELECT {wanted} FROM {backticked(*table.name)} LIMIT {rows_to_sample(names)}"
         try:
             rows = await self.connection.fetch(briefly(query, self.connection.is_mariadb, 5))
         except CannotConnect:
             raise
         except Nl2sqlError as error:
             return replace(table, unsampled=error.message)
-        return with_samples(table, names, rows)
+        return with_samples(table, names, rows, values_kept)
 
     async def _definitions(self) -> list[list[Row]]:
         relations, *others = [await self.connection.fetch(q) for q in (_TABLES, _COLUMNS, _KEYS)]

@@ -16,7 +16,13 @@ from nl2sql_catalog.postgres import catalog_sql
 from nl2sql_catalog.postgres.connect import CONNECTION_ERRORS, connect
 from nl2sql_catalog.postgres.quoting import identifier, literal
 from nl2sql_catalog.postgres.url import PostgresUrl
-from nl2sql_catalog.profile import LONGEST_VALUE, SAMPLE_ROWS, columns_to_sample, with_samples
+from nl2sql_catalog.profile import (
+    LONGEST_VALUE,
+    SAMPLE_ROWS,
+    columns_to_sample,
+    rows_to_sample,
+    with_samples,
+)
 from nl2sql_catalog.schema import Column, ForeignKey, Table, TableName, digest
 
 _KINDS: dict[str, Any] = {"v": "view", "m": "materialized view", "f": "foreign table"}
@@ -75,8 +81,8 @@ class PostgresReader:
             for row in relations
         ]
 
-    async def sample(self, table: Table) -> Table:
-        names = [column.name for column in columns_to_sample(table)]
+    async def sample(self, table: Table, values_kept: int) -> Table:
+        names = columns_to_sample(table)
         if not names:
             return table
         # Reading past the longest kept value lets the check for personal data see it whole.
@@ -87,11 +93,11 @@ class PostgresReader:
             source += f" TABLESAMPLE SYSTEM ({percent:.10f}) REPEATABLE (0)"
         try:
             (rows,) = await self._read(
-                f"SELECT {wanted} FROM {source} LIMIT {SAMPLE_ROWS}", seconds=5
+                f"SELECT {wanted} FROM {source} LIMIT {rows_to_sample(names)}", seconds=5
             )
         except asyncpg.PostgresError as error:
             return replace(table, unsampled=str(error).partition("\n")[0])
-        return with_samples(table, names, rows)
+        return with_samples(table, names, rows, values_kept)
 
     async def read_as_text(self, query: str) -> list[list[str | None]]:
         (rows,) = await self._read(query, seconds=30)

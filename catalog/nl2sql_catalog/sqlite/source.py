@@ -9,7 +9,12 @@ from pathlib import Path
 
 from nl2sql_catalog.errors import Cancelled, QueryError
 from nl2sql_catalog.personal import is_personal_name
-from nl2sql_catalog.profile import LONGEST_VALUE, SAMPLE_ROWS, columns_to_sample, with_samples
+from nl2sql_catalog.profile import (
+    LONGEST_VALUE,
+    columns_to_sample,
+    rows_to_sample,
+    with_samples,
+)
 from nl2sql_catalog.quoting import backticked, sqlite_literal
 from nl2sql_catalog.schema import Column, ForeignKey, Table, TableName, digest
 from nl2sql_catalog.sqlite.file import SCHEMA, Row, SqliteFile
@@ -71,17 +76,17 @@ class SqliteReader:
             )
         return [await self._with_keys(table, tables) for table in tables.values()]
 
-    async def sample(self, table: Table) -> Table:
-        names = [column.name for column in columns_to_sample(table)]
+    async def sample(self, table: Table, values_kept: int) -> Table:
+        names = columns_to_sample(table)
         if not names:
             return table
         wanted = ", ".join(
-            f"CASE typeof({name}) WHEN 'text' THEN substr({name}, 1, {3 * LONGEST_VALUE}) END"
+            f"CASE WHEN typeof({name}) <> 'blob' THEN substr({name}, 1, {3 * LONGEST_VALUE}) END"
             for name in map(backticked, names)
         )
-        query = f"SELECT {wanted} FROM {backticked(*table.name)} LIMIT {SAMPLE_ROWS}"
+        query = f"SELECT {wanted} FROM {backticked(*table.name)} LIMIT {rows_to_sample(names)}"
         try:
-            return with_samples(table, names, await self.file.fetch(query, 5))
+            return with_samples(table, names, await self.file.fetch(query, 5), values_kept)
         except (QueryError, Cancelled) as error:
             return replace(table, unsampled=error.message)
 

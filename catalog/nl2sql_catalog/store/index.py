@@ -5,10 +5,13 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from datetime import datetime
 
+import numpy as np
+from numpy.typing import NDArray
+
 from nl2sql_catalog.schema import Table, TableName
 from nl2sql_catalog.store.store import Store
 
-Vector = Sequence[float]
+Vector = NDArray[np.float32]
 
 _HERE = "source = $1 AND database = $2"
 
@@ -43,13 +46,23 @@ class StoredIndex:
         tables = sorted((Table.from_json(json.loads(row[0])) for row in rows), key=lambda t: t.name)
         return Snapshot({table.name: table for table in tables}, *head)
 
-    async def save(self, snapshot: Snapshot, same_text: Collection[TableName]) -> None:
+    async def save(
+        self, snapshot: Snapshot, old: Snapshot | None, same_text: Collection[TableName]
+    ) -> None:
         """Replace the index at one stroke. Tables in `same_text` keep their embedding."""
-        definitions = [
-            (*self._key, *name, json.dumps(asdict(table)), name in same_text)
-            for name, table in snapshot.tables.items()
-        ]
         async with self._store.connection() as connection, connection.transaction():
+            stored = await connection.fetchval(
+                f"SELECT fingerprint FROM nl2sql_index.catalogs WHERE {_HERE} FOR UPDATE",
+                *self._key,
+            )
+            kept = (
+                old.tables if old and old.fingerprint == stored else {}
+            )  # Or another has written.
+            definitions = (
+                (*self._key, *name, json.dumps(asdict(table)), bool(kept) and name in same_text)
+                for name, table in snapshot.tables.items()
+                if table != kept.get(name)
+            )
             await connection.execute(
                 """INSERT INTO nl2sql_index.catalogs VALUES ($1, $2, $3, $4)
                 ON CONFLICT (source, database) DO UPDATE SET fingerprint = $3, sampled_at = $4""",
@@ -72,32 +85,46 @@ class StoredIndex:
                 definitions,
             )
 
-    async def without_embedding(self, embedder: str) -> list[TableName]:
+    async def embeddings(self, embedder: str) -> dict[TableName, Vector]:
         async with self._store.connection() as connection:
             rows = await connection.fetch(
-                f"""SELECT schema, name FROM nl2sql_index.tables
-                WHERE {_HERE} AND embedder IS DISTINCT FROM $3""",
+                f"""SELECT schema, name, vector_send(embedding) FROM nl2sql_index.tables
+                WHERE {_HERE} AND embedder = $3""",
                 *self._key,
                 embedder,
             )
-        return [TableName(*row) for row in rows]
+        return {TableName(schema, name): _vector(packed) for schema, name, packed in rows}
+
+    async def word_embeddings(self, embedder: str, words: Sequence[str]) -> dict[str, Vector]:
+        async with self._store.connection() as connection:
+            rows = await connection.fetch(
+                """SELECT word, vector_send(embedding) FROM nl2sql_index.words
+                WHERE embedder = $1 AND word = ANY($2)""",
+                embedder,
+                words,
+            )
+        return {word: _vector(packed) for word, packed in rows}
+
+    async def save_word_embeddings(self, embedder: str, vectors: Mapping[str, Vector]) -> None:
+        async with self._store.connection() as connection:
+            await connection.executemany(
+                """INSERT INTO nl2sql_index.words VALUES ($1, $2, $3::real[]::vector)
+                ON CONFLICT DO NOTHING""",
+                [(embedder, word, vector.tolist()) for word, vector in sorted(vectors.items())],
+            )
 
     async def save_embeddings(self, embedder: str, vectors: Mapping[TableName, Vector]) -> None:
         async with self._store.connection() as connection:
             await connection.executemany(
                 f"""UPDATE nl2sql_index.tables SET embedder = $3, embedding = $6::real[]::vector
                 WHERE {_HERE} AND schema = $4 AND name = $5""",
-                [(*self._key, embedder, *name, vector) for name, vector in vectors.items()],
+                [
+                    (*self._key, embedder, *name, vector.tolist())
+                    for name, vector in vectors.items()
+                ],
             )
 
-    async def similarities(self, embedder: str, vector: Vector) -> dict[TableName, float]:
-        """An exact scan: an approximate index loses rows once a caller's filter applies."""
-        async with self._store.connection() as connection:
-            rows = await connection.fetch(
-                f"""SELECT schema, name, 1 - (embedding <=> (SELECT $4::real[]::vector))
-                FROM nl2sql_index.tables WHERE {_HERE} AND embedder = $3""",
-                *self._key,
-                embedder,
-                vector,
-            )
-        return {TableName(schema, name): similarity for schema, name, similarity in rows}
+
+def _vector(packed: bytes) -> Vector:
+    """pgvector's binary form: four bytes of header, then the numbers."""
+    return np.frombuffer(packed, ">f4", offset=4).astype(np.float32)

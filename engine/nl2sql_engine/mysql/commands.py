@@ -5,10 +5,10 @@ from collections.abc import Sequence
 
 from nl2sql_catalog.errors import NotPermitted
 from nl2sql_engine.lexer import Token
-from nl2sql_engine.portable.flavour import names
+from nl2sql_engine.portable.flavour import word_set
 from nl2sql_engine.refusals import no_sql_prepare, tells_of_withheld_rows
 
-_SETTINGS = names(
+_SETTINGS = word_set(
     """autocommit character_set_client character_set_connection character_set_results
     collation_connection div_precision_increment group_concat_max_len innodb_lock_wait_timeout
     interactive_timeout lc_messages lc_time_names lock_wait_timeout max_execution_time
@@ -21,10 +21,13 @@ _SETTINGS = names(
 
 # These match a statement's outline: its words in lower case, with ' for text and 0 for a number.
 _NAME = r"(?:\w+|`)"
-_VALUE = rf"(?:-? ?(?:{_NAME}|'|@\S+)|_\w+ x ')"
+_VALUE = rf"(?:(?:- )?(?:{_NAME}|'|@\S+)|_\w+ x ')"
 _TABLE = rf"{_NAME}(?: \. {_NAME})?"
-_FILTER = rf"(?: (?:from|in) {_TABLE})*(?: like {_VALUE}| where (?:[\w`'=,) ]|(?<= in )\()+)?"
-_STEERS = re.compile(
+_TEST = rf"{_VALUE} (?:=|like) {_VALUE}|{_VALUE} in \( {_VALUE}(?: , {_VALUE})* \)"
+_FILTER = (
+    rf"(?: (?:from|in) {_TABLE})*(?: like {_VALUE}| where (?:{_TEST})(?: (?:and|or) (?:{_TEST}))*)?"
+)
+_STEERS_SESSION = re.compile(
     rf"begin( work)?|start transaction[\w ,]*|(commit|rollback)[\w ]*`?|use {_NAME}|kill query 0"
     rf"|(release )?savepoint {_NAME}|set (session )?transaction[\w ,]*|set role [\w`',@ ]+"
     rf"|set (names|charset|character set) {_VALUE}( collate {_VALUE})?"
@@ -38,10 +41,11 @@ _DESCRIBES = re.compile(
     rf"show (full |session |global )?(databases|schemas|tables|columns|fields|variables|collation"
     rf"|character set|charset|engines|grants|warnings|errors){_FILTER}"
     rf"|(describe|desc|explain) (?!select |with |table |analyze ){_TABLE}( {_VALUE})?"
+    rf"|show create table {_TABLE}"
 ).fullmatch
 _MEASURES = re.compile(
     rf"show (session |global )?(status|table status|index|indexes|keys|triggers"
-    rf"|(function|procedure) status){_FILTER}|show create (table|view|database) {_TABLE}"
+    rf"|(function|procedure) status){_FILTER}|show create (view|database) {_TABLE}"
 ).fullmatch
 
 
@@ -55,7 +59,7 @@ def is_command(tokens: Sequence[Token], *, has_policy: bool) -> bool:
         return False
     if has_policy and _MEASURES(outline):
         raise tells_of_withheld_rows(f"SHOW {tokens[1].text.upper()}")
-    if _STEERS(outline) or _DESCRIBES(outline) or _MEASURES(outline):
+    if _STEERS_SESSION(outline) or _DESCRIBES(outline) or _MEASURES(outline):
         return True
     return first == "set" and _only_sets(outline.removeprefix("set "))
 

@@ -14,9 +14,13 @@ from nl2sql_engine.mysql.grammar import mysql_grammar
 from nl2sql_engine.mysql.session import MysqlSession
 from nl2sql_engine.options import GuardOptions, LimitOptions, PolicyOptions, TenancyOptions
 from nl2sql_engine.portable.dialect import PortableDialect
+from nl2sql_engine.portable.flavour import word_set
 from nl2sql_engine.refusals import tells_of_withheld_rows
 
-_OTHER_GRAMMARS = {"ORACLE", "MSSQL"}
+# Each changes what SQL means, and so could turn a row filter into its opposite.
+_OTHER_GRAMMARS = word_set(
+    "ORACLE MSSQL HIGH_NOT_PRECEDENCE EMPTY_STRING_IS_NULL PAD_CHAR_TO_FULL_LENGTH"
+)
 
 
 class MysqlDialect(PortableDialect):

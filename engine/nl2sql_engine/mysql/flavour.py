@@ -2,17 +2,17 @@
 
 from nl2sql_catalog.quoting import mysql_literal
 from nl2sql_engine.mysql.grammar import mysql_grammar
-from nl2sql_engine.portable.flavour import Flavour, names
+from nl2sql_engine.portable.flavour import Flavour, word_set
 
-SYSTEM_SCHEMAS = names("information_schema mysql performance_schema sys")
-WHO_FUNCTIONS = names("user current_user session_user system_user current_role database schema")
+SYSTEM_SCHEMAS = word_set("information_schema mysql performance_schema sys")
+WHO_FUNCTIONS = word_set("user current_user session_user system_user current_role database schema")
 
 MYSQL = Flavour(
     sqlglot="mysql",
     grammar=mysql_grammar(),
     literal=mysql_literal,
     no_limit=f"LIMIT {2**64 - 1}",
-    functions=names(
+    functions=word_set(
         """count sum avg min max any_value group_concat bit_and bit_or bit_xor std stddev stddev_pop
         stddev_samp variance var_pop var_samp json_arrayagg json_objectagg grouping median
         percentile_cont percentile_disc row_number rank dense_rank percent_rank cume_dist ntile lag
@@ -42,7 +42,8 @@ MYSQL = Flavour(
         json_object json_overlaps json_query json_quote json_search json_type json_unquote
         json_valid json_value inet_aton inet_ntoa st_astext st_distance st_x st_y"""
     ),
+    has_dual=True,
     table_functions=frozenset(),
     describing_functions=WHO_FUNCTIONS
-    | names("version connection_id charset collation coercibility uuid"),
+    | word_set("version connection_id charset collation coercibility uuid"),
 )

@@ -3,9 +3,8 @@
 import re
 from functools import cache, partial
 
-from nl2sql_engine.lexer import Grammar
+from nl2sql_engine.lexer import ESCAPED_STRING, PLAIN_STRING, QUOTED_NAME, Grammar
 from nl2sql_engine.portable.tokens import BACKTICKED, NUMBER, WORD
-from nl2sql_engine.postgres.grammar import ESCAPED_STRING, PLAIN_STRING, QUOTED_NAME
 
 _ESCAPES = {"0": "\0", "b": "\b", "n": "\n", "r": "\r", "t": "\t", "Z": "\x1a"}
 _KEEP_BACKSLASH = "%_"  # For LIKE.

@@ -13,17 +13,17 @@ from nl2sql_engine.lexer import Lexer
 from nl2sql_engine.mysql.flavour import MYSQL, SYSTEM_SCHEMAS, WHO_FUNCTIONS
 from nl2sql_engine.options import bare_name
 from nl2sql_engine.policy import Policy, Relation, StandIn, not_in_policy
-from nl2sql_engine.portable.flavour import names
+from nl2sql_engine.portable.flavour import word_set
 from nl2sql_engine.portable.scan import scan
 
 Fetch = Callable[[str], Awaitable[Rows]]
 
-_DEFINITION_CATALOGS = names(
+_DEFINITION_CATALOGS = word_set(
     """schemata tables columns statistics views key_column_usage table_constraints
     referential_constraints check_constraints routines parameters character_sets collations
     collation_character_set_applicability engines keywords table_privileges column_privileges"""
 )
-_SIZES = names(
+_SIZES = word_set(
     """table_rows avg_row_length data_length max_data_length index_length data_free auto_increment
     update_time checksum cardinality"""
 )

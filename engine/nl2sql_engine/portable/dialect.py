@@ -6,7 +6,6 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import TypeVar
 
 from nl2sql_catalog.errors import Nl2sqlError, NotReadOnly
-from nl2sql_catalog.quoting import sqlite_literal
 from nl2sql_catalog.schema import TableName
 from nl2sql_engine.caller import Caller
 from nl2sql_engine.dialect import Checked
@@ -57,7 +56,7 @@ class PortableDialect(ABC):
         return spell_name(name)
 
     def literal(self, text: str) -> str:
-        return sqlite_literal(text.replace("\\", "\\\\") if self.sqlglot == "mysql" else text)
+        return self.flavour.literal(text)
 
     def type(self, type: str) -> str:
         return re.sub(r"\s*\([\d, ]+\)", "", type).lower()

@@ -8,7 +8,7 @@ from nl2sql_catalog.quoting import backticked
 from nl2sql_engine.lexer import Grammar, Lexer
 
 
-def names(text: str) -> frozenset[str]:
+def word_set(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
@@ -25,6 +25,11 @@ class Flavour:
     table_functions: frozenset[str]
     describing_functions: frozenset[str]
     """Hand-written SQL may also call these."""
+    has_dual: bool = False
+    reads_table_after_in: bool = False
+    """As in `x IN name`."""
+    ctes_see_later_ones: bool = False
+    """Even without RECURSIVE."""
 
     def as_table(self, sql: str, columns: Sequence[str], cells: str = "*") -> str:
         """A query over the rows of `sql`, in their order, under these column names as written."""
@@ -42,7 +47,7 @@ class Flavour:
 
 _PLAIN = re.compile("[A-Za-z_][A-Za-z0-9_]*").fullmatch
 # Reserved in MySQL, MariaDB or SQLite, and likely enough as a name.
-_RESERVED = names(
+_RESERVED = word_set(
     """add all alter analyze and any as asc autoincrement before between both by call cascade case
     cast change char character check collate column commit condition constraint continue convert
     create cross cube current_date current_time current_timestamp current_user cursor database

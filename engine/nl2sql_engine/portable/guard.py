@@ -91,10 +91,10 @@ def check_functions(
 
 def _parse(sql: str, tokens: list[Token], flavour: Flavour) -> exp.Expr:
     # What sqlglot cannot read everywhere gives way to its like, of the same length.
-    likes = [(t.start, t.end, "0" * len(t.text)) for t in tokens if t.kind == "parameter"]
-    likes += [(token.start, token.end, " =") for token in tokens if token.key == ":="]
+    stand_ins = [(t.start, t.end, "0" * len(t.text)) for t in tokens if t.kind == "parameter"]
+    stand_ins += [(token.start, token.end, " =") for token in tokens if token.key == ":="]
     try:
-        tree = sqlglot.parse_one(splice(sql, likes), read=flavour.sqlglot)
+        tree = sqlglot.parse_one(splice(sql, stand_ins), read=flavour.sqlglot)
     except RecursionError:
         raise too_deep() from None
     except sqlglot.ParseError as error:
@@ -118,16 +118,16 @@ def _is_named(table: exp.Table, flavour: Flavour) -> bool:
     if not isinstance(table.this, exp.Identifier):
         return False
     is_dual = not (table.db or table.this.quoted) and table.name.lower() == "dual"
-    return not (is_dual and flavour.sqlglot == "mysql")
+    return not (is_dual and flavour.has_dual)
 
 
 def _is_cte(table: exp.Table, flavour: Flavour) -> bool:
-    """In SQLite all CTEs of a WITH see each other; in MySQL only under RECURSIVE."""
+    """Servers differ on this, so whoever relies on it must allow for a table of that name."""
     node: exp.Expr = table
     while parent := node.parent:
         in_reach = []
         if isinstance(parent, exp.With):
-            is_recursive = parent.recursive or flavour.sqlglot == "sqlite"
+            is_recursive = parent.recursive or flavour.ctes_see_later_ones
             in_reach = parent.expressions[: None if is_recursive else node.index]
         elif isinstance(parent, exp.Query) and not isinstance(node, exp.With):
             in_reach = parent.ctes

@@ -7,22 +7,22 @@ from typing import NamedTuple
 from nl2sql_catalog.errors import NotPermitted, QueryError
 from nl2sql_catalog.quoting import backticked
 from nl2sql_engine.lexer import NOTHING, Grammar, Lexer, Token
-from nl2sql_engine.portable.flavour import Flavour, names
+from nl2sql_engine.portable.flavour import Flavour, word_set
 from nl2sql_engine.refusals import not_a_read, too_deep
 
 MOST_BRACKETS = 100
 MOST_TOKENS = 20_000
 _SYMBOLS = frozenset([*"()+-*/%=<>!~&|^,.", "||", ":="])
-_WRITES = names("into update delete lock procedure")
-_OTHER_STATEMENTS = names(
+_WRITES = word_set("into update delete lock procedure")
+_OTHER_STATEMENTS = word_set(
     """alter analyze attach begin call change check checksum commit create deallocate desc describe
     detach do drop end execute explain flush grant handler insert install kill load optimize pragma
     prepare purge reindex release rename repair replace reset revoke rollback savepoint set show
     shutdown start stop truncate uninstall unlock use vacuum xa"""
 )
 # Each is reserved, so that none can pass for an alias.
-_ENDS_TABLES = names("select where group having order limit union")
-_BEFORE_BRACKET = names(
+_ENDS_TABLES = word_set("select where group having order limit union")
+_BEFORE_BRACKET = word_set(
     """select distinct all from join on using where by having as and or not xor in exists any some
     union except intersect case when then else between like regexp rlike is div over filter
     values row lateral interval limit offset materialized index key both leading trailing for"""
@@ -127,7 +127,7 @@ def scan(tokens: Sequence[Token], flavour: Flavour, *, hand_written: bool) -> Sc
         table, after = _reference(tokens, place)
         if after.key == "(" and str(table).lower() not in flavour.table_functions:
             raise NotPermitted(f"the function {table} is not allowed in FROM", hint="Use tables.")
-        if after.key != "(" and not (tokens[place].key == "dual" and flavour.sqlglot == "mysql"):
+        if after.key != "(" and not (tokens[place].key == "dual" and flavour.has_dual):
             found.tables.append(table)
     for place, (before, token, _) in enumerate(_in_threes(tokens)):
         if token.name and before.key != ".":
@@ -137,8 +137,8 @@ def scan(tokens: Sequence[Token], flavour: Flavour, *, hand_written: bool) -> Sc
                 found.calls.append(reference)
             if after.key == "(":
                 found.words_before_brackets.add(reference.name)
-            elif after.key == ".":
-                found.long_columns += [reference] * bool(reference.schema)
+            elif after.key == "." and reference.schema:
+                found.long_columns.append(reference)
     if any(column.start == table.start for column in found.long_columns for table in found.tables):
         raise QueryError("a table's name has too many qualifiers")
     return found
@@ -165,8 +165,7 @@ def _table_places(tokens: Sequence[Token], flavour: Flavour, hand_written: bool)
     expects_table = False
     for place, (before, token, after) in enumerate(_in_threes(tokens)):
         key = "" if before.key == "." else token.key
-        # SQLite reads `x IN name` as a table. MySQL has IN without a list in POSITION and MATCH.
-        if key == "table" or (key == "in" and after.key != "(" and flavour.sqlglot == "sqlite"):
+        if key == "table" or (key == "in" and after.key != "(" and flavour.reads_table_after_in):
             raise NotPermitted("a table can be read only by SELECT ... FROM", hint="Write that.")
         if key == "for" and clauses[-1]:
             raise not_a_read("a FOR clause", hand_written)
@@ -178,7 +177,8 @@ def _table_places(tokens: Sequence[Token], flavour: Flavour, hand_written: bool)
             clauses[-1], expects_table = "select", False
         elif expects_table:
             expects_table = key == "lateral" and after.key == "("
-            yield from [place] * (not expects_table)
+            if not expects_table:
+                yield place
         elif key == ")":
             clauses = clauses[:-1] or [""]
         elif key == "from" and clauses[-1] and before.key != "distinct":

@@ -4,10 +4,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from nl2sql_catalog.catalog import StoredValue
 from nl2sql_catalog.errors import Nl2sqlError, NotPermitted, QueryError
 from nl2sql_catalog.quoting import backticked
 from nl2sql_catalog.schema import Access, Table, TableName
+from nl2sql_catalog.values import StoredValue
 from nl2sql_engine.caller import PreparingCaller, Scope
 from nl2sql_engine.dialect import LOOKUP_COLUMNS, LOOKUP_ROWS, Checked
 from nl2sql_engine.lexer import Grammar
@@ -15,6 +15,7 @@ from nl2sql_engine.policy import Facts, Policy, Relation, StandIn, not_in_policy
 from nl2sql_engine.portable.enforcer import enforce, stand_in_sql
 from nl2sql_engine.portable.flavour import Flavour, spell_name
 from nl2sql_engine.portable.guard import Uses, check_functions, inspect
+from nl2sql_engine.portable.quotes import as_names
 from nl2sql_engine.portable.scan import Reference, splice, tidy
 from nl2sql_engine.refusals import catalog_off_limits, unknown_table
 
@@ -72,7 +73,7 @@ class PortableSession(ABC):
             head = f"SELECT {', '.join(quoted)} FROM {backticked(*table.name)} LIMIT {LOOKUP_ROWS}"
             try:
                 if table.kind != "table":
-                    await self.vet(inspect(head, self.flavour), [table.name])
+                    await self._vet(inspect(head, self.flavour))
                 head = await self._under_policy(head)
                 query = f"SELECT DISTINCT {', '.join(cells)} FROM ({head}) head LIMIT 20"
                 rows = await self.caller.glance(query)
@@ -95,7 +96,7 @@ class PortableSession(ABC):
 
     async def check(self, sql: str, visible: Mapping[TableName, Access] | None) -> Checked:
         if visible is not None:
-            sql = self._qualified(self.tidy(sql), visible)
+            sql = self._qualified(self.tidy(as_names(sql, self.grammar)), visible)
         uses = inspect(sql, self.flavour)  # What is guarded must be the very text that will run.
         check_functions(uses, self._built_in, self.extra_functions, self.schema)
         if self.tidy(sql) != sql or not all(table.schema for table in uses.tables):
@@ -103,7 +104,7 @@ class PortableSession(ABC):
         tables = tuple(dict.fromkeys(self._in_schema(table) for table in uses.tables))
         for table in filter(self.is_system, tables):
             raise catalog_off_limits(table)
-        await self.vet(uses, tables)
+        await self._vet(uses)
         await self.plan(await self._under_policy(sql))
         return Checked(sql, tables, uses.selects_all, unrivalled=False)
 
@@ -112,7 +113,7 @@ class PortableSession(ABC):
         uses = inspect(sql, self.flavour, hand_written=True)
         built_in = self._built_in | self.flavour.describing_functions
         check_functions(uses, built_in, self.extra_functions, self.schema)
-        await self.vet(uses, [self._in_schema(table) for table in uses.tables])
+        await self._vet(uses)
         return await self._under_policy(sql)
 
     async def has_uncommitted_changes(self) -> bool:
@@ -125,6 +126,10 @@ class PortableSession(ABC):
     @property
     def _built_in(self) -> frozenset[str]:
         return self.flavour.functions | self.flavour.table_functions
+
+    async def _vet(self, uses: Uses) -> None:
+        """What we take for a CTE may be a view to the server."""
+        await self.vet(uses, [self._in_schema(table) for table in uses.tables + uses.cte_uses])
 
     def _in_schema(self, table: Reference) -> TableName:
         return TableName(table.schema or self.schema, table.name)

@@ -3,11 +3,8 @@
 import re
 from functools import cache, partial
 
-from nl2sql_engine.lexer import LETTER, Grammar
+from nl2sql_engine.lexer import ESCAPED_STRING, LETTER, PLAIN_STRING, QUOTED_NAME, Grammar
 
-PLAIN_STRING = r"'(?:[^']++|'')*+'"
-ESCAPED_STRING = r"'(?:[^'\\]++|''|\\.)*+'"
-QUOTED_NAME = r'"(?:[^"]++|"")*+"'
 _TAG = rf"\$(?:[{LETTER}][{LETTER}0-9]*+)?\$"
 _ESCAPE = re.compile(
     r"''|\\(?:([0-7]{1,3})|x([0-9a-fA-F]{1,2})|u([0-9a-fA-F]{4})|U(00(?:0\w|10)\w{4})|(.))", re.S

@@ -4,12 +4,12 @@ import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from nl2sql_catalog.catalog import StoredValue
 from nl2sql_catalog.errors import Nl2sqlError, QueryError
 from nl2sql_catalog.postgres.catalog_sql import USER_RELATION, WITH_PROTECTED
 from nl2sql_catalog.postgres.quoting import identifier, literal
 from nl2sql_catalog.postgres.source import PostgresSource
 from nl2sql_catalog.schema import Access, Table, TableName
+from nl2sql_catalog.values import StoredValue
 from nl2sql_engine.caller import GLANCE_SECONDS, Caller, Rows, Scope
 from nl2sql_engine.dialect import LOOKUP_COLUMNS, LOOKUP_ROWS, Checked
 from nl2sql_engine.postgres import allowed

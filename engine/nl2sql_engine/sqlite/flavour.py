@@ -1,7 +1,7 @@
 """What SQL for SQLite may be built from. Whatever is not listed here is refused."""
 
 from nl2sql_catalog.quoting import sqlite_literal
-from nl2sql_engine.portable.flavour import Flavour, names
+from nl2sql_engine.portable.flavour import Flavour, word_set
 from nl2sql_engine.sqlite.grammar import SQLITE as GRAMMAR
 
 SQLITE = Flavour(
@@ -9,7 +9,7 @@ SQLITE = Flavour(
     grammar=GRAMMAR,
     literal=sqlite_literal,
     no_limit="LIMIT -1 OFFSET 0",
-    functions=names(
+    functions=word_set(
         """count sum total avg min max group_concat string_agg json_group_array json_group_object
         row_number rank dense_rank percent_rank cume_dist ntile lag lead first_value last_value
         nth_value
@@ -27,6 +27,8 @@ SQLITE = Flavour(
         json json_array json_array_length json_extract json_object json_quote json_type
         json_valid"""
     ),
-    table_functions=names("json_each json_tree"),
-    describing_functions=names("sqlite_version"),
+    reads_table_after_in=True,
+    ctes_see_later_ones=True,
+    table_functions=word_set("json_each json_tree"),
+    describing_functions=word_set("sqlite_version"),
 )

@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
-from nl2sql_engine.lexer import Grammar
+from nl2sql_engine.lexer import ESCAPED_STRING, PLAIN_STRING, QUOTED_NAME, Grammar
 from nl2sql_engine.portable.tokens import BACKTICKED, NUMBER, WORD
-from nl2sql_engine.postgres.grammar import ESCAPED_STRING, PLAIN_STRING, QUOTED_NAME, string_value
+from nl2sql_engine.postgres.grammar import string_value
 
 SQLITE = Grammar(
     string=PLAIN_STRING,

@@ -78,7 +78,7 @@ async def _database(database: Database, settings: Settings) -> str:
     async with database.source(settings).open(database.name) as reader:
         tables = await reader.tables()
         if settings.index.values:
-            tables = [await reader.sample(table) for table in tables]
+            tables = [await reader.sample(table, values_kept=0) for table in tables]
     lines = [f'"{database.name}" at {database.place} has {len(tables)} tables and views', ""]
     if settings.index.values and (gaps := list(_unsampled(tables))):
         lines += [

@@ -31,6 +31,8 @@ from nl2sql_proxy.wire.proxy import Proxy
 
 _LAST_PREPARED = b"\xff" * 4  # MariaDB lets a client run a statement before it has its number.
 _SHOW_WARNINGS = re.compile(rb"\x03\s*show\s+warnings\s*(limit\s+\d+\s*)?;?\s*", re.I).fullmatch
+# The way out of a character set that we cannot read.
+_SETS_UTF8 = re.compile(rb"\x03set names (utf8mb4|'utf8')", re.IGNORECASE).fullmatch
 _ENDS_BLOCK = re.compile(r"end\b", re.IGNORECASE).match
 _BY_NUMBER = (Command.EXECUTE, Command.SEND_LONG_DATA, Command.CLOSE, Command.RESET, Command.FETCH)
 _HARMLESS = (
@@ -50,9 +52,7 @@ class Conversation:
             self._backend, proxy.settings.limits, is_mariadb=agreed.is_mariadb
         )
         self.asker = MysqlAsker(self._backend, self._read_only, proxy.engine, client)
-        self._executor = Executor(
-            relay, self._backend, self._read_only, self.asker, has_policy=bool(client.policy)
-        )
+        self._executor = Executor(relay, self._backend, self._read_only, self.asker, client.policy)
         self._prepared: dict[bytes, Prepared] = {}
         self._last_prepared = b""
 
@@ -71,7 +71,7 @@ class Conversation:
         if command == Command.PREPARE:
             self._last_prepared = b""
         if command in (Command.QUERY, Command.PREPARE):
-            is_ours = is_guarded or self._may_ask(packet)
+            is_ours = not _SETS_UTF8(packet.body) if is_guarded else self._may_ask(packet)
             return partial(self._answer, self._text, packet) if is_ours else None
         if command in (*_BY_NUMBER, Command.BULK_EXECUTE) and self._statement_of(packet):
             return self._handle_prepared(packet)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from nl2sql_catalog.errors import NotPermitted
 from nl2sql_catalog.mysql.source import MysqlSource
 from nl2sql_catalog.mysql.url import parse_url
-from nl2sql_catalog.profile import sampled_text_columns
+from nl2sql_catalog.profile import profiled_columns
 from nl2sql_catalog.quoting import backticked
 from nl2sql_catalog.schema import Table
 from nl2sql_catalog.server_url import ServerUrl
@@ -56,8 +56,9 @@ class MysqlDatabase:
         login = backticked(self.url.user)
         yield f"The least that the login {self.url.user} needs (add its host, if that is not %):"
         yield f"  GRANT REFERENCES, SHOW VIEW ON {backticked(self.name)}.* TO {login};"
+        yield "  -- Without that, tables may be missing here: grant it, and run doctor again."
         for table in tables:
-            columns = ", ".join(map(backticked, sampled_text_columns(table)))
+            columns = ", ".join(map(backticked, profiled_columns(table)))
             if columns or table.kind == "view":
                 listed = f" ({columns})" if columns else ""
                 yield f"  GRANT SELECT{listed} ON {backticked(*table.name)} TO {login};"

@@ -1,5 +1,6 @@
 """Runs one statement that holds questions or is guarded, and sends the client its result."""
 
+import re
 from collections.abc import Mapping
 
 from nl2sql_catalog.quoting import mysql_hex
@@ -7,10 +8,13 @@ from nl2sql_engine.caller import Answer
 from nl2sql_engine.lexer import Lexer
 from nl2sql_engine.mysql.commands import is_command
 from nl2sql_engine.mysql.flavour import MYSQL
+from nl2sql_engine.options import PolicyOptions
 from nl2sql_engine.portable.scan import tidy
+from nl2sql_engine.refusals import tells_of_withheld_rows
 from nl2sql_proxy.mysql import messages
 from nl2sql_proxy.mysql.asker import MysqlAsker
 from nl2sql_proxy.mysql.backend import Backend, Deliver, statement_id
+from nl2sql_proxy.mysql.definitions import without_secrets
 from nl2sql_proxy.mysql.messages import Notice
 from nl2sql_proxy.mysql.packets import MORE_RESULTS, Command
 from nl2sql_proxy.mysql.prepared import Binding
@@ -24,6 +28,8 @@ from nl2sql_proxy.wire.asker import label
 _FILL = Filler(MYSQL, mysql_hex, keeps_parameters=True)
 _SESSION_STATE = 0x2203  # In a transaction, in a read-only one, autocommit, no backslash escapes.
 _OF_ANY_SHAPE = (Form.ASK, Form.ROWS)
+_DESCRIBES = re.compile(r"show|desc|explain", re.IGNORECASE).match
+_SHOWS_DEFINITION = re.compile(r"show\s+create\b", re.IGNORECASE).match
 _REWRITTEN_QUERY = b"1003"
 
 
@@ -34,7 +40,7 @@ class Executor:
         backend: Backend,
         read_only: ReadOnly,
         asker: MysqlAsker,
-        has_policy: bool,
+        policy: PolicyOptions | None,
     ) -> None:
         self.notices: list[Notice] = []
         """What SHOW WARNINGS would show, had we sent nothing of our own."""
@@ -42,7 +48,7 @@ class Executor:
         self._backend = backend
         self._read_only = read_only
         self._asker = asker
-        self._has_policy = has_policy
+        self._policy = policy
 
     async def run(self, statement: Statement, binding: Binding | None, *, more: bool) -> None:
         """The session must have been looked at since the client's last statement."""
@@ -80,15 +86,29 @@ class Executor:
         if not self._asker.is_guarded:
             return statement.text
         sql = self._tidy(statement.text)
-        tokens = list(Lexer(sql, MYSQL.grammar).tokens())
-        return sql if not sql or is_command(tokens, has_policy=self._has_policy) else None
+        return sql if not sql or (self._is_command(sql) and not _DESCRIBES(sql)) else None
+
+    def _is_command(self, sql: str) -> bool:
+        return is_command(list(Lexer(sql, MYSQL.grammar).tokens()), has_policy=bool(self._policy))
 
     async def _run_read_only(self, statement: Statement, binding: Binding | None) -> None:
         asker, codec = self._asker, self._read_only.variables.codec
         state = self._backend.status & _SESSION_STATE
 
+        policy = (
+            self._policy
+            if _SHOWS_DEFINITION(self._tidy(statement.text) if self._policy else "")
+            else None
+        )
+        if policy and binding:
+            raise tells_of_withheld_rows("A prepared SHOW CREATE TABLE")
+
         def deliver(body: bytes, before: Stage | None, after: Stage | None) -> None:
-            self._relay.reply(messages.eof(state) if before is Stage.COLUMNS is not after else body)
+            if before is Stage.COLUMNS and after is Stage.ROWS:
+                body = messages.eof(state)
+            elif before is Stage.ROWS and policy:
+                body = without_secrets(body, policy, self._backend.codec)
+            self._relay.reply(body)
 
         async with self._read_only.restricted():
             answers = await asker.answers(statement, binding.values if binding else (), codec)
@@ -108,7 +128,8 @@ class Executor:
         sql = statement.filled(answers, _FILL)
         is_all_ours = len(statement.parts) == len(statement.holes)
         if self._asker.is_guarded or (self._asker.guard_only and not is_all_ours):
-            sql = (await self._asker.screen(self._tidy(sql))).sql
+            sql = self._tidy(sql)
+            sql = sql if self._is_command(sql) else (await self._asker.screen(sql)).sql
         return self._asker.encode(sql)
 
     def _tidy(self, sql: str) -> str:
@@ -127,7 +148,7 @@ class Executor:
                 last = await self._backend.exchange(execute, deliver)
             finally:
                 self._backend.tell(Command.CLOSE.of(id))
-        if messages.warnings_in(last) and not self._has_policy:  # They can quote withheld rows.
+        if messages.warnings_in(last) and not self._policy:  # They can quote withheld rows.
             rows = await self._backend.query(b"SHOW WARNINGS")
             self.notices += [Notice(*(value or b"" for value in row)) for row in rows]
         return last

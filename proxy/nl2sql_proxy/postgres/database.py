@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from nl2sql_catalog.postgres.source import PostgresSource
 from nl2sql_catalog.postgres.url import PostgresUrl, parse_url
-from nl2sql_catalog.profile import sampled_text_columns
+from nl2sql_catalog.profile import profiled_columns
 from nl2sql_catalog.schema import Table
 from nl2sql_proxy.database import DirectCaller
 from nl2sql_proxy.link.supervisor import Supervisor
@@ -58,7 +58,7 @@ class PostgresDatabase:
         yield f"  GRANT CONNECT ON DATABASE {spell_name(self.name)} TO {login};"
         by_schema = defaultdict(list)
         for table in tables:
-            if columns := ", ".join(map(spell_name, sampled_text_columns(table))):
+            if columns := ", ".join(map(spell_name, profiled_columns(table))):
                 name = ".".join(map(spell_name, table.name))
                 by_schema[table.name.schema].append(
                     f"  GRANT SELECT ({columns}) ON {name} TO {login};"

@@ -13,9 +13,11 @@ from sqlglot.optimizer.qualify import qualify
 from nl2sql_engine.lexer import Lexer
 from nl2sql_engine.portable.scan import splice
 from nl2sql_engine.sqlite.grammar import SQLITE
-from nl2sql_proxy.sqlite.kinds import BIGINT, BYTEA, Kind, declared_kind
+from nl2sql_proxy.sqlite.kinds import BIGINT, BOOLEAN, BYTEA, Kind, declared_kind
 
 LONGEST_SQL = 20_000
+# In SQLite these count truths, while sqlglot takes the result for one.
+_COUNTING = (exp.Sum, exp.Add, exp.Sub, exp.Mul, exp.Div, exp.Mod, exp.Neg, exp.Abs)
 Tables = tuple[tuple[str, tuple[tuple[str, str], ...]], ...]
 """Each table with its columns and their declared types."""
 
@@ -48,6 +50,8 @@ def infer(sql: str, tables: Tables, casts: tuple[tuple[int, Kind], ...]) -> Gues
         assert isinstance(tree, exp.Query)
         wanted = {int(p.name[1:]): _beside(p) for p in tree.find_all(exp.Placeholder)}
         columns = tuple(_kind(column) for column in tree.selects)
+        if any(_kind(node) is BOOLEAN for node in tree.find_all(*_COUNTING)):
+            columns = tuple(BIGINT if kind is BOOLEAN else kind for kind in columns)
         return Guess(columns, {number: kind for number, kind in wanted.items() if kind})
     return Guess()
 

@@ -28,6 +28,10 @@ def _moment(text: str) -> str:
     return re.sub(r"(?<=[ :]\d\d)(\.0+)?[-+]00(:00)?$| [-+]\d\d(:\d\d)?$", "", text)
 
 
+def _date_and_time(text: str) -> str:
+    return re.sub(r"^\d{4}-\d\d-\d\d$", r"\g<0> 00:00:00", _moment(text))
+
+
 def _bytes(text: str) -> bytes:
     return bytes.fromhex(text[2:]) if text.startswith("\\x") else text.encode()
 
@@ -53,12 +57,12 @@ def _timestamp(raw: bytes) -> str:
 _READERS: dict[int, tuple[Callable[[str], Value], Callable[[bytes], Value]]] = {
     16: (lambda text: _TRUTHS[text.lower()], _signed),
     17: (_bytes, bytes),
-    **dict.fromkeys([20, 21, 23, 26], (_number, _signed)),
+    **dict.fromkeys([20, 21, 23, 26], (int, _signed)),
     700: (float, lambda raw: struct.unpack("!f", raw)[0]),
     701: (float, lambda raw: struct.unpack("!d", raw)[0]),
     1700: (_number, _numeric),
     1082: (_moment, lambda raw: str(EPOCH.date() + timedelta(_signed(raw)))),
-    **dict.fromkeys([1114, 1184], (_moment, _timestamp)),
+    **dict.fromkeys([1114, 1184], (_date_and_time, _timestamp)),
     2950: (str, lambda raw: str(UUID(bytes=raw))),
 }
 
@@ -72,9 +76,11 @@ def read_parameter(raw: bytes | None, oid: int, codec: str, *, binary: bool) -> 
         if oid not in _READERS:
             return raw.decode(codec)
         value = _READERS[oid][1](raw) if binary else _READERS[oid][0](raw.decode(codec))
+        if value != value:  # SQLite has no NaN.
+            raise ValueError(value)
     except (ValueError, LookupError, ArithmeticError, struct.error):
         raise BadInput(
-            f"a parameter is not a valid value of type {oid}",
+            f"a parameter or cast text is not a valid value of its type ({oid})",
             hint="Write $1::text to send it as it is.",
             sqlstate="22P02",
         ) from None

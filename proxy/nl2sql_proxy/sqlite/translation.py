@@ -3,25 +3,44 @@
 from dataclasses import dataclass
 from itertools import pairwise
 
+from nl2sql_catalog.errors import NotSupported
 from nl2sql_catalog.quoting import sqlite_literal
 from nl2sql_engine.lexer import NOTHING, Lexer, Token
+from nl2sql_engine.portable.quotes import as_names
 from nl2sql_engine.portable.scan import splice
 from nl2sql_engine.postgres import allowed
-from nl2sql_engine.sqlite.grammar import FROM_POSTGRES_CLIENTS
+from nl2sql_engine.sqlite.grammar import FROM_POSTGRES_CLIENTS, SQLITE
 from nl2sql_proxy.sqlite.kinds import (
     BIGINT,
     BOOLEAN,
     BYTEA,
+    DATE,
     DOUBLE,
     NUMERIC,
     TEXT,
+    TIMESTAMP,
     Kind,
-    declared_kind,
 )
+from nl2sql_proxy.sqlite.parameters import read_parameter
 
 _CATALOGS = allowed.DEFINITION_CATALOGS | {"pg_catalog", "information_schema"}
 _DESCRIBING = allowed.DESCRIBING_FUNCTIONS - {"name", "oid"}
 _WHO = ("current_user", "session_user", "current_schema", "current_catalog", "current_role")
+_USE_CAST = "Write CAST(... AS TEXT), INTEGER or REAL, or use date()."
+_TYPES = {
+    name: kind
+    for kind, names in {
+        BIGINT: "int int2 int4 int8 smallint integer bigint",
+        DOUBLE: "float float4 float8 real double",
+        NUMERIC: "numeric decimal",
+        BOOLEAN: "bool boolean",
+        BYTEA: "bytea",
+        DATE: "date",
+        TIMESTAMP: "timestamp timestamptz",
+        TEXT: "text varchar char character bpchar name uuid time json jsonb",
+    }.items()
+    for name in names.split()
+}
 _TYPE_WORDS = ("precision", "varying", "with", "without", "time", "zone")
 
 
@@ -55,6 +74,8 @@ def translate(sql: str) -> Translated:
         token.name.lower() == "public" and after.key != "." for token, after in pairwise(tokens)
     )
     for place, token in enumerate(tokens[:-2]):
+        if tokens[place + 1].key == "::" and token.kind not in ("parameter", "string"):
+            raise NotSupported("in SQLite, :: can follow only a text or parameter", hint=_USE_CAST)
         kind, end = _cast(tokens, place)
         if token.kind == "parameter":
             number = int(token.text[1:])
@@ -67,7 +88,7 @@ def translate(sql: str) -> Translated:
             )
         elif token.name.lower() == "public" and not public_is_a_name:
             edits.append((token.start, token.end, "main"))
-    return Translated(splice(sql, edits), parameters, casts)
+    return Translated(as_names(splice(sql, edits), SQLITE), parameters, casts)
 
 
 def _cast(tokens: list[Token], place: int) -> tuple[Kind | None, int]:
@@ -79,14 +100,16 @@ def _cast(tokens: list[Token], place: int) -> tuple[Kind | None, int]:
         last += 1
     if tokens[last + 1].key == "(":
         last = next((n for n in range(last, len(tokens)) if tokens[n].key == ")"), last)
-    return declared_kind(tokens[place + 2].name) or TEXT, tokens[last].end
+    kind = _TYPES.get(name := tokens[place + 2].name.lower())
+    if kind is None or tokens[last + 1].text.startswith("["):
+        raise NotSupported(f"SQLite has no type like {name}, and no arrays", hint=_USE_CAST)
+    return kind, tokens[last].end
 
 
 def _typed(text: str, kind: Kind | None) -> str:
-    if kind in (BIGINT, DOUBLE, NUMERIC):
-        return f"CAST({sqlite_literal(text)} AS {'REAL' if kind is DOUBLE else 'NUMERIC'})"
-    if kind is BOOLEAN:
-        return str(int(text.lower()[:1] in ("t", "y", "1")))
-    if kind is BYTEA and text.startswith("\\x"):
-        return "X" + sqlite_literal(text[2:])
-    return sqlite_literal(text)
+    value = read_parameter(text.encode(errors="replace"), (kind or TEXT).oid, "utf-8", binary=False)
+    if isinstance(value, bytes):
+        return f"X'{value.hex()}'"
+    if isinstance(value, str):
+        return sqlite_literal(value.replace("T", " ") if kind is TIMESTAMP else value)
+    return f"({value})".replace("inf", "9e999")

@@ -48,6 +48,7 @@ class Filler:
                 return f"SELECT {self.text(answer.sql)} AS {column}", [column]
             case Form.JSON:
                 pairs = (f"{self.text(name)}, {backticked(name)}" for name in answer.columns)
-                cell = f"CAST(json_object({', '.join(pairs)}) AS char) AS {column}"  # Any driver reads it.
+                # As text, since not every driver knows MySQL's JSON type.
+                cell = f"CAST(json_object({', '.join(pairs)}) AS char) AS {column}"
                 return self.flavour.as_table(answer.sql, names, cell), [column]
         return answer.sql, names

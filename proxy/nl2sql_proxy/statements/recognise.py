@@ -10,7 +10,7 @@ from nl2sql_proxy.statements.openers import STATEMENT_WORDS, Openers, looks_like
 from nl2sql_proxy.statements.statement import Cursor, Form, Hole, Statement
 
 _CURSOR_WORDS = ("binary", "asensitive", "insensitive", "no", "scroll", "cursor", "with", "without")
-_ASK = re.compile(r"(explain\s+)?ask(?![\w$])", re.IGNORECASE)
+_ASK = re.compile(r"(explain\s+)?ask(?![\w$]|:\s*(loop|begin|while|repeat)\b)", re.IGNORECASE)
 # An unquoted question may hold semicolons, so only what drivers append ends it.
 _UNQUOTED_END = re.compile(
     r";\s*(select|ask|commit|rollback|release|fetch\s+\w+\s+in)\b", re.IGNORECASE

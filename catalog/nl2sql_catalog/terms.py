@@ -1,0 +1,85 @@
+"""The words of a schema's names, and which tables have them."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from itertools import pairwise
+
+import numpy as np
+from numpy.typing import NDArray
+from rank_bm25 import BM25Plus
+
+from nl2sql_catalog.schema import Table
+from nl2sql_catalog.words import content_words, split_words, stem, stems
+
+Scores = NDArray[np.float32]
+
+NAME_WEIGHT = 3
+SHORTEST_PART = 4
+MOST_WORDS = 20_000
+
+
+class Terms:
+    def __init__(self, tables: Sequence[Table]) -> None:
+        names = [[t.name.name, *(column.name for column in t.columns)] for t in tables]
+        written = Counter(word for own in names for name in own for word in content_words(name))
+        parts = {word: _parts(word, written) for word in written}
+
+        def stems_of(name: str) -> list[str]:
+            return [stem(part) for word in content_words(name) for part in parts[word]]
+
+        self.in_names = [set(stems_of(own[0])) for own in names]
+        self.in_columns = [[set(stems_of(name)) for name in own[1:]] for own in names]
+        commonest = (word for word, _ in written.most_common(MOST_WORDS)[::-1] if len(word) > 2)
+        self.words = sorted({stem(word): word for word in commonest if word.isalpha()}.values())
+        """One spelling of each stem, to be embedded."""
+        documents = []
+        for table, name, columns in zip(tables, self.in_names, self.in_columns, strict=True):
+            prose = " ".join(
+                [table.name.schema, table.comment, *(c.comment for c in table.columns)]
+            )
+            documents.append([*name] * NAME_WEIGHT + [s for c in columns for s in c] + stems(prose))
+        self._count = len(tables)
+        self.named = _postings(self.in_names)
+        self.anywhere = _postings([set(document) for document in documents])
+        # This variant's weights stay positive however few the tables are.
+        self._bm25 = BM25Plus(documents, delta=0) if any(documents) else None
+        if self._bm25:
+            self._bm25.doc_len = np.array(self._bm25.doc_len)  # Or it is converted at each use.
+
+    def rarity(self, term: str) -> float:
+        """From 0, for a term that every table has, to 1."""
+        holders = len(self.anywhere.get(term, ()))
+        return float(np.log((self._count + 1) / max(holders, 1)) / np.log(self._count + 1))
+
+    def of_question(self, question: str) -> list[str]:
+        """Its stems, and those of adjacent words that the schema writes as one."""
+        joined = (stem(one + other) for one, other in pairwise(split_words(question)))
+        return list(dict.fromkeys([*stems(question), *(j for j in joined if j in self.anywhere)]))
+
+    def keyword_scores(self, terms: Sequence[str]) -> Scores:
+        scores = np.zeros(self._count, np.float32)
+        for term in terms:
+            if self._bm25 and (holders := self.anywhere.get(term)):
+                scores[holders] += self._bm25.get_batch_scores([term], holders)
+        return scores
+
+
+def _postings(documents: Sequence[set[str]]) -> dict[str, list[int]]:
+    postings = defaultdict(list)
+    for number, document in enumerate(documents):
+        for term in document:
+            postings[term].append(number)
+    return dict(postings)
+
+
+def _parts(word: str, written: Mapping[str, int]) -> list[str]:
+    """`securitygroups` also gives security and groups, if the schema has them as words."""
+    for cut in range(SHORTEST_PART, len(word) - SHORTEST_PART + 1):
+        head, rest = word[:cut], word[cut:]
+        if head in written or head + "s" in written:
+            parts = _parts(rest, written)
+            if parts[1:] or any(
+                form in written for form in (rest, rest + "s", rest.removesuffix("s"))
+            ):
+                return [word, head, *(parts[1:] or parts)]
+    return [word]

@@ -1,0 +1,67 @@
+"""Finds a question's words among the stored values, despite case, accents, padding and typos."""
+
+from collections import defaultdict
+from collections.abc import Container, Iterable, Iterator
+from typing import NamedTuple
+
+from rapidfuzz import process
+from rapidfuzz.distance import OSA
+
+from nl2sql_catalog.schema import Table, TableName
+from nl2sql_catalog.words import fold, phrases, stems
+
+SHORTEST_MISTYPED = 6
+
+
+class StoredValue(NamedTuple):
+    table: TableName
+    column: str
+    value: str
+
+
+class ValueIndex:
+    def __init__(self, tables: Iterable[Table]) -> None:
+        self._exact: dict[str, list[StoredValue]] = defaultdict(list)
+        # One slip leaves either the first two letters or the last two as they were.
+        self._by_ends: dict[tuple[str, int], list[str]] = defaultdict(list)
+        for table in tables:
+            for column in table.columns:
+                for value in column.values + column.labels:
+                    if not value.strip().isdigit():  # Numbers in questions are rarely stored text.
+                        self._exact[fold(value)].append(StoredValue(table.name, column.name, value))
+        for folded in filter(_may_be_mistyped, self._exact):
+            for ends in _ends(folded):
+                self._by_ends[ends, len(folded)].append(folded)
+
+    def exact(self, question: str) -> Iterator[StoredValue]:
+        for phrase in dict.fromkeys(map(fold, phrases(question))):
+            yield from self._exact.get(phrase, ())
+
+    def mistyped(
+        self, question: str, found: Iterable[StoredValue], known: Container[str]
+    ) -> Iterator[StoredValue]:
+        """One slip from a phrase that is neither a value that was `found` nor of `known` stems."""
+        taken = {word for value in found for word in fold(value.value).split()}
+        for phrase in dict.fromkeys(map(fold, phrases(question))):
+            is_explained = taken.issuperset(phrase.split()) or all(
+                s in known for s in stems(phrase)
+            )
+            if _may_be_mistyped(phrase) and not is_explained:
+                sizes = range(len(phrase) - 1, len(phrase) + 2)
+                near = [
+                    v for e in _ends(phrase) for n in sizes for v in self._by_ends.get((e, n), ())
+                ]
+                for folded, *_ in process.extract(
+                    phrase, set(near), scorer=OSA.distance, score_cutoff=1
+                ):
+                    if folded not in fold(question):
+                        yield from self._exact[folded]
+
+
+def _may_be_mistyped(text: str) -> bool:
+    """Two codes or dates that differ by a digit are different things."""
+    return len(text) >= SHORTEST_MISTYPED - 1 and not any(map(str.isdigit, text))
+
+
+def _ends(text: str) -> tuple[str, str]:
+    return text[:2] + "*", "*" + text[-2:]
