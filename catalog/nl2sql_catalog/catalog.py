@@ -74,6 +74,6 @@ def embedding_text(table: Table) -> str:
     return f"{name}: {table.comment} {columns}" if table.comment else f"{name}: {columns}"
 
 
-def unit_rows(vectors: Sequence[Sequence[float]] | Scores) -> Scores:
+def unit_rows(vectors: Sequence[Sequence[float] | Scores]) -> Scores:
     matrix = np.asarray(vectors, np.float32)
     return matrix / np.maximum(np.linalg.norm(matrix, axis=-1, keepdims=True), 1e-9)  # type: ignore[no-any-return]

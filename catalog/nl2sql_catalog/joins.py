@@ -3,7 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from os.path import commonpath
+from functools import lru_cache
+from itertools import takewhile
 
 from nl2sql_catalog.profile import share_within
 from nl2sql_catalog.schema import Column, ForeignKey, Table, TableName
@@ -32,6 +33,7 @@ def with_joins(tables: Mapping[TableName, Table]) -> dict[TableName, Table]:
     }
 
 
+@lru_cache(maxsize=50_000)
 def _words(name: str) -> Words:
     return tuple(map(stem, split_words(name)))
 
@@ -128,7 +130,8 @@ def _nearest(table: Table, targets: list[Target]) -> Target | None:
 
     def nearness(target: Target) -> tuple[int, bool, int]:
         own, subject = _words(target[0].name.name), _words(target[1].name)[:-1]
-        family = len(commonpath([_words(table.name.name)[:-1], own[:-1]]))
+        pairs = zip(_words(table.name.name)[:-1], own[:-1], strict=False)
+        family = len(list(takewhile(lambda pair: pair[0] == pair[1], pairs)))
         return family, _is_named_after(own, subject), -len(own)
 
     ranked = sorted(targets, key=nearness, reverse=True)

@@ -190,7 +190,7 @@ def _narrowed(
         is_sure = column.name in keys or column.name in mentioned
         return is_sure, len(shared) ** 2 / (len(stems(column.name)) or 1)
 
-    kept = set()
+    kept: set[str] = set()
     budget -= estimate_tokens(renderer.table(replace(table, columns=()))) + 1
     for column in sorted(table.columns, key=relevance, reverse=True):
         if (budget := budget - renderer.column_tokens(table, column)) < 0 and kept:

@@ -23,7 +23,8 @@ def merge(sources: Iterable[Path], target: Path, *, keys: bool) -> None:
         for source in sources:
             merged.execute("ATTACH ? AS source", [f"{source.absolute().as_uri()}?mode=ro"])
             for (table,) in merged.execute(
-                "SELECT name FROM source.sqlite_master WHERE type = 'table' AND name NOT LIKE 'sqlite%'"
+                "SELECT name FROM source.sqlite_master "
+                "WHERE type = 'table' AND name NOT LIKE 'sqlite%'"
             ).fetchall():
                 name = backticked(f"{source.stem}_{table}")
                 merged.execute(

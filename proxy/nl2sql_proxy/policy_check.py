@@ -57,7 +57,7 @@ async def _check(caller: DirectCaller, dialect: Dialect, policy: Policy) -> Asyn
                 yield Finding(f"a row filter or mask of {table} fails: {error.message}")
             except NotPermitted:
                 yield Finding(
-                    f"try the rules of {table} as one of its users: the URL's login may not read it",
+                    f"the URL's login may not read {table}: try its rules as a user",
                     is_fault=False,
                 )
             shown = [str(other) for other in relation.reaches if policy.protects(other)]

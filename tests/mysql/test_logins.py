@@ -48,10 +48,12 @@ def test_every_mix_of_tls(site, library, keys, model, upstream):
 def test_tls_can_be_required_and_connections_limited(site, library, keys):
     tls = {"tls_certificate": keys / "proxy.crt", "tls_key": keys / "proxy.key"}
     with site.start_proxy(tls_require="on", limits_connections=1, **tls) as proxy:
-        with library.connect(proxy=proxy, ssl={"ca": keys / "proxy.crt"}):
-            with pytest.raises(pymysql.Error, match="limit of 1 connections"):
-                library.connect(proxy=proxy)
-        with pytest.raises(pymysql.Error, match=r"requires TLS|limit of 1"):
+        with pytest.raises(pymysql.Error, match="requires TLS"):
+            library.connect(proxy=proxy)
+        with (
+            library.connect(proxy=proxy, ssl={"ca": keys / "proxy.crt"}),
+            pytest.raises(pymysql.Error, match="limit of 1 connections"),
+        ):
             library.connect(proxy=proxy)
 
 

@@ -167,7 +167,7 @@ def test_no_transaction_is_held_and_nothing_idles_out_while_the_model_works(
 
 def test_a_pin_means_the_same_under_every_sql_mode(session, model):
     model.script(
-        r"""SELECT concat("it's"), 'a\\b', length('\n'), group_concat(repeat('x', 900)) FROM books"""
+        r"""SELECT concat("it's"), 'a\\b', length('\n'), group_concat(space(900)) FROM books"""
     )
     for mode in ("", "ANSI_QUOTES,NO_BACKSLASH_ESCAPES", "ANSI"):
         rows(session, f"SET sql_mode = '{mode}'")

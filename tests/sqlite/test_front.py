@@ -145,9 +145,11 @@ def test_users_and_passwords(site, library, nl2sql):
     for user, password in [("alice", "wrong"), ("nobody", "x")]:
         with pytest.raises(psycopg.OperationalError, match="password authentication failed"):
             psycopg.connect(site.proxy.url("library", user, password))
-    with site.start_proxy(sqlite_users=f"carol={Verifier.of('pässword', 4096)}") as proxy:
-        with psycopg.connect(proxy.url("any", "carol", "pässword")) as session:
-            assert rows(session, "SELECT count(*) FROM books") == [(3,)]
+    with (
+        site.start_proxy(sqlite_users=f"carol={Verifier.of('pässword', 4096)}") as proxy,
+        psycopg.connect(proxy.url("any", "carol", "pässword")) as session,
+    ):
+        assert rows(session, "SELECT count(*) FROM books") == [(3,)]
     with (
         site.start_proxy(sqlite_users="") as proxy,
         psycopg.connect(proxy.url("a", "b", "")) as session,

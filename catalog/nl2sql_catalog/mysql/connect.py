@@ -19,7 +19,7 @@ CONNECT_SECONDS = 10
 ROWS_AT_ONCE = 1000
 LONGEST_CONCATENATION = 2**24  # By default MySQL cuts GROUP_CONCAT short at 1,024 bytes.
 _HINTS = {
-    1044: "Check the database name, GRANT REFERENCES, SHOW VIEW ON database.* TO the login, and retry.",
+    1044: "Check the database name. The login needs GRANT REFERENCES, SHOW VIEW ON database.*",
     1045: "Check the user and password in the URL (or MYSQL_PWD), and the account's host.",
     1049: "Check the database name in the URL.",
 }
