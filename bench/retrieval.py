@@ -36,7 +36,7 @@ ABLATION = {
     "+ reranker (the default)": Stages(),
     "The default, embedder down": Stages(meaning=False),
 }
-SHRINKAGE = 0.002
+SHRINKAGE = 0.001
 
 
 async def embed(cases):
@@ -74,7 +74,7 @@ def score(name, cases, ready, stages):
 def turns(candidates, gold, weights):
     """At each turn while a gold table is left: the others' signals, and which of them are gold."""
     picks = [place for place, _ in candidates.pick(weights)] if weights else np.flatnonzero(gold)
-    for turn in range(min(len(picks), 12)):
+    for turn in range(min(len(picks), 12 if gold.sum() > 3 else 8)):
         left = np.setdiff1d(np.arange(len(gold)), picks[:turn])
         if gold[left].any():
             signals = np.stack(list(candidates.signals(picks[:turn]).values()), axis=1)

@@ -48,6 +48,8 @@ class Catalog:
             {self.numbers[key.parent] for key in table.foreign_keys if key.parent != table.name}
             for table in self.tables.values()
         ]
+        declared = [(t.name, k.parent) for t in snapshot.tables.values() for k in t.foreign_keys]
+        self.with_declared_keys = {name for pair in declared for name in pair}
         self.neighbours = [set(parents) for parents in self.parents]
         for child, parents in enumerate(self.parents):
             for parent in parents:

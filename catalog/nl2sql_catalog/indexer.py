@@ -25,6 +25,7 @@ K = TypeVar("K")
 
 INDEX_FORMAT = 2
 MOST_NEW_WORDS, MOST_ASKED_WORDS = 40, 5000
+LARGE_TABLES = 1000
 EMBEDDING_BATCH = 64
 QUESTION_EMBEDDING_SECONDS = 10
 RETRY_SECONDS = 60
@@ -75,6 +76,13 @@ class Indexer:
                 raise
             log.warning("keeping the last index of %r: %s", self._database, error)
             return self._catalog
+
+    @property
+    def if_large(self) -> Catalog | None:
+        """The last catalog, unchecked, if it is so large that the check is too slow to await."""
+        catalog = self._catalog
+        is_large = catalog and len(catalog.tables) > LARGE_TABLES
+        return catalog if catalog and is_large and self._embedding_is_settled(catalog) else None
 
     async def _fingerprint(self) -> str:
         """As of now. All who wait share the first reading that begins after they came."""

@@ -11,12 +11,17 @@ from importlib.resources import files
 import numpy as np
 
 from nl2sql_catalog.catalog import Catalog
+from nl2sql_catalog.joins import KEY_WORDS
 from nl2sql_catalog.ranking import Evidence
 from nl2sql_catalog.terms import Scores
 from nl2sql_catalog.words import split_words
 
 LEADERS, NEIGHBOURS_OF, MOST_CANDIDATES = 50, 8, 100
 PICKS = 16
+SHORT, LONG = 4, 20
+"""Words in a question. A long one needs many joined tables."""
+LATE = 6
+"""By this pick a short question has its tables, so the list should try other readings of it."""
 FADING = 0.7
 """How much less each later pick counts, when a table is judged by its ties to those picked."""
 COPY_LIKENESS = 0.7
@@ -40,6 +45,7 @@ class Candidates:
             :MOST_CANDIDATES
         ]
         self._catalog = catalog
+        self._length = min(max(len(evidence.terms) - SHORT, 0) / (LONG - SHORT), 1)
         self._refers = _matrix(
             [[b in catalog.parents[a] for b in self.tables] for a in self.tables]
         )
@@ -69,7 +75,7 @@ class Candidates:
             * (1 - self._joined)
             * (1 - np.eye(len(say), dtype=np.float32))
         )
-        return {
+        signals = {
             **self._own,
             "new words": self._rarity @ np.maximum(self._in_table - covered, 0),
             "new words in name": self._rarity @ np.maximum(self._in_name - named, 0),
@@ -81,7 +87,15 @@ class Candidates:
             ),
             "family of a pick": (self._family * say).max(axis=1),
             "like a pick": (self._likeness * (say > 0)).max(axis=1),
+            "shares a key with a pick": (self._shares_key * say).max(axis=1),
+            "picks nearby": np.log1p(np.maximum(self._joined, self._two_away) @ (say > 0)) / 2,
         }
+        lateness = min(len(picked), LATE) / LATE * (1 - self._length)
+        return (
+            signals
+            | {f"{name}, if long": self._length * signal for name, signal in signals.items()}
+            | {f"{name}, if late": lateness * signal for name, signal in signals.items()}
+        )
 
     def _match_terms(self, evidence: Evidence) -> None:
         """How well each word of the question is found in each table's name, and anywhere in it."""
@@ -119,6 +133,9 @@ class Candidates:
             has[place, columns] = 1
         shared, sizes = has @ has.T, has.sum(axis=1)
         self._likeness = shared / np.maximum(sizes[:, None] + sizes - shared, 1)
+        is_key = [not KEY_WORDS.isdisjoint(split_words(name)[1:]) for name in numbers]
+        keys = has * is_key / np.maximum(has.sum(axis=0) - 1, 1) ** 0.25
+        self._shares_key = np.minimum(keys @ keys.T, 1)
         words = [split_words(table.name.name) for table in tables]
         first = np.array([own[0] if own else "" for own in words])
         self._family = (first[:, None] == first).astype(np.float32)
@@ -145,6 +162,7 @@ class Candidates:
             "meaning": evidence.by_meaning[self.tables],
             "values": evidence.by_value[self.tables],
             "share of name said": _matrix([found(terms.in_names[t]) for t in self.tables]),
+            "share of own name said": _matrix([found(terms.in_own_names[t]) for t in self.tables]),
             "words in name": self._rarity @ self._in_name,
             "words in table": self._rarity @ self._in_table,
             "columns said": _matrix([sum(share**2 for share in best) / 3 for best in columns]),

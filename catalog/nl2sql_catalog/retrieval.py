@@ -155,6 +155,8 @@ class Retriever:
             key
             for key in table.foreign_keys
             if key.parent in self.access
+            # Each listed key tempts a model to join, so a guess is shown only where none is known.
+            and not (key.inferred and {name, key.parent} <= self.catalog.with_declared_keys)
             and all(map(access.allows, key.columns))
             and all(map(self.access[key.parent].allows, key.parent_columns))
         )

@@ -15,6 +15,7 @@ Scores = NDArray[np.float32]
 
 NAME_WEIGHT = 3
 SHORTEST_PART = 4
+SMALLEST_FAMILY = 3
 MOST_WORDS = 20_000
 
 
@@ -28,6 +29,9 @@ class Terms:
             return [stem(part) for word in content_words(name) for part in parts[word]]
 
         self.in_names = [set(stems_of(own[0])) for own in names]
+        self.in_own_names = [
+            set(stems_of(name)) for name in _without_prefixes([o[0] for o in names])
+        ]
         self.in_columns = [[set(stems_of(name)) for name in own[1:]] for own in names]
         commonest = (word for word, _ in written.most_common(MOST_WORDS)[::-1] if len(word) > 2)
         self.words = sorted({stem(word): word for word in commonest if word.isalpha()}.values())
@@ -39,7 +43,6 @@ class Terms:
             )
             documents.append([*name] * NAME_WEIGHT + [s for c in columns for s in c] + stems(prose))
         self._count = len(tables)
-        self.named = _postings(self.in_names)
         self.anywhere = _postings([set(document) for document in documents])
         # This variant's weights stay positive however few the tables are.
         self._bm25 = BM25Plus(documents, delta=0) if any(documents) else None
@@ -62,6 +65,17 @@ class Terms:
             if self._bm25 and (holders := self.anywhere.get(term)):
                 scores[holders] += self._bm25.get_batch_scores([term], holders)
         return scores
+
+
+def _without_prefixes(names: Sequence[str]) -> list[str]:
+    """In `store_orders`, beside `store_staff` and `store_items`, the table's own name is orders."""
+    split = [tuple(split_words(name)) for name in names]
+    families = Counter(words[:size] for words in split for size in range(1, len(words)))
+    cuts = (
+        max((n for n in range(len(w)) if families[w[:n]] >= SMALLEST_FAMILY), default=0)
+        for w in split
+    )
+    return [" ".join(words[cut:]) for words, cut in zip(split, cuts, strict=True)]
 
 
 def _postings(documents: Sequence[set[str]]) -> dict[str, list[int]]:

@@ -32,8 +32,8 @@ class Session(Protocol):
     @property
     def scope(self) -> Scope: ...
 
-    async def access(self) -> Mapping[TableName, Access]:
-        """Everything that the caller may read."""
+    async def access(self, among: Collection[str] | None = None) -> Mapping[TableName, Access]:
+        """Everything that the caller may read, or at least all of it that has these bare names."""
 
     async def look_up(self, tables: Sequence[Table], phrases: Sequence[str]) -> list[StoredValue]:
         """Which phrases stand, in any letter case, in text columns that were not sampled."""

@@ -1,13 +1,17 @@
 """A question travels once through: recall, retrieve, generate, guard, try, pin."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 
 from nl2sql_catalog.background import detach
+from nl2sql_catalog.catalog import Catalog
 from nl2sql_catalog.errors import Cancelled, NotPermitted, QueryError, Unanswerable
-from nl2sql_catalog.indexer import Indexer
+from nl2sql_catalog.indexer import LARGE_TABLES, Indexer
 from nl2sql_catalog.retrieval import Retriever, Search, Selection
+from nl2sql_catalog.schema import Access, TableName
 from nl2sql_catalog.words import phrases
 from nl2sql_engine.audit import Audit
 from nl2sql_engine.caller import Answer, Caller, Scope
@@ -26,6 +30,11 @@ from nl2sql_engine.turns import Turns
 STRATEGIES = {"direct": direct}
 TABLES_LOOKED_UP = 8
 SMALLEST_BUDGET = 200
+SHORTLIST, ENOUGH_VISIBLE = 150, 50
+
+
+class SchemaChanged(Exception):
+    """Since the catalog that the SQL was written from."""
 
 
 @dataclass
@@ -52,19 +61,13 @@ class Engine:
         trace = Trace(caller)
         with self.audit.recording(text[: self.limits.question_characters], caller, trace) as record:
             question = clean_question(text, self.limits.question_characters)
-            try:
-                async with asyncio.timeout(self.options.timeout):
-                    with trace.stage("recall"):
-                        expected = self._last_answers.find(caller.connection, question)
-                        session, pin = await self._recall(question, caller, expected)
-                    checked = await self._reuse_or_generate(question, session, pin, caller, trace)
-                    wants_columns = caller.vouched_role or self.dialect.names_columns
-                    columns = await session.column_names(checked.sql) if wants_columns else ()
-            except TimeoutError:
-                raise Cancelled(
-                    f"no answer within {self.options.timeout:g} seconds (still {trace.activity})",
-                    hint="Ask again, raise [answer] timeout, or use a faster model.",
-                ) from None
+            async with self._in_time(trace):
+                with trace.stage("recall"):
+                    expected = self._last_answers.find(caller.connection, question)
+                    session, pin = await self._recall(question, caller, expected)
+                checked = await self._reuse_or_generate(question, session, pin, caller, trace)
+                wants_columns = caller.vouched_role or self.dialect.names_columns
+                columns = await session.column_names(checked.sql) if wants_columns else ()
             record.sql = checked.sql
         self._last_answers.keep(caller.connection, question, (session.scope, checked))
         facts = {"sql": checked.sql, "tables": ", ".join(map(str, checked.tables))}
@@ -80,7 +83,31 @@ class Engine:
         """What a prompt for this question would say of the schema."""
         question = clean_question(text, self.limits.question_characters)
         session = await self.dialect.open(caller)
-        return (await self._retrieve(question, session, self._budget, Trace(caller))).selection
+        unchecked = self.indexer_for(session.scope.database).if_large
+        task = await self._retrieve(question, "", session, self._budget, Trace(caller), unchecked)
+        return task.selection
+
+    async def try_out(self, text: str, context: str, caller: Caller, trace: Trace) -> str:
+        """The SQL that a new question would get. No pin is read or written, and no audit record."""
+
+        async def write_sql(task: Task) -> Checked:
+            return await self._write_sql((await self._with_live_values(task))[0])
+
+        question = clean_question(text, self.limits.question_characters)
+        async with self._in_time(trace):
+            session = await self.dialect.open(caller)
+            return (await self._with_schema(question, context, session, trace, write_sql)).sql
+
+    @asynccontextmanager
+    async def _in_time(self, trace: Trace) -> AsyncIterator[None]:
+        try:
+            async with asyncio.timeout(self.options.timeout):
+                yield
+        except TimeoutError:
+            raise Cancelled(
+                f"no answer within {self.options.timeout:g} seconds (still {trace.activity})",
+                hint="Ask again, raise [answer] timeout, or use a faster model.",
+            ) from None
 
     @property
     def _budget(self) -> int:
@@ -111,15 +138,31 @@ class Engine:
                 stale = (pin, error.message)
                 trace.steps.append("the pinned SQL no longer fits the schema")
         self._rate.count(caller.login)
-        budget = self._budget
+        generate = partial(self._generate, caller=caller, stale=stale)
+        return await self._with_schema(question, "", session, trace, generate)
+
+    async def _with_schema(
+        self,
+        question: str,
+        context: str,
+        session: Session,
+        trace: Trace,
+        work: Callable[[Task], Awaitable[Checked]],
+    ) -> Checked:
+        """Again with less of it if the prompt is too long, and afresh if it has changed."""
+        indexer, budget = self.indexer_for(session.scope.database), self._budget
+        catalog = indexer.if_large
         while True:
-            task = await self._retrieve(question, session, budget, trace)
+            task = await self._retrieve(question, context, session, budget, trace, catalog)
             try:
-                return await self._generate(task, caller, stale)
+                return await work(task)
             except PromptTooLong:
                 if (budget := budget // 2) < SMALLEST_BUDGET:
                     raise
                 trace.steps.append("the prompt was too long for the model")
+            except SchemaChanged:
+                catalog = None
+                trace.steps.append("the schema had changed")
 
     async def _recheck(self, sql: str, session: Session, trace: Trace) -> Checked:
         try:
@@ -136,32 +179,56 @@ class Engine:
         trace.steps.append("recalled the pinned SQL, which passed the guard and the planner")
         return checked
 
-    async def _retrieve(self, question: str, session: Session, budget: int, trace: Trace) -> Task:
+    async def _retrieve(
+        self,
+        question: str,
+        context: str,
+        session: Session,
+        budget: int,
+        trace: Trace,
+        unchecked: Catalog | None,
+    ) -> Task:
         trace.report("reading the schema")
-        indexer = self.indexer_for(session.scope.database)
+        indexer, text = self.indexer_for(session.scope.database), f"{question} {context}".strip()
         with trace.stage("retrieve"):
-            catalog = await indexer.current()
+            catalog = unchecked or await indexer.current()
             async with self._turns.take():
-                search = Search(catalog, question, await indexer.meaning(catalog, question))
-                visible = await session.access()
+                search = Search(catalog, text, await indexer.meaning(catalog, text))
+                visible = await _visible(search, session)
                 retriever = Retriever(catalog, visible, self.dialect, self.show_values)
                 selection = retriever.select(search, budget)
+        if unchecked and not selection.tables:
+            return await self._retrieve(question, context, session, budget, trace, None)
         if not selection.tables:
             raise Unanswerable(
                 f'there is no table in "{session.scope.database}" that you may read',
                 hint="Connect to another database, or ask for SELECT on the tables you need.",
             )
         trace.steps.append(f"showed the model {', '.join(selection.names)}")
-        return Task(question, selection, visible, self.dialect, session, self._calls, trace)
+        trace.shown, trace.core = [table.name for table in selection.tables], selection.core
+        parts = self.dialect, session, self._calls, trace
+        return Task(question, context, selection, visible, *parts, unchecked)
+
+    async def _write_sql(self, task: Task) -> Checked:
+        """A large schema is checked for changes meanwhile. No SQL from an outdated one is kept."""
+        indexer = self.indexer_for(task.session.scope.database)
+        latest = detach(indexer.current()) if task.unchecked else None
+        try:
+            checked = await STRATEGIES[self.options.strategy](task, self.options.attempts)
+        except Unanswerable:
+            if latest is None or await latest is task.unchecked:
+                raise
+        if latest and await latest is not task.unchecked:
+            raise SchemaChanged
+        return checked
 
     async def _generate(self, task: Task, caller: Caller, stale: tuple[Pin, str] | None) -> Checked:
         session, trace = task.session, task.trace
-        strategy = STRATEGIES[self.options.strategy]
         task, shareable = await self._with_live_values(task)
         if stale and await session.has_uncommitted_changes():
             shareable = False  # What broke the pin may yet be rolled back.
         if shareable:
-            checked = await strategy(task, self.options.attempts)
+            checked = await self._write_sql(task)
             winner = await self.pins.pin(session.scope, task.question, checked.sql, stale)
             return checked if winner == checked.sql else await self._recheck(winner, session, trace)
         key = session.scope.key(
@@ -169,7 +236,7 @@ class Engine:
         )
         if remembered := self._passing_pins.find(caller.connection, key):
             return await self._recheck(remembered, session, trace)
-        checked = await strategy(task, self.options.attempts)
+        checked = await self._write_sql(task)
         self._passing_pins.keep(caller.connection, key, checked.sql)
         trace.steps.append("pinned for this connection only")
         return checked
@@ -188,3 +255,12 @@ class Engine:
         place = {table.name: number for number, table in enumerate(task.selection.tables)}
         values = sorted({*task.selection.values, *found}, key=lambda v: (place[v.table], v))
         return replace(task, selection=replace(task.selection, values=tuple(values))), shareable
+
+
+async def _visible(search: Search, session: Session) -> Mapping[TableName, Access]:
+    """In a large schema, only the likely tables are checked, unless few of those may be read."""
+    if len(search.catalog.tables) > LARGE_TABLES:
+        visible = await session.access({table.name for table in search.shortlist(SHORTLIST)})
+        if len(visible) >= ENOUGH_VISIBLE:
+            return visible
+    return await session.access()

@@ -12,13 +12,14 @@ MOST_VALUES = 10
 LONGEST_QUOTED_REPLY = 3000
 
 
-def first_prompt(question: str, selection: Selection, dialect: Dialect) -> str:
+def first_prompt(question: str, context: str, selection: Selection, dialect: Dialect) -> str:
     """The schema comes first, so that a runtime can reuse its work on it."""
     conditions = [
         f"{selection.renderer.table_name(table)}.{dialect.name(column)} = {dialect.literal(value)}"
         for table, column, value in selection.values[:MOST_VALUES]
     ]
     values = _fill("values", values=", ".join(conditions)) + "\n" if conditions else ""
+    values += _fill("context", context=context) + "\n" if context else ""
     return _fill(
         "direct", schema=selection.text, question=question, values=values, dialect=dialect.title
     )

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from nl2sql_catalog.schema import TableName
 from nl2sql_engine.caller import Caller
 
 
@@ -16,6 +17,9 @@ class Trace:
         self.steps: list[str] = []
         self.activity = "starting"
         self.role: str | None = None
+        self.shown: list[TableName] = []
+        """The tables in the prompt, best first."""
+        self.core = 0
         self.prompt_tokens = 0
         self.reply_tokens = 0
 

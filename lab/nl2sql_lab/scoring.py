@@ -54,3 +54,21 @@ def _arrangements(
         others = offered.copy()
         others.remove(column)
         yield from _arrangements(wanted, others, [*placed, column])
+
+
+def row_counts(result: Result) -> Counter[Hashable]:
+    """Each row as the bag of its values, so that the order of the columns does not count."""
+    return Counter(map(_bag, result))
+
+
+def row_difference(one: Result, other: Result) -> Result:
+    left, surplus = row_counts(other), []
+    for row in one:
+        left[bag := _bag(row)] -= 1
+        if left[bag] < 0:
+            surplus.append(row)
+    return surplus
+
+
+def _bag(row: Sequence[object]) -> Hashable:
+    return frozenset(Counter(map(_comparable, row)).items())

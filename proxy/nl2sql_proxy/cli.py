@@ -29,6 +29,14 @@ def _count(text: str) -> int:
     return int(text)
 
 
+def _percentage(text: str) -> float:
+    """0.8 would be read as 80% by some, and would then let nearly anything pass."""
+    is_number = re.fullmatch(r"\d+(\.\d+)?%?", text, re.ASCII)
+    if not (is_number and (1 < float(text.rstrip("%")) <= 100 or text == "0")):
+        raise argparse.ArgumentTypeError("must be a percentage above 1, such as 80")
+    return float(text.rstrip("%"))
+
+
 def build_parser() -> argparse.ArgumentParser:
     parser = _Parser(prog="nl2sql", description="Ask your database questions in plain language.")
     parser.add_argument("--version", action="version", version=version("nl2sql-proxy"))
@@ -63,6 +71,29 @@ def build_parser() -> argparse.ArgumentParser:
     search = command("search", "show which tables the model would be shown")
     search.add_argument("questions", metavar="QUESTION", nargs="+")
     search.add_argument("--format", choices=["table", "json"], default="table")
+
+    score = command(
+        "eval", "score the engine, or predictions, on questions with gold SQL", url=None
+    )
+    score.add_argument("file", metavar="FILE", type=Path, help="JSON lines, JSON or CSV")
+    score.add_argument(
+        "--databases", required=True, metavar="DIR", help="a folder of SQLite files, or one URL"
+    )
+    score.add_argument("--predictions", type=Path, metavar="FILE", help="score these instead")
+    score.add_argument("--sample", type=_count, metavar="N", help="default: all")
+    score.add_argument("--seed", type=int, default=0, help="of the sample (default: 0)")
+    score.add_argument("--format", choices=["table", "json"], default="table")
+    score.add_argument("--report", type=Path, metavar="FILE", help="write an HTML report")
+    score.add_argument("--compare", type=Path, metavar="FILE", help="an earlier run's JSON")
+    score.add_argument(
+        "--fail-under",
+        type=_percentage,
+        default=0,
+        metavar="PERCENT",
+        help="exit with 1 below this",
+    )
+    score.add_argument("--judge", action="store_true", help="have the model grade quality too")
+    score.add_argument("--fresh", action="store_true", help="ignore the recorded replies")
 
     audit = command("audit", "show the record of questions", url=None)
     audit.add_argument(

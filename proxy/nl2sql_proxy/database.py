@@ -19,6 +19,7 @@ if TYPE_CHECKING:  # The relay's process does without the engine's libraries.
     from nl2sql_proxy.link.supervisor import Supervisor
     from nl2sql_proxy.wire.proxy import Proxy
 
+ALL_ROWS = 2**31 - 1
 _MAKES = {
     "postgresql": "postgres",
     "postgres": "postgres",
@@ -33,8 +34,8 @@ class DirectCaller(Caller, Protocol):
 
     async def columns(self, sql: str) -> list[str]: ...
 
-    async def fetch(self, sql: str) -> Sequence[Sequence[Any]]:
-        """The rows as Python values."""
+    async def fetch(self, sql: str, most: int = ALL_ROWS) -> Sequence[Sequence[Any]]:
+        """The first rows, as Python values."""
 
     def stream(
         self, sql: str, label: str, *, as_json: bool
@@ -53,6 +54,9 @@ class Database(Protocol):
     @property
     def place(self) -> str:
         """Its server or file."""
+
+    def sibling(self, name: str) -> Database:
+        """Another database on its server. A file has only itself."""
 
     def source(self, settings: Settings) -> Source: ...
 

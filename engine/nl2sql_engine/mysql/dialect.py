@@ -77,9 +77,9 @@ class MysqlDialect(PortableDialect):
         )
 
     async def screen(self, sql: str, caller: Caller) -> Screened:
-        """The SQL must be tidied. The relay itself lets through what `is_command` admits."""
-        tokens = list(Lexer(sql, MYSQL.grammar).tokens())
+        """Only queries: the relay itself lets through what `is_command` admits."""
         session = await self.open(caller)
+        tokens = list(Lexer(sql, session.grammar).tokens())
         if not (tokens[1:] and tokens[0].key == "explain"):
             return Screened(await session.screen(session.tidy(sql)), is_read=True)
         if session.policy:

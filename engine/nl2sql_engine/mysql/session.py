@@ -40,8 +40,8 @@ class MysqlSession(PortableSession):
             raise QueryError("the meaning of || depends on sql_mode", hint="Use CONCAT() or OR.")
         return await super().check(sql, visible)
 
-    async def granted(self) -> Mapping[TableName, Access]:
-        here = named(None, self.schema)
+    async def granted(self, among: Collection[str] | None) -> Mapping[TableName, Access]:
+        here = f"{named(None, self.schema)} AND {named(among, self.schema)}"
         kinds, columns = await read_kinds(self._fetch, here), await read_columns(self._fetch, here)
         readable = {t: frozenset(filter(own.get, own)) for t, own in columns.items()}
         return {

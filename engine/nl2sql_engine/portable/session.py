@@ -33,7 +33,7 @@ class PortableSession(ABC):
     extra_functions: Sequence[TableName]
 
     @abstractmethod
-    async def granted(self) -> Mapping[TableName, Access]:
+    async def granted(self, among: Collection[str] | None) -> Mapping[TableName, Access]:
         """What the database itself lets the caller read."""
 
     @abstractmethod
@@ -57,9 +57,9 @@ class PortableSession(ABC):
     def tidy(self, sql: str) -> str:
         return tidy(sql, self.grammar, self.flavour.literal)
 
-    async def access(self) -> Mapping[TableName, Access]:
-        granted = await self.granted()
-        return self.policy.narrow(granted, await self.facts(None)) if self.policy else granted
+    async def access(self, among: Collection[str] | None = None) -> Mapping[TableName, Access]:
+        granted = await self.granted(among)
+        return self.policy.narrow(granted, await self.facts(among)) if self.policy else granted
 
     async def look_up(self, tables: Sequence[Table], phrases: Sequence[str]) -> list[StoredValue]:
         found = []

@@ -34,9 +34,11 @@ class Enforcer:
     caller: Caller
     search_path: Sequence[str]
 
-    async def narrow(self, granted: Mapping[TableName, Access]) -> dict[TableName, Access]:
+    async def narrow(
+        self, granted: Mapping[TableName, Access], among: Collection[str] | None
+    ) -> dict[TableName, Access]:
         """What is left of the caller's grants under the policy."""
-        return self.policy.narrow(granted, await self._facts(None))
+        return self.policy.narrow(granted, await self._facts(among))
 
     async def stand_ins(self, tables: Sequence[TableName]) -> dict[TableName, str]:
         relations = (await self._facts(table.name for table in tables)).relations

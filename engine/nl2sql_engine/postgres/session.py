@@ -1,7 +1,7 @@
 """What the engine asks a PostgreSQL caller's own connection."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from nl2sql_catalog.errors import Nl2sqlError, QueryError
@@ -18,6 +18,7 @@ from nl2sql_engine.postgres.enforcer import Enforcer
 from nl2sql_engine.postgres.guard import Uses, inspect
 from nl2sql_engine.postgres.names import qualify_functions, qualify_tables
 from nl2sql_engine.postgres.rivals import rivals_query, settle_rivals, suspicion_query
+from nl2sql_engine.postgres.spelling import name_array
 from nl2sql_engine.postgres.syntax import insert, tidy
 from nl2sql_engine.postgres.tenancy import definitions_query, follows_settings
 from nl2sql_engine.refusals import too_costly
@@ -36,7 +37,7 @@ SELECT json_agg(json_build_array(n.nspname, c.relname, c.oid IN (SELECT oid FROM
              AND has_column_privilege({{role}}, c.oid, attnum, 'SELECT')
        ) END))
 FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
-WHERE {USER_RELATION}
+WHERE {USER_RELATION} AND {{among}}
   AND has_schema_privilege({{role}}, n.oid, 'USAGE')
   AND has_any_column_privilege({{role}}, c.oid, 'SELECT')"""
 
@@ -53,8 +54,10 @@ class PostgresSession:
     plans: Mapping[str, Rows]
     """Of SQL that has just passed `recheck`."""
 
-    async def access(self) -> Mapping[TableName, Access]:
-        ((listed,),) = await self._privileges()
+    async def access(self, among: Collection[str] | None = None) -> Mapping[TableName, Access]:
+        ((listed,),) = await self._privileges(
+            f"c.relname = ANY({name_array(among)})" if among else "true"
+        )
         rows = json.loads(listed or "[]")
         names = {(schema, name) for schema, name, *_ in rows}
         path = self.scope.search_path
@@ -66,7 +69,7 @@ class PostgresSession:
             )
             for schema, name, protected, columns in rows
         }
-        return await self.enforcer.narrow(granted) if self.enforcer else granted
+        return await self.enforcer.narrow(granted, among) if self.enforcer else granted
 
     async def look_up(self, tables: Sequence[Table], phrases: Sequence[str]) -> list[StoredValue]:
         found = []
@@ -131,12 +134,16 @@ class PostgresSession:
         )
         return [name for (name,) in rows]
 
-    async def _privileges(self) -> Rows:
+    async def _privileges(self, among: str) -> Rows:
         if self.caller.vouched_role is None:
-            return (await read_catalog(self.caller, _ACCESS.format(role="current_user")))[0]
+            return (
+                await read_catalog(self.caller, _ACCESS.format(role="current_user", among=among))
+            )[0]
         assert self.witness
         async with self.witness.open(self.scope.database) as reader:
-            return await reader.read_as_text(_ACCESS.format(role=literal(self.scope.role)))
+            return await reader.read_as_text(
+                _ACCESS.format(role=literal(self.scope.role), among=among)
+            )
 
     async def _plan(self, sql: str) -> None:
         rows = self.plans.get(sql) or (await self.caller.run(_EXPLAIN + sql))[0]

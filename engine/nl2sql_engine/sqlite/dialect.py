@@ -38,9 +38,11 @@ class SqliteDialect(PortableDialect):
 
 
 class SqliteSession(PortableSession):
-    async def granted(self) -> Mapping[TableName, Access]:
-        (rows,) = await self.caller.run(RELATIONS)
-        return {TableName(SCHEMA, n): Access(protected=kind != "table") for n, kind, _ in rows}
+    async def granted(self, among: Collection[str] | None) -> Mapping[TableName, Access]:
+        listed = ", ".join(map(SQLITE.literal, among or ()))
+        condition = f" WHERE name IN ({listed})" if among else ""
+        (rows,) = await self.caller.run(f"SELECT name, type FROM ({RELATIONS}){condition}")
+        return {TableName(SCHEMA, name): Access(protected=kind != "table") for name, kind in rows}
 
     async def facts(self, names: Collection[str] | None) -> Facts:
         (rows,) = await self.caller.run(RELATIONS)

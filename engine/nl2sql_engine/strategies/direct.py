@@ -10,7 +10,7 @@ _MISTAKES = ("42", "22", "0A", "21", "3F", "54")
 
 
 async def direct(task: Task, attempts: int) -> Checked:
-    opening = prompt = first_prompt(task.question, task.selection, task.dialect)
+    opening = prompt = first_prompt(task.question, task.context, task.selection, task.dialect)
     failures: list[Nl2sqlError] = []
     for attempt in range(1, attempts + 1):
         reply = await task.ask_model(prompt)

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from difflib import get_close_matches
 
+from nl2sql_catalog.catalog import Catalog
 from nl2sql_catalog.errors import NotPermitted, QueryError
 from nl2sql_catalog.retrieval import Selection
 from nl2sql_catalog.schema import Access, TableName
@@ -19,12 +20,15 @@ LONGEST_NAME_BYTES = 63
 @dataclass(frozen=True)
 class Task:
     question: str
+    context: str
     selection: Selection
     visible: Mapping[TableName, Access]
     dialect: Dialect
     session: Session
     model: ModelCalls
     trace: Trace
+    unchecked: Catalog | None
+    """The catalog, if it was used without asking whether it is current."""
 
     async def ask_model(self, prompt: str) -> str:
         with self.trace.stage("generate"):

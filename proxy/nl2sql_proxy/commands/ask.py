@@ -10,7 +10,7 @@ from nl2sql_catalog.errors import Nl2sqlError
 from nl2sql_engine.caller import Answer
 from nl2sql_engine.question import clean_question
 from nl2sql_proxy import output
-from nl2sql_proxy.assembly import assemble
+from nl2sql_proxy.assembly import assemble, download_model
 from nl2sql_proxy.database import Database, DirectCaller, database_at
 from nl2sql_proxy.settings import Settings
 
@@ -23,7 +23,7 @@ def run(arguments: Namespace, settings: Settings) -> None:
 
 async def _ask(database: Database, settings: Settings, question: str, arguments: Namespace) -> None:
     async with database.caller(settings) as caller, assemble(database, settings) as parts:
-        await parts.download_model()
+        await download_model(settings.model)
         answer = await parts.engine.answer(question, caller)
         runnable = answer.sql
         if arguments.sql:

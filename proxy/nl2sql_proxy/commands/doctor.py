@@ -27,7 +27,7 @@ async def _examine(database: Database | None, settings: Settings) -> bool:
     async with assemble(database or database_at("postgresql://"), settings) as parts:
         healthy = [
             await _check("store", _store(parts)),
-            await _check("model", _model(parts, settings.answer.timeout)),
+            await _check("model", _model(parts, settings)),
         ]
     if settings.tls != TlsOptions():
         healthy.append(await _check("tls", _tls(database, settings)))
@@ -57,8 +57,8 @@ async def _store(parts: Parts) -> str:
     return f"{parts.store}; {pins} pinned questions"
 
 
-async def _model(parts: Parts, timeout: float) -> str:
-    model, options = parts.engine.model, parts.model_options
+async def _model(parts: Parts, settings: Settings) -> str:
+    model, options, timeout = parts.engine.model, settings.model, settings.answer.timeout
     if not options.url and find_weights(options.name) is None:
         check_name(options.name)
         return f"{model}; `nl2sql serve` or the first question downloads it"

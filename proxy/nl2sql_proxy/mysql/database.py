@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractAsyncContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from nl2sql_catalog.errors import NotPermitted
@@ -36,6 +36,9 @@ class MysqlDatabase:
     @property
     def place(self) -> str:
         return self.url.server
+
+    def sibling(self, name: str) -> MysqlDatabase:
+        return MysqlDatabase(replace(self.url, database=name))
 
     def source(self, settings: Settings) -> MysqlSource:
         return MysqlSource(self.url, settings.policy_tables)

@@ -11,6 +11,7 @@ from nl2sql_engine.caller import GLANCE_SECONDS, OwnConnection, Rows
 from nl2sql_engine.lexer import Lexer
 from nl2sql_engine.mysql.grammar import mysql_grammar
 from nl2sql_engine.options import LimitOptions
+from nl2sql_proxy.database import ALL_ROWS
 from nl2sql_proxy.values import cells, text_rows
 
 
@@ -27,8 +28,12 @@ class MysqlCaller(OwnConnection):
     async def columns(self, sql: str) -> list[str]:
         return await self._connection.columns(_without_rows(sql))
 
-    async def fetch(self, sql: str) -> Sequence[Sequence[Any]]:
-        return await self._connection.fetch(sql)
+    async def fetch(self, sql: str, most: int = ALL_ROWS) -> Sequence[Sequence[Any]]:
+        rows: list[Sequence[Any]] = []
+        async for row in self._connection.stream(sql):  # The protocol has no way to stop early.
+            if len(rows) < most:
+                rows.append(row)
+        return rows
 
     async def stream(
         self, sql: str, label: str, *, as_json: bool

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractAsyncContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from nl2sql_catalog.postgres.source import PostgresSource
@@ -34,6 +34,9 @@ class PostgresDatabase:
     @property
     def place(self) -> str:
         return self.url.server
+
+    def sibling(self, name: str) -> PostgresDatabase:
+        return PostgresDatabase(replace(self.url, database=name))
 
     def source(self, settings: Settings) -> PostgresSource:
         return PostgresSource(self.url, settings.policy_tables)

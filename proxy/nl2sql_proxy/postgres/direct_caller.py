@@ -16,6 +16,7 @@ from nl2sql_catalog.postgres.source import as_text
 from nl2sql_catalog.postgres.url import PostgresUrl
 from nl2sql_engine.caller import OwnConnection, Rows
 from nl2sql_engine.options import LimitOptions
+from nl2sql_proxy.database import ALL_ROWS
 from nl2sql_proxy.postgres.limits import impose_limits
 
 
@@ -29,9 +30,9 @@ class PostgresCaller(OwnConnection):
         async with self.read_only() as connection:
             return [as_text(await connection.fetch(query)) for query in queries]
 
-    async def fetch(self, sql: str) -> Sequence[Sequence[Any]]:
+    async def fetch(self, sql: str, most: int = ALL_ROWS) -> Sequence[Sequence[Any]]:
         async with self.read_only() as connection:
-            return [tuple(row) for row in await connection.fetch(sql)]
+            return [tuple(row) for row in await (await connection.cursor(sql)).fetch(most)]
 
     async def columns(self, sql: str) -> list[str]:
         async with self.read_only() as connection:

@@ -35,6 +35,9 @@ class SqliteDatabase:
     def place(self) -> str:
         return str(self.path)
 
+    def sibling(self, name: str) -> SqliteDatabase:
+        return self
+
     def source(self, settings: Settings) -> SqliteSource:
         return SqliteSource(self.path, settings.policy_tables)
 

@@ -10,6 +10,7 @@ from typing import Any
 from nl2sql_catalog.sqlite.file import ROWS_AT_ONCE, SqliteFile
 from nl2sql_engine.caller import GLANCE_SECONDS, OwnConnection, Rows
 from nl2sql_engine.options import LimitOptions
+from nl2sql_proxy.database import ALL_ROWS
 from nl2sql_proxy.values import cells, text_rows
 
 
@@ -27,8 +28,9 @@ class SqliteCaller(OwnConnection):
     async def columns(self, sql: str) -> list[str]:
         return await self.file.columns(sql, self.seconds)
 
-    async def fetch(self, sql: str) -> Sequence[Sequence[Any]]:
-        return await self.file.fetch(sql, self.seconds)
+    async def fetch(self, sql: str, most: int = ALL_ROWS) -> Sequence[Sequence[Any]]:
+        async with self.file.execute(sql, (), self.seconds) as cursor:
+            return list(await cursor.fetchmany(most))
 
     async def stream(
         self, sql: str, label: str, *, as_json: bool

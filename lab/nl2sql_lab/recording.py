@@ -1,0 +1,56 @@
+"""Keeps a model's replies, so that a run can resume, and a repeat costs only what has changed."""
+
+import hashlib
+import json
+import time
+from dataclasses import asdict
+from pathlib import Path
+
+from nl2sql_catalog.errors import OverLimit
+from nl2sql_engine.model.base import Model, PromptTooLong, Reply, Report
+
+
+class RecordedModel:
+    def __init__(self, model: Model, identity: str, folder: Path, *, replays: bool) -> None:
+        self.schema_tokens = model.schema_tokens
+        self.seconds_saved = 0.0
+        """What the replayed replies took when they were made."""
+        self._model = model
+        self._identity = identity
+        self._folder = folder
+        self._replays = replays
+
+    async def prepare(self) -> None:
+        """It is loaded only once a reply is missing."""
+
+    async def close(self) -> None:
+        await self._model.close()
+
+    async def complete(self, prompt: str, report: Report) -> Reply:
+        key = hashlib.sha256(json.dumps([self._identity, prompt]).encode()).hexdigest()
+        file = self._folder / f"{key}.json"
+        if self._replays and file.exists():
+            record = json.loads(file.read_text())
+            self.seconds_saved += record["seconds"]
+        else:
+            record = await self._record(prompt, report)
+            self._folder.mkdir(parents=True, exist_ok=True)
+            file.with_suffix(".draft").write_text(json.dumps(record))
+            file.with_suffix(".draft").rename(file)
+        if "reply" not in record:
+            raise OverLimit(record["error"], hint=record["hint"])
+        return Reply(**record["reply"])
+
+    async def _record(self, prompt: str, report: Report) -> dict[str, object]:
+        began = time.perf_counter()
+        await self._model.prepare()
+        self.seconds_saved -= time.perf_counter() - began  # Loading belongs to no question.
+        began = time.perf_counter()
+        record: dict[str, object]
+        try:
+            record = {"reply": asdict(await self._model.complete(prompt, report))}
+        except PromptTooLong:
+            raise
+        except OverLimit as error:  # The slowest replies are those that never end.
+            record = {"error": error.message, "hint": error.hint}
+        return record | {"seconds": time.perf_counter() - began}

@@ -1,0 +1,1 @@
+"""SQLAS: scores for correctness, quality and safety, and a diagnosis of each failure."""
