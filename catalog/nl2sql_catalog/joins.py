@@ -65,6 +65,12 @@ class _Finder:
         for start in range(max(1, len(words) - 1)):
             rivals = self._by_name.get((table.name.schema, words[start:]), [])[:MOST_RIVALS]
             fitting = [target for target in rivals if _may_join(column, *target)]
+            if table.primary_key == (column.name,):  # It refers only to the table that it names.
+                fitting = [
+                    (t, key)
+                    for t, key in fitting
+                    if _is_named_after(_words(t.name.name), words[:-1])
+                ]
             if best := _nearest(table, fitting):
                 return None if best[0] is table else best
         return None

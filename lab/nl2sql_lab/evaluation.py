@@ -12,7 +12,7 @@ from nl2sql_lab.questions import Question
 from nl2sql_lab.scoring import Result, row_difference, same_result
 from nl2sql_lab.shape import Shape
 from nl2sql_lab.sqlas.case import Case, Run
-from nl2sql_lab.sqlas.correctness import correctness, f1
+from nl2sql_lab.sqlas.correctness import CLOCK_NOISE_SECONDS, correctness, f1
 from nl2sql_lab.sqlas.verdict import Verdict, assess
 
 MOST_GOLD_ROWS = 1_000_000
@@ -133,7 +133,7 @@ class Examiner:
                 else run
             )
             seconds.append(min(run.seconds, again.seconds or math.inf))
-        return math.sqrt(seconds[0] / seconds[1])
+        return math.sqrt((seconds[0] + CLOCK_NOISE_SECONDS) / (seconds[1] + CLOCK_NOISE_SECONDS))
 
 
 def _is_correct(case: Case) -> bool:

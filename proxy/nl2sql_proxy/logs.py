@@ -7,7 +7,7 @@ from nl2sql_catalog.errors import Nl2sqlError
 
 def start_logging() -> None:
     logging.basicConfig(format="nl2sql: %(message)s", level=logging.WARNING)
-    for package in ("nl2sql_catalog", "nl2sql_engine", "nl2sql_proxy"):
+    for package in ("nl2sql_catalog", "nl2sql_engine", "nl2sql_lab", "nl2sql_proxy"):
         logging.getLogger(package).setLevel(logging.INFO)
 
 
