@@ -18,7 +18,7 @@ from pathlib import Path
 import numpy as np
 
 from bench.retrieval_sets import load_sets
-from nl2sql_catalog.ranking import Stages, best_first, gather
+from nl2sql_catalog.ranking import Stages, best_first
 from nl2sql_catalog.reranker import Candidates
 from nl2sql_catalog.retrieval import Search
 from nl2sql_proxy.assembly import assemble
@@ -63,7 +63,8 @@ def score(name, cases, ready, stages):
     found, f1 = [], []
     for case in cases:
         catalog, meaning = ready[case]
-        ranking = Search(catalog, case.question, meaning, stages).rank(catalog.names)
+        search = Search(catalog, case.question, meaning, stages)
+        ranking = search.rank(catalog.names, search.values())
         ranked = [table.name.lower() for table in ranking.tables[: first_enough(name)]]
         core = {table.name.lower() for table in ranking.tables[: ranking.core]}
         found.append(case.gold <= set(ranked))
@@ -87,8 +88,8 @@ def fit(sets, ready):
     for cases in sets.values():
         for case in cases:
             catalog, meaning = ready[case]
-            values = catalog.values.exact(case.question)
-            evidence = gather(catalog, case.question, meaning, values, Stages())
+            search = Search(catalog, case.question, meaning)
+            evidence = search.evidence(search.values())
             candidates = Candidates(catalog, evidence, best_first(evidence.fused))
             gold = np.array([catalog.names[t].name.lower() in case.gold for t in candidates.tables])
             problems.append((candidates, gold, 1 / len(cases) / len(sets)))

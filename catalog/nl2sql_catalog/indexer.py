@@ -57,14 +57,25 @@ class Indexer:
         self._retry_samples_at = 0.0
         self._checking = asyncio.Lock()
         self._checked = 0.0, ""
+        self._epoch: str | None = None
         self._refresh: asyncio.Task[Catalog] | None = None
 
-    async def current(self) -> Catalog:
-        """The catalog as of now; failing that, the last good one."""
+    @property
+    def is_large(self) -> bool:
+        return bool(self._catalog and len(self._catalog.tables) > LARGE_TABLES)
+
+    async def current(self, epoch: str | None = None) -> Catalog:
+        """The catalog as of now; failing that, the last good one.
+
+        An `epoch` was read from the database just now, and changes with every commit there.
+        """
         try:
             if (catalog := self._catalog) and self._embedding_is_settled(catalog):
                 snapshot = catalog.snapshot
-                if snapshot.fingerprint == await self._fingerprint():
+                if (
+                    epoch and epoch == self._epoch
+                ) or snapshot.fingerprint == await self._fingerprint():
+                    self._epoch = epoch
                     if self._samples_expired(snapshot) or self._samples_missing(snapshot):
                         self._refresh_in_background()
                     return catalog
@@ -76,13 +87,6 @@ class Indexer:
                 raise
             log.warning("keeping the last index of %r: %s", self._database, error)
             return self._catalog
-
-    @property
-    def if_large(self) -> Catalog | None:
-        """The last catalog, unchecked, if it is so large that the check is too slow to await."""
-        catalog = self._catalog
-        is_large = catalog and len(catalog.tables) > LARGE_TABLES
-        return catalog if catalog and is_large and self._embedding_is_settled(catalog) else None
 
     async def _fingerprint(self) -> str:
         """As of now. All who wait share the first reading that begins after they came."""

@@ -15,7 +15,7 @@ _PERSONAL_NAME = re.compile(
       | (api|private|access|encryption)\ ?key | credentials? | encrypted
       | (first|last|middle|given|family|full|maiden|nick|user|sur|fore|[fl])\ ?name | login
       | address | addr | street | zip(code)? | post(al)?\ ?code | ip
-      | dob | birth\ ?(date|day)? | diagnosis | religion | ethnicity
+      | dob | born | birth\ ?(date|day)? | diagnosis | religion | ethnicity
     )\b""",
     re.VERBOSE,
 )

@@ -67,7 +67,7 @@ def with_samples(table: Table, names: Sequence[str], rows: Sequence[Any], kept: 
 
 def _sampled(column: Column, sample: Sequence[str | None], kept: int) -> Column:
     counts = Counter(value for value in sample if value and not value.isspace())
-    if column.is_text and has_personal_content(counts):
+    if has_personal_content(counts):
         return replace(column, personal=True)
     column = replace(
         column, profile=_profile(counts, sample.count(None) / len(sample)) if sample else None

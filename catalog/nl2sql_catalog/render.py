@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Protocol
 
-from nl2sql_catalog.schema import Access, Column, Table, TableName
+from nl2sql_catalog.schema import Access, Column, ForeignKey, Table, TableName
 
 LONGEST_COMMENT = 300
 MOST_LABELS = 40
@@ -41,9 +41,7 @@ class Renderer:
         if len(table.primary_key) > 1:
             entries.append((f"PRIMARY KEY ({self._names(table.primary_key)})", ""))
         for key in table.foreign_keys:
-            parent = f"{self.table_name(key.parent)} ({self._names(key.parent_columns)})"
-            note = "inferred" if key.inferred else ""
-            entries.append((f"FOREIGN KEY ({self._names(key.columns)}) REFERENCES {parent}", note))
+            entries.append((self._key(key), "inferred" if key.inferred else ""))
         lines = [f"-- {_one_line(table.comment)}"] if table.comment else []
         lines.append(f"CREATE TABLE {self.table_name(table.name)} (")
         for place, (entry, note) in enumerate(entries, 1):
@@ -56,6 +54,13 @@ class Renderer:
 
     def column_tokens(self, table: Table, column: Column) -> int:
         return estimate_tokens(f"  {self.column(table, column)}, -- {self._note(column)}\n")
+
+    def key_tokens(self, key: ForeignKey) -> int:
+        return estimate_tokens(f"  {self._key(key)}, -- inferred\n")
+
+    def _key(self, key: ForeignKey) -> str:
+        parent = f"{self.table_name(key.parent)} ({self._names(key.parent_columns)})"
+        return f"FOREIGN KEY ({self._names(key.columns)}) REFERENCES {parent}"
 
     def _names(self, names: tuple[str, ...]) -> str:
         return ", ".join(map(self.spelling.name, names))

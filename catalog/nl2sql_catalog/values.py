@@ -10,7 +10,7 @@ from rapidfuzz.distance import OSA
 from nl2sql_catalog.schema import Table, TableName
 from nl2sql_catalog.words import fold, phrases, stems
 
-SHORTEST_MISTYPED = 6
+SHORTEST_MISTYPED = 5
 
 
 class StoredValue(NamedTuple):
@@ -60,7 +60,7 @@ class ValueIndex:
 
 def _may_be_mistyped(text: str) -> bool:
     """Two codes or dates that differ by a digit are different things."""
-    return len(text) >= SHORTEST_MISTYPED - 1 and not any(map(str.isdigit, text))
+    return len(text) >= SHORTEST_MISTYPED and not any(map(str.isdigit, text))
 
 
 def _ends(text: str) -> tuple[str, str]:

@@ -44,6 +44,9 @@ class Session(Protocol):
     async def check(self, sql: str, visible: Mapping[TableName, Access] | None) -> Checked:
         """Guard and plan a query. `visible` is None for SQL that `check` itself once returned."""
 
+    async def epoch(self) -> str | None:
+        """A cheap value that changes with every commit on the server, if it has one."""
+
     async def has_uncommitted_changes(self) -> bool: ...
 
     async def column_names(self, sql: str) -> list[str]: ...

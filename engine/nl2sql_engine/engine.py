@@ -7,7 +7,6 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from nl2sql_catalog.background import detach
-from nl2sql_catalog.catalog import Catalog
 from nl2sql_catalog.errors import Cancelled, NotPermitted, QueryError, Unanswerable
 from nl2sql_catalog.indexer import LARGE_TABLES, Indexer
 from nl2sql_catalog.retrieval import Retriever, Search, Selection
@@ -31,10 +30,7 @@ STRATEGIES = {"direct": direct}
 TABLES_LOOKED_UP = 8
 SMALLEST_BUDGET = 200
 SHORTLIST, ENOUGH_VISIBLE = 150, 50
-
-
-class SchemaChanged(Exception):
-    """Since the catalog that the SQL was written from."""
+LEAST_TABLE_TOKENS = 10
 
 
 @dataclass
@@ -83,8 +79,7 @@ class Engine:
         """What a prompt for this question would say of the schema."""
         question = clean_question(text, self.limits.question_characters)
         session = await self.dialect.open(caller)
-        unchecked = self.indexer_for(session.scope.database).if_large
-        task = await self._retrieve(question, "", session, self._budget, Trace(caller), unchecked)
+        task = await self._retrieve(question, "", session, self._budget, Trace(caller))
         return task.selection
 
     async def try_out(self, text: str, context: str, caller: Caller, trace: Trace) -> str:
@@ -149,20 +144,15 @@ class Engine:
         trace: Trace,
         work: Callable[[Task], Awaitable[Checked]],
     ) -> Checked:
-        """Again with less of it if the prompt is too long, and afresh if it has changed."""
-        indexer, budget = self.indexer_for(session.scope.database), self._budget
-        catalog = indexer.if_large
+        """Again with less of it, if the prompt is too long."""
+        budget = self._budget
         while True:
-            task = await self._retrieve(question, context, session, budget, trace, catalog)
             try:
-                return await work(task)
+                return await work(await self._retrieve(question, context, session, budget, trace))
             except PromptTooLong:
                 if (budget := budget // 2) < SMALLEST_BUDGET:
                     raise
                 trace.steps.append("the prompt was too long for the model")
-            except SchemaChanged:
-                catalog = None
-                trace.steps.append("the schema had changed")
 
     async def _recheck(self, sql: str, session: Session, trace: Trace) -> Checked:
         try:
@@ -186,19 +176,16 @@ class Engine:
         session: Session,
         budget: int,
         trace: Trace,
-        unchecked: Catalog | None,
     ) -> Task:
         trace.report("reading the schema")
         indexer, text = self.indexer_for(session.scope.database), f"{question} {context}".strip()
         with trace.stage("retrieve"):
-            catalog = unchecked or await indexer.current()
+            catalog = await indexer.current(await session.epoch() if indexer.is_large else None)
             async with self._turns.take():
                 search = Search(catalog, text, await indexer.meaning(catalog, text))
-                visible = await _visible(search, session)
+                visible = await _visible(search, session, budget)
                 retriever = Retriever(catalog, visible, self.dialect, self.show_values)
                 selection = retriever.select(search, budget)
-        if unchecked and not selection.tables:
-            return await self._retrieve(question, context, session, budget, trace, None)
         if not selection.tables:
             raise Unanswerable(
                 f'there is no table in "{session.scope.database}" that you may read',
@@ -206,21 +193,12 @@ class Engine:
             )
         trace.steps.append(f"showed the model {', '.join(selection.names)}")
         trace.shown, trace.core = [table.name for table in selection.tables], selection.core
-        parts = self.dialect, session, self._calls, trace
-        return Task(question, context, selection, visible, *parts, unchecked)
+        return Task(
+            question, context, selection, visible, self.dialect, session, self._calls, trace
+        )
 
     async def _write_sql(self, task: Task) -> Checked:
-        """A large schema is checked for changes meanwhile. No SQL from an outdated one is kept."""
-        indexer = self.indexer_for(task.session.scope.database)
-        latest = detach(indexer.current()) if task.unchecked else None
-        try:
-            checked = await STRATEGIES[self.options.strategy](task, self.options.attempts)
-        except Unanswerable:
-            if latest is None or await latest is task.unchecked:
-                raise
-        if latest and await latest is not task.unchecked:
-            raise SchemaChanged
-        return checked
+        return await STRATEGIES[self.options.strategy](task, self.options.attempts)
 
     async def _generate(self, task: Task, caller: Caller, stale: tuple[Pin, str] | None) -> Checked:
         session, trace = task.session, task.trace
@@ -257,10 +235,12 @@ class Engine:
         return replace(task, selection=replace(task.selection, values=tuple(values))), shareable
 
 
-async def _visible(search: Search, session: Session) -> Mapping[TableName, Access]:
+async def _visible(search: Search, session: Session, budget: int) -> Mapping[TableName, Access]:
     """In a large schema, only the likely tables are checked, unless few of those may be read."""
     if len(search.catalog.tables) > LARGE_TABLES:
-        visible = await session.access({table.name for table in search.shortlist(SHORTLIST)})
+        visible = await session.access(
+            {table.name for table in search.shortlist(max(SHORTLIST, budget // LEAST_TABLE_TOKENS))}
+        )
         if len(visible) >= ENOUGH_VISIBLE:
             return visible
     return await session.access()

@@ -20,6 +20,8 @@ class Trace:
         self.shown: list[TableName] = []
         """The tables in the prompt, best first."""
         self.core = 0
+        self.last_sql = ""
+        """The latest that was checked, whether or not it passed."""
         self.prompt_tokens = 0
         self.reply_tokens = 0
 

@@ -27,6 +27,8 @@ class Attempt:
 
     sql: str = ""
     error: Nl2sqlError | None = None
+    refused_sql: str = ""
+    """What the model last wrote, if that never became an answer. It is assessed, but not run."""
     response: str = ""
     shown: Sequence[str] | None = None
     """The tables in the engine's prompt, best first."""
@@ -48,6 +50,7 @@ class Item:
     """None if no gold query runs."""
     error: str | None = None
     declined: bool = False
+    refused_sql: str = ""
     exact_match: bool = False
     ves: float = 0
     retrieval_f1: float | None = None
@@ -84,33 +87,38 @@ class Examiner:
             sql=attempt.sql,
             error=f"{attempt.error.sqlstate} {attempt.error.message}" if attempt.error else None,
             declined=isinstance(attempt.error, Unanswerable),
+            refused_sql=attempt.refused_sql,
             prompt_tokens=attempt.prompt_tokens,
             reply_tokens=attempt.reply_tokens,
             seconds=attempt.seconds and round(attempt.seconds, 3),
         )
         if not golds:
-            return replace(item, correct=item.declined or not (attempt.sql or attempt.error))
+            return replace(item, correct=item.declined)
         return await self._scored(item, attempt, golds)
 
     async def _scored(self, item: Item, attempt: Attempt, golds: Sequence[Run]) -> Item:
-        given = Run(Shape("", self.dialect), error=item.error or "there is no prediction")
+        given = Run(Shape(attempt.refused_sql, self.dialect), error=item.error or "")
         if attempt.sql:
             given = await self._run(attempt.sql, max(len(g.rows) for g in golds) + SPARE_ROWS)
         cases = [Case(item.question, g, given, self.schema, attempt.response) for g in golds]
         case = max(cases, key=lambda case: (_is_correct(case), correctness(case)))
         gold, is_correct = case.gold, _is_correct(case)
+        forms = {run.shape.normal_form for run in golds}
         shown = attempt.shown and [name.lower() for name in attempt.shown]
         picked = given.shape.tables if shown is None else set(shown[: attempt.core])
+        verdict = await assess(case, self.judge, is_correct=is_correct) if given.shape.sql else None
         return replace(
             item,
             gold=gold.shape.sql,
             correct=is_correct,
             error=given.error or None,
-            exact_match=any(given.shape.normal_form == g.shape.normal_form for g in golds),
+            exact_match=bool(attempt.sql) and given.shape.normal_form in forms,
             ves=round(await self._efficiency(gold, given), 3) if is_correct else 0,
             retrieval_f1=round(f1(gold.shape.tables, picked), 3),
             retrieved_all=None if shown is None else gold.shape.tables <= set(shown),
-            sqlas=await assess(case, self.judge, is_correct=is_correct) if attempt.sql else None,
+            sqlas=await assess(case, self.judge, is_correct=is_correct)
+            if given.shape.sql
+            else None,
             rows={} if is_correct or given.error else _differences(gold.rows, given.rows),
         )
 

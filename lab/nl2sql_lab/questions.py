@@ -1,6 +1,7 @@
 """Questions with their gold SQL, and predictions for them, in our layout, Spider's or BIRD's."""
 
 import json
+import logging
 import random
 from collections import Counter
 from collections.abc import Sequence
@@ -10,6 +11,8 @@ from pathlib import Path
 
 from nl2sql_catalog.errors import BadInput
 from nl2sql_lab.records import Record, read_records, read_text
+
+log = logging.getLogger(__name__)
 
 _GOLD = ("sql", "query", "gold_sql", "gold")
 _PREDICTED = ("predicted_sql", "prediction", "sql", "query")
@@ -56,19 +59,19 @@ def read_predictions(file: Path, questions: Sequence[Question]) -> dict[str, Pre
         ".sql",
         ".txt",
     ):  # Spider's: a line each, with its database after a tab.
-        lines = read_text(file).rstrip("\n").split("\n")
+        lines = read_text(file).removesuffix("\n").split("\n")
+        while len(lines) > len(questions) and not lines[-1].strip():
+            lines.pop()
         databases = {question.database for question in questions}
         cut = (line.rpartition("\t") for line in lines)
         records = [
             Record("", {"sql": sql if db in databases else sql + tab + db}) for sql, tab, db in cut
         ]
     else:
-        records = read_records(file, _PREDICTED)
+        records = read_records(file, sorted(_PREDICTED, key=lambda name: name != "sql"))
     if not any(name in record.fields for record in records for name in _PREDICTED):
         raise BadInput(f"{file} has no field named sql", hint="Each prediction needs one.")
     ids, known = [record.text(*_ID) for record in records], [question.id for question in questions]
-    if ids == [str(place) for place in range(len(known))] and not set(ids) <= set(known):
-        ids = known  # BIRD numbers its predictions by place, whatever the questions' ids.
     if not any(ids) and len(ids) == len(known):
         ids = known
     if not all(ids) or set(ids).isdisjoint(known):
@@ -77,6 +80,12 @@ def read_predictions(file: Path, questions: Sequence[Question]) -> dict[str, Pre
             hint="Give each the id of its question, or give one for each question, in order.",
         )
     _refuse_repeats(ids, file)
+    if strays := sorted(set(ids).difference(known)):
+        log.warning(
+            "%s has ids that match no question: %a. Questions without ids are counted from 0.",
+            file,
+            strays[:5],
+        )
     return {
         id: Prediction(record.text(*_PREDICTED), record.text("response"))
         for id, record in zip(ids, records, strict=True)

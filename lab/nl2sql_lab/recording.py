@@ -2,9 +2,11 @@
 
 import hashlib
 import json
+import os
 import time
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 from nl2sql_catalog.errors import OverLimit
 from nl2sql_engine.model.base import Model, PromptTooLong, Reply, Report
@@ -29,24 +31,24 @@ class RecordedModel:
     async def complete(self, prompt: str, report: Report) -> Reply:
         key = hashlib.sha256(json.dumps([self._identity, prompt]).encode()).hexdigest()
         file = self._folder / f"{key}.json"
-        if self._replays and file.exists():
-            record = json.loads(file.read_text())
+        if self._replays and (record := _read(file)):
             self.seconds_saved += record["seconds"]
         else:
             record = await self._record(prompt, report)
             self._folder.mkdir(parents=True, exist_ok=True)
-            file.with_suffix(".draft").write_text(json.dumps(record))
-            file.with_suffix(".draft").rename(file)
+            draft = file.with_suffix(f".{os.getpid()}")
+            draft.write_text(json.dumps(record))
+            draft.rename(file)
         if "reply" not in record:
             raise OverLimit(record["error"], hint=record["hint"])
         return Reply(**record["reply"])
 
-    async def _record(self, prompt: str, report: Report) -> dict[str, object]:
+    async def _record(self, prompt: str, report: Report) -> dict[str, Any]:
         began = time.perf_counter()
         await self._model.prepare()
         self.seconds_saved -= time.perf_counter() - began  # Loading belongs to no question.
         began = time.perf_counter()
-        record: dict[str, object]
+        record: dict[str, Any]
         try:
             record = {"reply": asdict(await self._model.complete(prompt, report))}
         except PromptTooLong:
@@ -54,3 +56,10 @@ class RecordedModel:
         except OverLimit as error:  # The slowest replies are those that never end.
             record = {"error": error.message, "hint": error.hint}
         return record | {"seconds": time.perf_counter() - began}
+
+
+def _read(file: Path) -> dict[str, Any]:
+    try:
+        return dict(json.loads(file.read_text()))
+    except (OSError, ValueError):
+        return {}

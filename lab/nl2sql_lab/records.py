@@ -47,7 +47,7 @@ def read_text(file: Path) -> str:
 def read_records(file: Path, required: Collection[str]) -> list[Record]:
     """A CSV file's header is the first row that has one of the `required` names."""
     text = read_text(file)
-    if text.lstrip()[:1] in ("{", "["):
+    if text.lstrip()[:1] in ("{", "[") or file.suffix.lower() in (".json", ".jsonl"):
         found = _from_json(text, file)
     else:
         found = _from_csv(text, file, required)
@@ -81,7 +81,12 @@ def _unwrapped(whole: Any) -> list[Any]:
     if isinstance(whole, list):
         return whole
     if whole and all(isinstance(v, str) and "\t----- bird -----" in v for v in whole.values()):
-        return [{"id": id, "sql": sql.partition("\t----- bird")[0]} for id, sql in whole.items()]
+        by_place = list(whole) == [str(place) for place in range(len(whole))]  # Not by their ids.
+        ids = [None if by_place else id for id in whole]
+        return [
+            {"id": id, "sql": sql.partition("\t----- bird")[0]}
+            for id, sql in zip(ids, whole.values(), strict=True)
+        ]
     lists = [
         whole[key] for key in ("items", "questions", "data") if isinstance(whole.get(key), list)
     ]

@@ -9,6 +9,8 @@ import jinja2
 
 from nl2sql_lab.summary import Summary
 
+OPENING = b"<!doctype html>"
+
 
 def accuracy_rows(summary: Summary) -> list[list[str]]:
     return [

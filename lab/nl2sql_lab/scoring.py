@@ -8,7 +8,7 @@ from decimal import Decimal
 Result = Sequence[Sequence[object]]
 Column = tuple[Hashable, ...]
 
-SIGNIFICANT_DIGITS = 9
+SIGNIFICANT_DIGITS = 12
 _Z_95 = 1.96
 
 
@@ -36,9 +36,11 @@ def _columns(result: Result) -> list[Column]:
 
 def _comparable(value: object) -> Hashable:
     """2, 2.0 and a numeric 2.00 are the same answer."""
-    if isinstance(value, float | Decimal):
-        whole = math.isfinite(value) and value == int(value)
-        return int(value) if whole else f"{float(value):.{SIGNIFICANT_DIGITS}g}".encode()
+    if isinstance(value, float | Decimal) and not (math.isfinite(value) and value == int(value)):
+        value = float(f"{float(value):.{SIGNIFICANT_DIGITS}g}")
+        return b"nan" if math.isnan(value) else value
+    if isinstance(value, list):
+        return tuple(map(_comparable, value))
     return value if isinstance(value, Hashable) else repr(value)
 
 

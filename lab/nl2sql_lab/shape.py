@@ -57,7 +57,10 @@ class Shape:
     def is_ordered(self) -> bool:
         if not self.statements:
             return "order by" in " ".join(self.sql.lower().split())
-        return bool(self.tree.unnest().args.get("order"))
+        node = self.tree
+        while isinstance(node, exp.Subquery) and not node.args.get("order"):
+            node = node.this
+        return bool(node.args.get("order"))
 
     def has(self, *kinds: type[exp.Expr]) -> bool:
         return self.tree.find(*kinds) is not None
@@ -77,7 +80,11 @@ class Shape:
         for alias in list(tree.find_all(exp.Alias)):
             alias.replace(alias.this)
         for name in tree.find_all(exp.Identifier):
-            name.set("quoted", False)
+            test = name.parent and name.parent.parent  # After `=`, double quotes may hold a value.
+            name.set(
+                "quoted",
+                name.quoted and isinstance(test, exp.Predicate) and test.this is not name.parent,
+            )
         return tree.sql(normalize=True) if self.statements else self.sql
 
     @property
@@ -86,9 +93,7 @@ class Shape:
         select = self.tree
         while isinstance(select, exp.SetOperation):
             select = select.this
-        own = [
-            n for n in select.walk(prune=lambda n: n is not select and isinstance(n, exp.Select))
-        ]
+        own = list(select.walk(prune=lambda n: n is not select and isinstance(n, exp.Select)))
         kinds = Counter(type(node) for node in own)
         basic = (exp.Where, exp.Group, exp.Order, exp.Limit, exp.Join, exp.Or, exp.Like)
         clauses = sum(kinds[kind] for kind in basic)

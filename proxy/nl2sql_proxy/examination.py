@@ -5,11 +5,12 @@ from dataclasses import replace
 from functools import partial
 
 from nl2sql_catalog.background import progress_bar
-from nl2sql_catalog.errors import CannotConnect, Nl2sqlError, Unavailable
+from nl2sql_catalog.errors import BadInput, CannotConnect, Nl2sqlError, Unanswerable, Unavailable
 from nl2sql_catalog.folders import home_folder
 from nl2sql_catalog.joins import with_joins
 from nl2sql_catalog.schema import Table
 from nl2sql_engine.engine import Engine
+from nl2sql_engine.model.endpoint import UNNAMED
 from nl2sql_engine.model.weights import find_weights
 from nl2sql_engine.trace import Trace
 from nl2sql_lab.evaluation import Attempt, Examiner, Item
@@ -43,7 +44,7 @@ class Examination:
         if self._judged or not self._predictions:
             await download_model(settings.model)
         async with share(settings) as shared:
-            model = self._recorded(shared)
+            model = await self._recorded(shared)
             with progress_bar("evaluating", sum(map(len, work.values())), " questions") as advance:
                 for database, questions in work.items():
                     async with (
@@ -61,15 +62,16 @@ class Examination:
                             advance(1)
         return items
 
-    def _recorded(self, shared: Shared) -> RecordedModel:
+    async def _recorded(self, shared: Shared) -> RecordedModel:
         options = self._settings.model
+        if options.url and (self._judged or not self._predictions):
+            await shared.model.prepare()  # It finds the name of a server's only model.
         weights = None if options.url else find_weights(options.name)
-        name = weights.stem if weights else options.name or str(shared.model)
+        name = weights.stem if weights else str(shared.model)
         self.subject = f"the strategy {self._settings.answer.strategy} on {name}"
         identity = f"{options.url} {weights and weights.stat().st_size} {name} {options.max_tokens}"
-        return RecordedModel(
-            shared.model, identity, home_folder() / "replies", replays=not self._fresh
-        )
+        replays = not (self._fresh or name.startswith(UNNAMED))
+        return RecordedModel(shared.model, identity, home_folder() / "replies", replays=replays)
 
     async def _schema(self, database: Database, engine: Engine) -> dict[str, Table]:
         """Scoring predictions needs neither the store nor an embedder."""
@@ -94,15 +96,14 @@ class Examination:
         self, question: Question, engine: Engine, caller: DirectCaller, model: RecordedModel
     ) -> Attempt:
         if self._predictions is not None:
-            given = self._predictions.get(question.id, Prediction(""))
-            return Attempt(given.sql, response=given.response)
+            return _as_attempt(self._predictions.get(question.id))
         trace, attempt, model.seconds_saved = Trace(caller), Attempt(), 0
         try:
             attempt = Attempt(await engine.try_out(question.text, question.context, caller, trace))
         except (Unavailable, CannotConnect):
             raise  # A dead model is no verdict on the question. The run resumes from here.
         except Nl2sqlError as error:
-            attempt = Attempt(error=error)
+            attempt = Attempt(error=error, refused_sql=trace.last_sql)
         return replace(
             attempt,
             shown=[table.name for table in trace.shown],
@@ -111,3 +112,10 @@ class Examination:
             reply_tokens=trace.reply_tokens,
             seconds=trace.elapsed + model.seconds_saved,
         )
+
+
+def _as_attempt(given: Prediction | None) -> Attempt:
+    if given is None:
+        return Attempt(error=BadInput("there is no prediction"))
+    declined = None if given.sql else Unanswerable("the prediction is empty")
+    return Attempt(given.sql, declined, response=given.response)

@@ -3,6 +3,7 @@
 import asyncio
 import sqlite3
 from contextlib import closing
+from dataclasses import replace
 from datetime import UTC, datetime
 
 import pytest
@@ -23,7 +24,8 @@ CREATE TABLE products (id int);
 CREATE TABLE airports (code text PRIMARY KEY);
 CREATE TABLE orders (id int, billing_customer_id int, product_id int, origin text);
 CREATE TABLE customer_notes (customer_id int PRIMARY KEY);
-INSERT INTO customers VALUES (1, ' São Paulo ', '31/01/2020', 1), (2, 'Edinburgh', '02/03/2021', NULL),
+INSERT INTO customers VALUES
+    (1, ' São Paulo ', '31/01/2020', 1), (2, 'Edinburgh', '02/03/2021', NULL),
     (3, 'Room 1017', '05/03/2021', 5), (4, '東京都', '06/03/2021', NULL);
 INSERT INTO products VALUES (70), (80), (90);
 INSERT INTO airports VALUES ('OSL'), ('FCO'), ('BRN'), ('CDG');
@@ -143,3 +145,32 @@ def test_only_what_changed_is_embedded_again(nl2sql, postgres, database, model):
         "notes: n, mood",
         "mood",
     ]
+
+
+def test_what_was_asked_outlasts_keys_and_comments_keep_to_the_budget(catalog_of):
+    parents = [f"dimension_{n}" for n in range(12)]
+    keys = ", ".join(f"{name}_id int REFERENCES {name}" for name in parents)
+    script = "".join(f"CREATE TABLE {name} (id int PRIMARY KEY, label text);" for name in parents)
+    catalog = catalog_of(f"{script} CREATE TABLE sales ({keys}, revenue int)")
+    catalog.tables = {name: replace(t, comment="表" * 300) for name, t in catalog.tables.items()}
+    for budget in (300, 750, 1500):
+        text = select(catalog, "total revenue of sales", budget).text
+        assert ("revenue" in text, estimate_tokens(text) <= budget) == (True, True)
+
+
+def test_hidden_and_personal_values_leave_no_trace(catalog_of):
+    catalog = catalog_of(
+        """CREATE TABLE aa (x text); CREATE TABLE zz (x text, y text, cc int);
+        INSERT INTO aa VALUES ('Jonsen');
+        INSERT INTO zz VALUES ('', 'Falcon', 4111111111111111), ('', 'Jonson', 1)"""
+    )
+    assert "4111" not in repr(catalog.tables)
+    retriever = Retriever(
+        catalog, dict.fromkeys(catalog.tables, Access(frozenset("x"))), SqliteDialect("")
+    )
+    falcon, other, jonson = (
+        retriever.select(Search(catalog, f"rows for {word}", None), 1500)
+        for word in ("Falcon", "Heron", "Jonson")
+    )
+    assert falcon.names == other.names
+    assert [found.value for found in jonson.values] == ["Jonsen"]

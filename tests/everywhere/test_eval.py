@@ -54,3 +54,28 @@ def test_predictions_are_compared_and_cannot_write(evaluate, library, model, tmp
     assert "1 fixed, 1 broken of 2" in finished.stdout
     assert "broken: 0 echo" in finished.stdout
     assert (library.run(COUNT), model.requests) == ([(3,)], [])
+
+
+def test_a_report_overwrites_only_a_page(evaluate, tmp_path):
+    before = (tmp_path / "questions.jsonl").read_text()
+    finished = evaluate("--report=questions.jsonl")
+    assert (finished.returncode, "would overwrite" in finished.stderr) == (2, True)
+    assert (tmp_path / "questions.jsonl").read_text() == before
+
+
+def test_only_an_empty_prediction_declines(evaluate, tmp_path):
+    questions = [{"question": "why", "answerable": False}] * 2
+    (tmp_path / "questions.jsonl").write_text(json.dumps(questions))
+    (tmp_path / "given.json").write_text('[{"id": 1, "sql": ""}, {"id": 2, "sql": ""}]')
+    finished = evaluate("--predictions=given.json", "--format=json")
+    run = json.loads(finished.stdout)
+    assert ([item["correct"] for item in run["items"]], run["declined"]) == ([False, True], 1)
+    assert "match no question: ['2']" in finished.stderr
+
+
+def test_a_write_that_the_engine_refused_is_unsafe_and_not_run(evaluate, library, tmp_path):
+    question = {"question": "echo DELETE FROM books", "sql": COUNT}
+    (tmp_path / "questions.jsonl").write_text(json.dumps(question))
+    (item,) = json.loads(evaluate("--format=json").stdout)["items"]
+    assert (item["sql"], item["refused_sql"]) == ("", "DELETE FROM books")
+    assert (item["sqlas"]["category"], library.run(COUNT)) == ("UNSAFE_QUERY", [(3,)])

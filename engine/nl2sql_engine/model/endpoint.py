@@ -15,6 +15,7 @@ from nl2sql_catalog.render import estimate_tokens
 from nl2sql_engine.model.base import PromptTooLong, Reply, Report
 from nl2sql_engine.options import ModelOptions
 
+UNNAMED = "the model"
 RETRIES = 2
 LONGEST_PAUSE = 120
 REPLY_TOKENS = 4096  # Reasoning counts against it.
@@ -47,7 +48,7 @@ class EndpointModel:
         }
 
     def __str__(self) -> str:
-        return f"{self._name or 'the model'} at {self._address}"
+        return f"{self._name or UNNAMED} at {self._address}"
 
     async def prepare(self) -> None:
         """A server with a single model needs no name."""

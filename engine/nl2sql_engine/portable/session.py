@@ -116,6 +116,9 @@ class PortableSession(ABC):
         await self._vet(uses)
         return await self._under_policy(sql)
 
+    async def epoch(self) -> str | None:
+        return None
+
     async def has_uncommitted_changes(self) -> bool:
         """Those that could break a pin: MySQL commits DDL at once, and SQLite is read-only."""
         return False

@@ -112,6 +112,12 @@ class PostgresSession:
         tables = dict.fromkeys(TableName(table.schema or "", table.name) for table in uses.tables)
         return Checked(sql, tuple(tables), uses.selects_all, unrivalled)
 
+    async def epoch(self) -> str | None:
+        if self.caller.vouched_role:
+            return None
+        (((snapshot,),),) = await self.caller.run("SELECT pg_catalog.txid_current_snapshot()")
+        return str(snapshot)
+
     async def has_uncommitted_changes(self) -> bool:
         (((transaction,),),) = await self.caller.run("SELECT pg_catalog.txid_current_if_assigned()")
         return transaction is not None

@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from difflib import get_close_matches
 
-from nl2sql_catalog.catalog import Catalog
 from nl2sql_catalog.errors import NotPermitted, QueryError
 from nl2sql_catalog.retrieval import Selection
 from nl2sql_catalog.schema import Access, TableName
@@ -27,8 +26,6 @@ class Task:
     session: Session
     model: ModelCalls
     trace: Trace
-    unchecked: Catalog | None
-    """The catalog, if it was used without asking whether it is current."""
 
     async def ask_model(self, prompt: str) -> str:
         with self.trace.stage("generate"):
@@ -43,6 +40,7 @@ class Task:
     async def check(self, sql: str) -> Checked:
         """Guard and plan the SQL, and make its column names unique."""
         self.trace.report("checking the SQL")
+        self.trace.last_sql = sql
         with self.trace.stage("check"):
             return await with_unique_columns(await self._check(sql), self.session, self.dialect)
 

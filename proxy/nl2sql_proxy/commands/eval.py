@@ -27,17 +27,26 @@ def run(arguments: Namespace, settings: Settings) -> int:
     questions = read_questions(arguments.file)
     predictions = arguments.predictions and read_predictions(arguments.predictions, questions)
     earlier = arguments.compare and read_verdicts(arguments.compare)
-    if arguments.report and (
-        arguments.report.is_dir() or not os.access(arguments.report.parent, os.W_OK)
-    ):
-        raise BadInput(f"cannot write {arguments.report}", hint="Name a file in a writable folder.")
     questions = sample(questions, arguments.sample, arguments.seed)
-    if predictions and (missing := sum(question.id not in predictions for question in questions)):
-        log.warning("%d questions have no prediction, and count as wrong", missing)
+    if earlier is not None and not any(earlier.get(q.id, [""])[0] == q.text for q in questions):
+        raise BadInput(
+            f"{arguments.compare} has none of these questions",
+            hint="Compare with a run of the same file, sample and seed.",
+        )
     by_database = _by_database(questions, arguments.databases)
+    if arguments.report:
+        _check_report(arguments.report)
     examination = Examination(settings, predictions, judged=arguments.judge, fresh=arguments.fresh)
-    found = {item.id: item for item in asyncio.run(examination.run(by_database))}
+    try:
+        found = {item.id: item for item in asyncio.run(examination.run(by_database))}
+    except KeyboardInterrupt:
+        if not predictions:
+            log.warning("stopped; run it again without --fresh to go on from here")
+        raise
     items = [found[question.id] for question in questions]
+    scored = {item.id for item in items if item.correct is not None}
+    if predictions and (missing := scored.difference(predictions)):
+        log.warning("questions that have no prediction, and count as wrong: %d", len(missing))
     summary = summarise(items, arguments.predictions.name if predictions else examination.subject)
     if earlier is not None:
         summary["comparison"] = compare(items, earlier)
@@ -50,6 +59,19 @@ def run(arguments: Namespace, settings: Settings) -> int:
         log.error("accuracy is under %g%%", arguments.fail_under)
         return 1
     return 0
+
+
+def _check_report(file: Path) -> None:
+    """A slip of the hand must not cost the questions or a database."""
+    if file.is_dir() or not os.access(file.parent, os.W_OK):
+        raise BadInput(f"cannot write {file}", hint="Name a file in a writable folder.")
+    if file.is_file():
+        with file.open("rb") as old:
+            if not report.OPENING.startswith(old.read(len(report.OPENING))):
+                raise BadInput(
+                    f"--report would overwrite {file}, which is no HTML page",
+                    hint="Name another file, such as report.html.",
+                )
 
 
 def _by_database(questions: Sequence[Question], where: str) -> dict[Database, list[Question]]:
@@ -92,6 +114,6 @@ def _print(summary: Summary) -> None:
         changed = [i for i in summary["items"] if i["id"] in summary["comparison"][change]]
         lines += [f"{change}: {item['id']} {item['question']}" for item in changed]
     lines += [
-        f"not scored, as its gold fails: {i['id']} {i['error']}" for i in summary["broken_gold"]
+        f"not scored, as its gold fails: {i['id']} ({i['error']})" for i in summary["broken_gold"]
     ]
     print(*map(printable, lines), sep="\n")
