@@ -116,9 +116,7 @@ class Examiner:
             ves=round(await self._efficiency(gold, given), 3) if is_correct else 0,
             retrieval_f1=round(f1(gold.shape.tables, picked), 3),
             retrieved_all=None if shown is None else gold.shape.tables <= set(shown),
-            sqlas=await assess(case, self.judge, is_correct=is_correct)
-            if given.shape.sql
-            else None,
+            sqlas=verdict,
             rows={} if is_correct or given.error else _differences(gold.rows, given.rows),
         )
 
