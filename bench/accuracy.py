@@ -15,6 +15,8 @@ from pathlib import Path
 from bench.data import SPIDER_GOLD, read_lines, spider_test, write_lines
 from tests.support.servers import NL2SQL, environment, model_settings
 
+HEADER = " Right | 95% interval | Errors | Right in the confident half | Tokens | Median seconds |"
+
 
 def evaluate(results, name, questions, databases, *options, **settings):
     """The run's JSON, which is also kept under `results` with its HTML report."""
@@ -35,6 +37,7 @@ def table_row(name, run):
         f"{run['correct']} of {run['total']}",
         f"{low:.0%} to {high:.0%}",
         run["errors"],
+        "{correct} of {total}".format(**run["confident_half"]),
         tokens,
     ]
     return " | ".join(map(str, ["", name, *cells, f"{run['median_seconds']:.1f}", ""])).strip()
@@ -53,7 +56,7 @@ def main():
     portable = [item for item in questions if item["postgres_agrees"] and item["mysql_agrees"]]
     sample = random.Random(0).sample(portable, arguments.sample)
     sample.sort(key=lambda item: (item["db"], item["id"]))
-    print("| Database | Right | 95% interval | Errors | Tokens | Median seconds |")
+    print(f"| Database |{HEADER}")
     for make in arguments.make:
         own = [item | {"sql": item[SPIDER_GOLD[make]]} for item in sample]
         with spider_test(make, arguments.spider, {item["db"] for item in sample}) as url_of:

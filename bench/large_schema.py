@@ -25,25 +25,27 @@ def merged(spider, databases, target, *, keys):
     return target
 
 
+def build(spider, size, out, *, keys):
+    """The file of questions, whose database then lies beside it."""
+    train, scale, questions = read_lines(spider / "train.jsonl"), scales(spider)[size], []
+    for database in scale["databases"]:
+        own = [item for item in train if item["db"] == database]
+        questions += random.Random(0).sample(own, min(len(own), scale["questions_per_db_cap"]))
+    name = f"large_{size}{'_keys' * keys}"
+    merged(spider, scale["databases"], out / f"{name}.sqlite", keys=keys)
+    items = [item | {"db": name, "sql": remap(item["sql"], item["db"])} for item in questions]
+    return write_lines(out / f"{name}.jsonl", items)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("spider", type=Path)
     parser.add_argument("out", type=Path)
     arguments = parser.parse_args()
-    train = read_lines(arguments.spider / "train.jsonl")
-    for size, scale in scales(arguments.spider).items():
-        questions = []
-        for database in scale["databases"]:
-            own = [item for item in train if item["db"] == database]
-            questions += random.Random(0).sample(own, min(len(own), scale["questions_per_db_cap"]))
-        for name, keys in ((f"large_{size}_keys", True), (f"large_{size}", False)):
-            merged(
-                arguments.spider, scale["databases"], arguments.out / f"{name}.sqlite", keys=keys
-            )
-            items = [
-                item | {"db": name, "sql": remap(item["sql"], item["db"])} for item in questions
-            ]
-            print(write_lines(arguments.out / f"{name}.jsonl", items), len(items), "questions")
+    for size in scales(arguments.spider):
+        for keys in (True, False):
+            file = build(arguments.spider, size, arguments.out, keys=keys)
+            print(file, len(read_lines(file)), "questions")
 
 
 if __name__ == "__main__":

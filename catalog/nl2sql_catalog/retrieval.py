@@ -1,6 +1,6 @@
 """Picks what a prompt says of the schema, from what the caller may read, within a budget."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 
 from nl2sql_catalog.budget import Budget
@@ -68,8 +68,6 @@ class Selection:
     """Stored values that the question mentions."""
     renderer: Renderer
     core: int
-    whole: tuple[Table, ...]
-    """The same tables and a few more, with all their visible columns and keys."""
 
     @property
     def text(self) -> str:
@@ -93,14 +91,20 @@ class Retriever:
         """The whole visible schema if it fits; otherwise the best of it."""
         values, asked = search.values(self._may_see), set(stems(search.question))
         ranking, renderer = search.rank(self.access, values), Renderer(self.spelling, self.access)
-        whole: dict[TableName, Table] = {}
-        ranked = (whole.setdefault(name, self._as_seen(name, asked)) for name in ranking.tables)
+        ranked = (self.as_seen(name, asked) for name in ranking.tables)
         tables = Budget(budget, renderer, asked, values).fill(ranked, ranking.core)
         shown = {table.name for table in tables}
         values = [value for value in values if value.table in shown]
-        return Selection(
-            tuple(tables), tuple(values), renderer, ranking.core, tuple(whole.values())
-        )
+        return Selection(tuple(tables), tuple(values), renderer, ranking.core)
+
+    @property
+    def names(self) -> list[TableName]:
+        """Of the visible tables that have been indexed."""
+        return [name for name in self.access if name in self.catalog.tables]
+
+    def is_protected(self, name: TableName) -> bool:
+        indexed = self.catalog.tables.get(name)
+        return indexed is None or indexed.protected or self.access[name].protected
 
     def _may_see(self, found: StoredValue) -> bool:
         access = self.access.get(found.table)
@@ -113,7 +117,7 @@ class Retriever:
     def _is_newly_protected(self, *names: TableName) -> bool:
         return any(self.access[n].protected and not self.catalog.tables[n].protected for n in names)
 
-    def _as_seen(self, name: TableName, asked: set[str]) -> Table:
+    def as_seen(self, name: TableName, asked: Set[str] = frozenset()) -> Table:
         table, access = self.catalog.tables[name], self.access[name]
         columns = [column for column in table.columns if access.allows(column.name)]
         if access.protected or not self.show_values:
@@ -143,8 +147,8 @@ class Retriever:
         )
 
 
-def _with_example(column: Column, asked: set[str]) -> Column:
+def _with_example(column: Column, asked: Set[str]) -> Column:
     """Dates and amounts that are stored as text cannot be compared without knowing their form."""
     is_formatted = column.values and column.profile and column.profile.format not in ("", "number")
-    is_wanted = is_formatted and not column.categorical and asked.intersection(stems(column.name))
+    is_wanted = is_formatted and not column.categorical and asked & set(stems(column.name))
     return replace(column, values=column.values[:1], categorical=True) if is_wanted else column

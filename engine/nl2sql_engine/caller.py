@@ -45,6 +45,10 @@ class PreparingCaller(Caller, Protocol):
     def guard_only(self) -> bool:
         """Its runs cannot be made read-only just now."""
 
+    @property
+    def strategy(self) -> str:
+        """Its `nl2sql.strategy`, where the database keeps no settings."""
+
     async def columns(self, sql: str) -> list[str]:
         """The names in the query's result. It is checked, but not run."""
 
@@ -61,6 +65,7 @@ class OwnConnection:
     connection = "direct"
     vouched_role = None
     guard_only = False
+    strategy = ""
 
     def report(self, activity: str) -> None:
         """Progress bars and the log already tell the person at the terminal."""
@@ -96,6 +101,12 @@ class Answer:
     audit_id: str = ""
     columns: Sequence[str] = ()
     """Left empty where the way in has no need of them."""
+
+    @property
+    def remarks(self) -> list[str]:
+        """What the client is told beside the SQL."""
+        reading = self.explanation.get("reading")
+        return [f"The question was read as: {reading}"] if reading else []
 
 
 @dataclass(frozen=True)

@@ -7,11 +7,13 @@ from typing import Protocol
 from nl2sql_catalog.render import Spelling
 from nl2sql_catalog.schema import Access, Table, TableName
 from nl2sql_catalog.values import StoredValue
-from nl2sql_engine.caller import Caller, Scope, Screened
+from nl2sql_engine.caller import Caller, Rows, Scope, Screened
 from nl2sql_engine.policy import Relation, StandIn
 
 LOOKUP_ROWS = 50_000
 LOOKUP_COLUMNS = 30
+TRIAL_ROWS = 100
+TRIAL_CHARACTERS = 60
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,19 @@ class Session(Protocol):
 
     @property
     def scope(self) -> Scope: ...
+
+    @property
+    def strategy(self) -> str:
+        """Its `nl2sql.strategy`, as it was typed."""
+
+    async def today(self) -> Sequence[str]:
+        """The date, as in 2031-01-31, and the session's time zone."""
+
+    def tidy(self, sql: str) -> str:
+        """Without comments, and with quotes that mean the same under any setting."""
+
+    async def trial(self, sql: str, width: int) -> Rows | None:
+        """A glance at the start of each cell in the first rows of checked SQL. None if too big."""
 
     async def access(self, among: Collection[str] | None = None) -> Mapping[TableName, Access]:
         """Everything that the caller may read, or at least all of it that has these bare names."""

@@ -1,10 +1,11 @@
-"""A question travels once through: recall, retrieve, generate, guard, try, pin."""
+"""A question travels once through: recall, retrieve, generate, repair, guard, try, pin."""
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import TypeVar
 
 from nl2sql_catalog.background import detach
 from nl2sql_catalog.errors import Cancelled, NotPermitted, QueryError, Unanswerable
@@ -14,6 +15,7 @@ from nl2sql_catalog.schema import Access, TableName
 from nl2sql_catalog.words import phrases
 from nl2sql_engine.audit import Audit
 from nl2sql_engine.caller import Answer, Caller, Scope
+from nl2sql_engine.columns import with_unique_columns
 from nl2sql_engine.dialect import Checked, Dialect, Session
 from nl2sql_engine.model.base import Model, PromptTooLong
 from nl2sql_engine.model.calls import ModelCalls
@@ -21,12 +23,15 @@ from nl2sql_engine.options import AnswerOptions, LimitOptions
 from nl2sql_engine.pins import ConnectionMemory, Pin, Pins
 from nl2sql_engine.question import canonical, clean_question
 from nl2sql_engine.rate import RateLimit
-from nl2sql_engine.strategies.direct import direct
-from nl2sql_engine.strategies.task import Task, with_unique_columns
+from nl2sql_engine.strategies.choice import write_sql
+from nl2sql_engine.strategies.draft import Draft
+from nl2sql_engine.strategies.task import Task
 from nl2sql_engine.trace import Trace
 from nl2sql_engine.turns import Turns
+from nl2sql_engine.wording.query import in_plain_words
 
-STRATEGIES = {"direct": direct}
+T = TypeVar("T")
+
 TABLES_LOOKED_UP = 8
 SMALLEST_BUDGET = 200
 SHORTLIST, ENOUGH_VISIBLE = 150, 50
@@ -38,6 +43,7 @@ class Engine:
     dialect: Dialect
     indexer_for: Callable[[str], Indexer]
     model: Model
+    rewriter: Model | None
     pins: Pins
     audit: Audit
     options: AnswerOptions
@@ -47,9 +53,12 @@ class Engine:
     def __post_init__(self) -> None:
         # SQL shaped by rows that another caller of the same scope might not see. Its key includes
         # those rows' values, since a pool may hand the connection to another tenant.
-        self._passing_pins: ConnectionMemory[str] = ConnectionMemory()
+        self._passing_pins: ConnectionMemory[Pin] = ConnectionMemory()
         self._last_answers: ConnectionMemory[tuple[Scope, Checked]] = ConnectionMemory()
         self._calls = ModelCalls(self.model, self.limits.model_queue)
+        self._rewrites = (
+            ModelCalls(self.rewriter, self.limits.model_queue) if self.rewriter else None
+        )
         self._turns = Turns()
         self._rate = RateLimit(self.limits.questions_per_minute)
 
@@ -61,12 +70,12 @@ class Engine:
                 with trace.stage("recall"):
                     expected = self._last_answers.find(caller.connection, question)
                     session, pin = await self._recall(question, caller, expected)
-                checked = await self._reuse_or_generate(question, session, pin, caller, trace)
+                checked, pin = await self._reuse_or_generate(question, session, pin, caller, trace)
                 wants_columns = caller.vouched_role or self.dialect.names_columns
                 columns = await session.column_names(checked.sql) if wants_columns else ()
             record.sql = checked.sql
         self._last_answers.keep(caller.connection, question, (session.scope, checked))
-        facts = {"sql": checked.sql, "tables": ", ".join(map(str, checked.tables))}
+        facts = self._facts(checked, pin)
         return Answer(
             checked.sql, facts | trace.explanation() | {"audit": record.id}, record.id, columns
         )
@@ -82,16 +91,26 @@ class Engine:
         task = await self._retrieve(question, "", session, self._budget, Trace(caller))
         return task.selection
 
-    async def try_out(self, text: str, context: str, caller: Caller, trace: Trace) -> str:
+    async def try_out(self, text: str, context: str, caller: Caller, trace: Trace) -> Draft:
         """The SQL that a new question would get. No pin is read or written, and no audit record."""
 
-        async def write_sql(task: Task) -> Checked:
-            return await self._write_sql((await self._with_live_values(task))[0])
+        async def work(task: Task) -> Draft:
+            return await write_sql((await self._with_live_values(task))[0])
 
         question = clean_question(text, self.limits.question_characters)
         async with self._in_time(trace):
             session = await self.dialect.open(caller)
-            return (await self._with_schema(question, context, session, trace, write_sql)).sql
+            return await self._with_schema(question, context, session, trace, work)
+
+    def _facts(self, checked: Checked, pin: Pin) -> dict[str, str]:
+        facts = {
+            "sql": checked.sql,
+            "meaning": in_plain_words(checked.sql, self.dialect.sqlglot),
+            "reading": pin.reading,
+            "confidence": "" if pin.confidence is None else f"{pin.confidence:.2f}",
+        }
+        given = {item: detail for item, detail in facts.items() if detail}
+        return given | {"tables": ", ".join(map(str, checked.tables))}
 
     @asynccontextmanager
     async def _in_time(self, trace: Trace) -> AsyncIterator[None]:
@@ -121,12 +140,12 @@ class Engine:
 
     async def _reuse_or_generate(
         self, question: str, session: Session, pin: Pin | None, caller: Caller, trace: Trace
-    ) -> Checked:
+    ) -> tuple[Checked, Pin]:
         trace.role = session.scope.role
         stale = None
         if pin:
             try:
-                return await self._recheck(pin.sql, session, trace)
+                return await self._recheck(pin.sql, session, trace), pin
             except QueryError as error:
                 if not error.sqlstate.startswith(("42", "22", "3F")):
                     raise  # A lock or a full disk says nothing against the SQL.
@@ -142,8 +161,8 @@ class Engine:
         context: str,
         session: Session,
         trace: Trace,
-        work: Callable[[Task], Awaitable[Checked]],
-    ) -> Checked:
+        work: Callable[[Task], Awaitable[T]],
+    ) -> T:
         """Again with less of it, if the prompt is too long."""
         budget = self._budget
         while True:
@@ -159,7 +178,7 @@ class Engine:
             with trace.stage("check"):
                 checked = await session.check(sql, None)
                 if checked.selects_all:
-                    checked = await with_unique_columns(checked, session, self.dialect)
+                    checked, _ = await with_unique_columns(checked, session, self.dialect)
         except NotPermitted as error:
             # New SQL over whatever is left would change a dashboard's meaning unnoticed.
             raise NotPermitted(
@@ -193,31 +212,39 @@ class Engine:
             )
         trace.steps.append(f"showed the model {', '.join(selection.names)}")
         trace.shown, trace.core = [table.name for table in selection.tables], selection.core
+        models = self._calls, self._rewrites
         return Task(
-            question, context, selection, visible, self.dialect, session, self._calls, trace
+            question,
+            context,
+            selection,
+            retriever,
+            self.dialect,
+            session,
+            *models,
+            self.options,
+            trace,
         )
 
-    async def _write_sql(self, task: Task) -> Checked:
-        return await STRATEGIES[self.options.strategy](task, self.options.attempts)
-
-    async def _generate(self, task: Task, caller: Caller, stale: tuple[Pin, str] | None) -> Checked:
+    async def _generate(
+        self, task: Task, caller: Caller, stale: tuple[Pin, str] | None
+    ) -> tuple[Checked, Pin]:
         session, trace = task.session, task.trace
         task, shareable = await self._with_live_values(task)
         if stale and await session.has_uncommitted_changes():
             shareable = False  # What broke the pin may yet be rolled back.
+        shown = canonical(task.question), task.selection.text, repr(task.selection.values)
+        key = session.scope.key(*shown)
+        if not shareable and (pin := self._passing_pins.find(caller.connection, key)):
+            return await self._recheck(pin.sql, session, trace), pin
+        draft = await write_sql(task)
+        pin = Pin(draft.checked.sql, draft.confidence, draft.reading)
         if shareable:
-            checked = await self._write_sql(task)
-            winner = await self.pins.pin(session.scope, task.question, checked.sql, stale)
-            return checked if winner == checked.sql else await self._recheck(winner, session, trace)
-        key = session.scope.key(
-            canonical(task.question), task.selection.text, repr(task.selection.values)
-        )
-        if remembered := self._passing_pins.find(caller.connection, key):
-            return await self._recheck(remembered, session, trace)
-        checked = await self._write_sql(task)
-        self._passing_pins.keep(caller.connection, key, checked.sql)
-        trace.steps.append("pinned for this connection only")
-        return checked
+            pin = await self.pins.pin(session.scope, task.question, pin, stale)
+        else:
+            self._passing_pins.keep(caller.connection, key, pin)
+            trace.steps.append("pinned for this connection only")
+        is_ours = pin.sql == draft.checked.sql
+        return draft.checked if is_ours else await self._recheck(pin.sql, session, trace), pin
 
     async def _with_live_values(self, task: Task) -> tuple[Task, bool]:
         """Adds values that the index may not hold, and says if the whole scope may see them."""

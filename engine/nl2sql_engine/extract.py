@@ -9,6 +9,8 @@ from collections.abc import Callable, Iterator
 
 from nl2sql_catalog.errors import QueryError, Unanswerable
 
+LONGEST_REMARK = 300
+
 _FENCE = re.compile(
     r"(?:```|~~~)(?:[ \t]*(?!select\b|with\b)[\w+-]*[ \t]*\r?\n|(?:\w*sql)?)(.*?)(?:```|~~~|\Z)",
     re.DOTALL | re.IGNORECASE,
@@ -44,6 +46,15 @@ _DECLINES = re.compile(
     r"\b(cannot|can.t|unable\ to|not\ possible\ to|impossible\ to)\ (be\ )?(answer|determin)",
     _FLAGS,
 )
+
+
+def split_remark(reply: str, label: str) -> tuple[str, str]:
+    """What a line such as `-- Missing: ...` says, and the reply without it."""
+    text = reply.rpartition("</think>")[2]
+    line = re.compile(rf"^[\s`*]*(?:-- *)?{label}\**:[ *]*(.*)", re.MULTILINE | re.IGNORECASE)
+    said = found[1].strip(" `*.\r") if (found := line.search(text)) else ""
+    said = "".join(filter(str.isprintable, said))[:LONGEST_REMARK]
+    return "" if said.lower() in ("none", "nothing", "n/a") else said, line.sub("", text, 1)
 
 
 def extract_sql(reply: str, parses: Callable[[str], bool]) -> str | None:

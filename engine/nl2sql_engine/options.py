@@ -2,10 +2,23 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Annotated, Literal, get_args
 
 from nl2sql_catalog.errors import BadInput
 from nl2sql_catalog.schema import TableName
+
+StrategyName = Literal["auto", "direct", "rewrite", "tree", "agent"]
+Share = Annotated[float, "from 0 to 1"]
+
+
+def strategy_named(text: str) -> str:
+    """The value of a session's `nl2sql.strategy`. Empty, if the settings decide."""
+    name, known = text.strip().lower(), get_args(StrategyName)
+    if name and name not in known:
+        raise BadInput(
+            "nl2sql.strategy names no strategy", hint=f"Set it to one of {', '.join(known)}."
+        )
+    return name
 
 
 @dataclass(frozen=True)
@@ -16,13 +29,22 @@ class ModelOptions:
     headers: Mapping[str, str] = field(default_factory=dict, repr=False)
     max_tokens: int | None = None
     threads: int | None = None
+    small: bool = False
+
+    @property
+    def is_set(self) -> bool:
+        return bool(self.url or self.name)
 
 
 @dataclass(frozen=True)
 class AnswerOptions:
-    strategy: Literal["direct"] = "direct"
+    strategy: StrategyName = "auto"
+    min_confidence: Share = 0
     timeout: float = 300
+    calls: int = 20
+    tokens: int = 200_000
     attempts: int = 3
+    samples: int | None = None
     schema_tokens: int | None = None
 
 

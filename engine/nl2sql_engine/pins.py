@@ -11,13 +11,17 @@ from nl2sql_engine.question import canonical
 T = TypeVar("T")
 
 MOST_IN_MEMORY = 10_000
-_CURRENT = "SELECT id, sql FROM nl2sql.pins WHERE key = $1 AND retired_at IS NULL"
+_FIELDS = "sql, confidence, reading, id"
+_CURRENT = f"SELECT {_FIELDS} FROM nl2sql.pins WHERE key = $1 AND retired_at IS NULL"
 
 
 @dataclass(frozen=True)
 class Pin:
-    id: int
     sql: str
+    confidence: float | None
+    reading: str
+    id: int = 0
+    """Given by the store."""
 
 
 class Pins:
@@ -30,9 +34,9 @@ class Pins:
         return Pin(*row) if row else None
 
     async def pin(
-        self, scope: Scope, question: str, sql: str, stale: tuple[Pin, str] | None
-    ) -> str:
-        """The SQL that is now pinned: of two racing pins, the first. `stale` says what and why."""
+        self, scope: Scope, question: str, new: Pin, stale: tuple[Pin, str] | None
+    ) -> Pin:
+        """What is now pinned: of two racing pins, the first. `stale` says what goes, and why."""
         key = scope.key(canonical(question))
         async with self._store.connection() as connection, connection.transaction():
             if stale:
@@ -42,17 +46,15 @@ class Pins:
                     stale[0].id,
                     stale[1],
                 )
-            winner: str = await connection.fetchval(
-                """INSERT INTO nl2sql.pins AS first (key, scope, question, sql)
-                VALUES ($1, $2, $3, $4)
+            (winner,) = await connection.fetch(
+                f"""INSERT INTO nl2sql.pins AS first
+                    (key, scope, question, sql, confidence, reading)
+                VALUES ($1, $2, $3, $4, $5, $6)
                 ON CONFLICT (key) WHERE retired_at IS NULL DO UPDATE SET sql = first.sql
-                RETURNING sql""",
-                key,
-                scope.json,
-                question,
-                sql,
+                RETURNING {_FIELDS}""",
+                *(key, scope.json, question, new.sql, new.confidence, new.reading),
             )
-        return winner
+        return Pin(*winner)
 
 
 class ConnectionMemory(Generic[T]):

@@ -18,6 +18,22 @@ _ASKS_FOR_CHANGE = re.compile(
     )""",
     re.IGNORECASE | re.VERBOSE,
 )
+_VAGUE = re.compile(
+    r"""\b(best|worst|top|biggest|popular|important|valuable|successful|loyal|(in)?active|recent(ly)?
+    |good|bad|lately)\b(?!.*\b(by|in\ terms\ of|based\ on)\b)""",
+    re.IGNORECASE | re.VERBOSE,
+)
+_SIGNS_OF_COMPLEXITY = [
+    re.compile(rf"\b({words})\b", re.IGNORECASE)
+    for words in (
+        r"(than|above|below) (the |their |its )?(average|mean|median|any|all|every|that|those)",
+        r"not|never|without|no|except|neither",
+        r"both|as well as|also",
+        r"each|per|every",
+        r"most|least|fewest|highest|lowest|largest|smallest|top",
+        r"ratio|percent\w*|share|proportion|growth|change|difference|compar\w+|rank\w*|running",
+    )
+]
 _SPACE_OR_QUOTED = re.compile(r"""((?<!\w)'[^'\n]*'|"[^"\n]*")|\s+""")
 _FINAL_MARK = re.compile(r"""(?<=[\w'")])[?!.]$""")
 
@@ -39,6 +55,16 @@ def clean_question(text: str, longest: int) -> str:
             hint="To change data, write the SQL yourself.",
         )
     return question
+
+
+def is_vague(question: str) -> bool:
+    """It ranks or filters by a word that names no measure."""
+    return bool(_VAGUE.search(question))
+
+
+def is_complex(question: str, tables: int) -> bool:
+    """By how many tables it seems to need, and how many kinds of operation."""
+    return tables + sum(bool(sign.search(question)) for sign in _SIGNS_OF_COMPLEXITY) > 3
 
 
 def canonical(question: str) -> str:

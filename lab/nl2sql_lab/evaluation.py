@@ -30,6 +30,7 @@ class Attempt:
     refused_sql: str = ""
     """What the model last wrote, if that never became an answer. It is assessed, but not run."""
     response: str = ""
+    confidence: float | None = None
     shown: Sequence[str] | None = None
     """The tables in the engine's prompt, best first."""
     core: int = 0
@@ -51,6 +52,7 @@ class Item:
     error: str | None = None
     declined: bool = False
     refused_sql: str = ""
+    confidence: float | None = None
     exact_match: bool = False
     ves: float = 0
     retrieval_f1: float | None = None
@@ -88,6 +90,7 @@ class Examiner:
             error=f"{attempt.error.sqlstate} {attempt.error.message}" if attempt.error else None,
             declined=isinstance(attempt.error, Unanswerable),
             refused_sql=attempt.refused_sql,
+            confidence=attempt.confidence and round(attempt.confidence, 3),
             prompt_tokens=attempt.prompt_tokens,
             reply_tokens=attempt.reply_tokens,
             seconds=attempt.seconds and round(attempt.seconds, 3),

@@ -9,12 +9,14 @@ from pathlib import Path
 from typing import Any
 
 from nl2sql_catalog.errors import OverLimit
-from nl2sql_engine.model.base import Model, PromptTooLong, Reply, Report
+from nl2sql_engine.model.base import Model, PromptTooLong, Reply, Report, Request
+from nl2sql_engine.prompt import without_date
 
 
 class RecordedModel:
     def __init__(self, model: Model, identity: str, folder: Path, *, replays: bool) -> None:
         self.schema_tokens = model.schema_tokens
+        self.is_small = model.is_small
         self.seconds_saved = 0.0
         """What the replayed replies took when they were made."""
         self._model = model
@@ -28,13 +30,14 @@ class RecordedModel:
     async def close(self) -> None:
         await self._model.close()
 
-    async def complete(self, prompt: str, report: Report) -> Reply:
-        key = hashlib.sha256(json.dumps([self._identity, prompt]).encode()).hexdigest()
+    async def complete(self, request: Request, report: Report) -> Reply:
+        asked = [self._identity, without_date(request.prompt), request.sample, request.grammar]
+        key = hashlib.sha256(json.dumps(asked).encode()).hexdigest()
         file = self._folder / f"{key}.json"
         if self._replays and (record := _read(file)):
             self.seconds_saved += record["seconds"]
         else:
-            record = await self._record(prompt, report)
+            record = await self._record(request, report)
             self._folder.mkdir(parents=True, exist_ok=True)
             draft = file.with_suffix(f".{os.getpid()}")
             draft.write_text(json.dumps(record))
@@ -43,14 +46,14 @@ class RecordedModel:
             raise OverLimit(record["error"], hint=record["hint"])
         return Reply(**record["reply"])
 
-    async def _record(self, prompt: str, report: Report) -> dict[str, Any]:
+    async def _record(self, request: Request, report: Report) -> dict[str, Any]:
         began = time.perf_counter()
         await self._model.prepare()
         self.seconds_saved -= time.perf_counter() - began  # Loading belongs to no question.
         began = time.perf_counter()
         record: dict[str, Any]
         try:
-            record = {"reply": asdict(await self._model.complete(prompt, report))}
+            record = {"reply": asdict(await self._model.complete(request, report))}
         except PromptTooLong:
             raise
         except OverLimit as error:  # The slowest replies are those that never end.

@@ -25,6 +25,8 @@ def measures(summary: Summary) -> Iterator[tuple[str, str]]:
         "An error instead of rows",
         f"{summary['errors']}, of which {summary['declined']} declined",
     )
+    if (half := summary["confident_half"])["total"]:
+        yield "Right in the more confident half", f"{half['correct']} of {half['total']}"
     yield "Exact match", percent(summary["exact_match"])
     yield "Valid efficiency score", percent(summary["ves"])
     yield "Table F1", percent(summary["retrieval_f1"])

@@ -35,6 +35,7 @@ def summarise(everything: Sequence[Item], subject: str) -> Summary:
         "by_hardness": {h: _accuracy([i for i in items if i.hardness == h]) for h in levels},
         "errors": sum(bool(item.error) for item in items),
         "declined": sum(item.declined for item in items),
+        "confident_half": _accuracy(_more_confident_half(items)),
         "exact_match": _mean(item.exact_match for item in items),
         "ves": _mean(item.ves for item in items),
         "retrieval_f1": _mean(item.retrieval_f1 for item in items),
@@ -84,6 +85,11 @@ def _accuracy(items: Sequence[Item]) -> Summary:
     interval = [round(bound, 4) for bound in confidence_interval(correct, total)] if total else None
     accuracy = round(correct / total, 4) if total else None
     return {"total": total, "correct": correct, "accuracy": accuracy, "interval": interval}
+
+
+def _more_confident_half(items: Sequence[Item]) -> list[Item]:
+    answered = [item for item in items if item.confidence is not None]
+    return sorted(answered, key=lambda item: -(item.confidence or 0))[: len(answered) // 2]
 
 
 def _mean(values: Iterable[float | None]) -> float | None:

@@ -3,6 +3,7 @@
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, nullcontext
 from dataclasses import dataclass
+from pathlib import Path
 
 from nl2sql_catalog.background import in_thread
 from nl2sql_catalog.embedding import Embedder, make_embedder
@@ -29,6 +30,7 @@ class Shared:
     store: Store
     embedder: Embedder | None
     model: Model
+    rewriter: Model | None
 
 
 @dataclass(frozen=True)
@@ -43,16 +45,24 @@ async def download_model(options: ModelOptions) -> None:
         await in_thread(lambda: fetch_weights(options.name))
 
 
+def _model(options: ModelOptions, log_file: Path) -> Model:
+    return EndpointModel(options) if options.url else EmbeddedModel(options, log_file)
+
+
 @asynccontextmanager
 async def share(settings: Settings) -> AsyncIterator[Shared]:
     """Each part starts on first use, so one that is down does not stop the others."""
-    home, options = home_folder(), settings.model
-    model = EndpointModel(options) if options.url else EmbeddedModel(options, home)
-    shared = Shared(Store(settings.store, home), make_embedder(settings.embedding), model)
+    home = home_folder()
+    model = _model(settings.model, home / "model.log")
+    rewriter = (
+        _model(settings.rewriter, home / "rewriter.log") if settings.rewriter.is_set else None
+    )
+    shared = Shared(Store(settings.store, home), make_embedder(settings.embedding), model, rewriter)
     try:
         yield shared
     finally:
-        await model.close()
+        for running in filter(None, [model, rewriter]):
+            await running.close()
         await shared.store.close()
 
 
@@ -85,6 +95,7 @@ async def assemble(
             dialect,
             indexer_for,
             common.model,
+            common.rewriter,
             Pins(common.store),
             Audit(common.store, dialect.source, settings.audit),
             settings.answer,

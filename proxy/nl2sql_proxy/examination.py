@@ -10,14 +10,16 @@ from nl2sql_catalog.folders import home_folder
 from nl2sql_catalog.joins import with_joins
 from nl2sql_catalog.schema import Table
 from nl2sql_engine.engine import Engine
+from nl2sql_engine.model.base import Model
 from nl2sql_engine.model.endpoint import UNNAMED
 from nl2sql_engine.model.weights import find_weights
+from nl2sql_engine.options import ModelOptions
 from nl2sql_engine.trace import Trace
 from nl2sql_lab.evaluation import Attempt, Examiner, Item
 from nl2sql_lab.questions import Prediction, Question
 from nl2sql_lab.recording import RecordedModel
 from nl2sql_lab.scoring import Result
-from nl2sql_proxy.assembly import Shared, assemble, download_model, share
+from nl2sql_proxy.assembly import assemble, download_model, share
 from nl2sql_proxy.database import Database, DirectCaller, check_reachable
 from nl2sql_proxy.settings import Settings
 
@@ -36,6 +38,11 @@ class Examination:
         self._predictions = predictions
         self._judged = judged
         self._fresh = fresh
+        self._models: list[RecordedModel] = []
+
+    @property
+    def _seconds_saved(self) -> float:
+        return sum(model.seconds_saved for model in self._models)
 
     async def run(self, work: Mapping[Database, Sequence[Question]]) -> list[Item]:
         settings, items = self._settings, []
@@ -44,12 +51,14 @@ class Examination:
         if self._judged or not self._predictions:
             await download_model(settings.model)
         async with share(settings) as shared:
-            model = await self._recorded(shared)
+            model = await self._recorded(shared.model, settings.model)
+            rewriter = shared.rewriter and await self._recorded(shared.rewriter, settings.rewriter)
+            shared = replace(shared, model=model, rewriter=rewriter)
             with progress_bar("evaluating", sum(map(len, work.values())), " questions") as advance:
                 for database, questions in work.items():
                     async with (
                         database.caller(settings) as caller,
-                        assemble(database, settings, shared=replace(shared, model=model)) as parts,
+                        assemble(database, settings, shared=shared) as parts,
                     ):
                         fetch = partial(self._fetch, database, parts.engine, caller)
                         schema = await self._schema(database, parts.engine)
@@ -57,21 +66,23 @@ class Examination:
                             database.make, schema, fetch, model if self._judged else None
                         )
                         for question in questions:
-                            answer = partial(self._answer, question, parts.engine, caller, model)
+                            answer = partial(self._answer, question, parts.engine, caller)
                             items.append(await examiner.examine(question, answer))
                             advance(1)
         return items
 
-    async def _recorded(self, shared: Shared) -> RecordedModel:
-        options = self._settings.model
+    async def _recorded(self, model: Model, options: ModelOptions) -> RecordedModel:
         if options.url and (self._judged or not self._predictions):
-            await shared.model.prepare()  # It finds the name of a server's only model.
+            await model.prepare()  # It finds the name of a server's only model.
         weights = None if options.url else find_weights(options.name)
-        name = weights.stem if weights else str(shared.model)
-        self.subject = f"the strategy {self._settings.answer.strategy} on {name}"
+        name = weights.stem if weights else str(model)
+        self.subject = self.subject or f"the strategy {self._settings.answer.strategy} on {name}"
         identity = f"{options.url} {weights and weights.stat().st_size} {name} {options.max_tokens}"
         replays = not (self._fresh or name.startswith(UNNAMED))
-        return RecordedModel(shared.model, identity, home_folder() / "replies", replays=replays)
+        self._models.append(
+            RecordedModel(model, identity, home_folder() / "replies", replays=replays)
+        )
+        return self._models[-1]
 
     async def _schema(self, database: Database, engine: Engine) -> dict[str, Table]:
         """Scoring predictions needs neither the store nor an embedder."""
@@ -92,14 +103,13 @@ class Examination:
             sql = (await engine.dialect.screen(sql, caller)).sql
         return await caller.fetch(sql, most)
 
-    async def _answer(
-        self, question: Question, engine: Engine, caller: DirectCaller, model: RecordedModel
-    ) -> Attempt:
+    async def _answer(self, question: Question, engine: Engine, caller: DirectCaller) -> Attempt:
         if self._predictions is not None:
             return _as_attempt(self._predictions.get(question.id))
-        trace, attempt, model.seconds_saved = Trace(caller), Attempt(), 0
+        trace, saved_before = Trace(caller), self._seconds_saved
         try:
-            attempt = Attempt(await engine.try_out(question.text, question.context, caller, trace))
+            draft = await engine.try_out(question.text, question.context, caller, trace)
+            attempt = Attempt(draft.checked.sql, confidence=draft.confidence)
         except (Unavailable, CannotConnect):
             raise  # A dead model is no verdict on the question. The run resumes from here.
         except Nl2sqlError as error:
@@ -110,7 +120,7 @@ class Examination:
             core=trace.core,
             prompt_tokens=trace.prompt_tokens,
             reply_tokens=trace.reply_tokens,
-            seconds=trace.elapsed + model.seconds_saved,
+            seconds=trace.elapsed + self._seconds_saved - saved_before,
         )
 
 

@@ -7,6 +7,7 @@ from types import NoneType, UnionType
 from typing import Any, Literal, get_args, get_origin
 
 from nl2sql_catalog.errors import BadInput
+from nl2sql_engine.options import Share
 
 _SWITCH = {"true": True, "on": True, "1": True, "false": False, "off": False, "0": False}
 
@@ -26,7 +27,7 @@ def _required(kind: Any) -> Any:
 
 def from_text(text: str, kind: Any) -> object:
     """The value that a variable spells, or the text itself for `checked` to refuse."""
-    kind = _required(kind)
+    kind = float if kind == Share else _required(kind)
     items = [item.strip() for item in text.split(",") if item.strip()]
     if get_origin(kind) is tuple:
         return items
@@ -51,6 +52,8 @@ def checked(value: Any, kind: Any, where: str) -> object:
         wanted = 'a table of texts, such as { name = "value" }'
     elif shape is Literal:
         valid, wanted = value in get_args(kind), " or ".join(f'"{o}"' for o in get_args(kind))
+    elif kind == Share:
+        valid, wanted = type(value) in (int, float) and 0 <= value <= 1, "a number from 0 to 1"
     elif kind in (int, float):
         valid = type(value) in (int, kind) and 0 < value < math.inf
         wanted = "a whole number above 0" if kind is int else "a number above 0"

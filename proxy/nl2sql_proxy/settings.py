@@ -55,6 +55,7 @@ class Settings:
     tls: TlsOptions = field(default_factory=TlsOptions)
     sqlite: SqliteOptions = field(default_factory=SqliteOptions)
     model: ModelOptions = field(default_factory=ModelOptions)
+    rewriter: ModelOptions = field(default_factory=ModelOptions)
     answer: AnswerOptions = field(default_factory=AnswerOptions)
     limits: LimitOptions = field(default_factory=LimitOptions)
     guard: GuardOptions = field(default_factory=GuardOptions)
@@ -94,7 +95,7 @@ def _apply_file(file: Path, content: dict[str, Any], given: dict[str, dict[str, 
             raise unknown_name(
                 f"{file}: {section} is not a [section]", section, _sections_and_keys()
             )
-        kinds = get_type_hints(SECTIONS[section])
+        kinds = get_type_hints(SECTIONS[section], include_extras=True)
         for key, value in keys.items():
             where = f"{file}: [{section}] {key}"
             if key not in kinds:
@@ -131,7 +132,7 @@ def _apply_environment(environment: Mapping[str, str], given: dict[str, dict[str
     variables = {
         f"{PREFIX}{section}_{key}".upper(): (section, key, kind)
         for section, options in SECTIONS.items()
-        for key, kind in get_type_hints(options).items()
+        for key, kind in get_type_hints(options, include_extras=True).items()
     }
     # Other names, such as those that Kubernetes sets for a service named nl2sql, are not ours.
     ours = tuple(f"{PREFIX}{section.upper()}_" for section in SECTIONS)

@@ -13,7 +13,9 @@ from tests.support.servers import eventually
 def read(postgres, database):
     async def tables(user):
         async with PostgresSource(parse_url(postgres.url(database, user))).open(database) as reader:
-            return {str(table.name): await reader.sample(table) for table in await reader.tables()}
+            return {
+                str(table.name): await reader.sample(table, 100) for table in await reader.tables()
+            }
 
     return lambda user="admin": asyncio.run(tables(user))
 

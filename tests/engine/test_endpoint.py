@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from nl2sql_catalog.errors import Nl2sqlError
-from nl2sql_engine.model.base import PromptTooLong
+from nl2sql_engine.model.base import PromptTooLong, Request
 from nl2sql_engine.model.endpoint import EndpointModel
 from nl2sql_engine.options import ModelOptions
 from tests.support.asking import one
@@ -16,7 +16,9 @@ def complete(model, *prompts, **options):
     async def main():
         client = EndpointModel(ModelOptions(**{"url": model.url, "name": "m"} | options))
         try:
-            return [(await client.complete(p, lambda _: None)).text for p in prompts or ["?"]]
+            return [
+                (await client.complete(Request(p), lambda _: None)).text for p in prompts or ["?"]
+            ]
         finally:
             await client.close()
 

@@ -1,6 +1,6 @@
 """What the engine asks of a language model."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -10,10 +10,21 @@ Report = Callable[[str], None]
 
 
 @dataclass(frozen=True)
+class Request:
+    prompt: str
+    sample: int = 0
+    """0 asks for the likeliest reply; each other number for a random one of its own."""
+    grammar: str = ""
+    """In llama.cpp's GBNF. Only a small model is held to it."""
+
+
+@dataclass(frozen=True)
 class Reply:
     text: str
     prompt_tokens: int
     reply_tokens: int
+    chances: Sequence[float] = ()
+    """From a small model, the probability that it gave to each of its tokens."""
 
 
 class PromptTooLong(OverLimit):
@@ -27,10 +38,12 @@ class PromptTooLong(OverLimit):
 class Model(Protocol):
     schema_tokens: int
     """How much schema it reads at a bearable cost."""
+    is_small: bool
+    """It follows examples better than rules, and learns nothing from its errors."""
 
     async def prepare(self) -> None:
         """Download and load whatever the first question would otherwise wait for."""
 
-    async def complete(self, prompt: str, report: Report) -> Reply: ...
+    async def complete(self, request: Request, report: Report) -> Reply: ...
 
     async def close(self) -> None: ...

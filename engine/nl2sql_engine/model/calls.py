@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from nl2sql_catalog.errors import OverLimit
 from nl2sql_engine.caller import Scope
-from nl2sql_engine.model.base import Model, Reply, Report
+from nl2sql_engine.model.base import Model, Reply, Report, Request
 
 
 @dataclass
@@ -23,14 +23,14 @@ class _Call:
 
 class ModelCalls:
     def __init__(self, model: Model, most: int) -> None:
-        self._model = model
+        self.model = model
         self._most = most
         self._calls: dict[str, _Call] = {}
 
-    async def complete(self, scope: Scope, prompt: str, report: Report) -> Reply:
+    async def complete(self, scope: Scope, request: Request, report: Report) -> Reply:
         """The call is stopped once nobody waits for it."""
-        key = scope.key(prompt)
-        call = self._calls.get(key) or self._start(key, prompt)
+        key = scope.key(repr(request))
+        call = self._calls.get(key) or self._start(key, request)
         call.listeners.append(report)
         report(call.activity)
         try:
@@ -43,12 +43,12 @@ class ModelCalls:
         billed, call.billed = call.billed, True
         return replace(reply, prompt_tokens=0, reply_tokens=0) if billed else reply
 
-    def _start(self, key: str, prompt: str) -> _Call:
+    def _start(self, key: str, request: Request) -> _Call:
         if len(self._calls) >= self._most:
             raise OverLimit(
                 f"{self._most} questions are waiting for the model already",
                 hint="Ask again shortly, or raise [limits] model_queue.",
             )
         call = self._calls[key] = _Call()
-        call.reply = asyncio.create_task(self._model.complete(prompt, call.report))
+        call.reply = asyncio.create_task(self.model.complete(request, call.report))
         return call

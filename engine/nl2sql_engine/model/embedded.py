@@ -12,23 +12,23 @@ from pathlib import Path
 
 from nl2sql_catalog.background import current_activity, detach, in_thread
 from nl2sql_catalog.errors import Unavailable
-from nl2sql_engine.model.base import Reply, Report
-from nl2sql_engine.model.endpoint import EndpointModel
+from nl2sql_engine.model.base import Reply, Report, Request
+from nl2sql_engine.model.endpoint import SMALL_SCHEMA_TOKENS, EndpointModel
 from nl2sql_engine.model.weights import fetch_weights, find_weights, usable_cores
 from nl2sql_engine.options import ModelOptions
 
 log = logging.getLogger(__name__)
 
 CONTEXT_TOKENS = 8192
-REPLY_TOKENS = 512
 
 
 class EmbeddedModel:
-    schema_tokens = 1500  # A CPU reads some tens of tokens a second.
+    schema_tokens = SMALL_SCHEMA_TOKENS
+    is_small = True
 
-    def __init__(self, options: ModelOptions, home: Path) -> None:
+    def __init__(self, options: ModelOptions, log_file: Path) -> None:
         self._options = options
-        self._log_file = home / "model.log"
+        self._log_file = log_file
         self._process: asyncio.subprocess.Process | None = None
         self._endpoint: EndpointModel | None = None
         self._starting: asyncio.Task[EndpointModel] | None = None
@@ -39,10 +39,10 @@ class EmbeddedModel:
     async def prepare(self) -> None:
         await self._running(lambda activity: None)
 
-    async def complete(self, prompt: str, report: Report) -> Reply:
+    async def complete(self, request: Request, report: Report) -> Reply:
         endpoint = await self._running(report)
         try:
-            return await endpoint.complete(prompt, report)
+            return await endpoint.complete(request, report)
         except Unavailable as error:
             raise Unavailable(
                 f"the embedded model failed: {error.message}",
@@ -111,7 +111,8 @@ class EmbeddedModel:
                 url=f"http://127.0.0.1:{port}/v1",
                 name=weights.stem,
                 api_key=key,
-                max_tokens=self._options.max_tokens or REPLY_TOKENS,
+                max_tokens=self._options.max_tokens,
+                small=True,
             )
         )
         return self._endpoint

@@ -2,6 +2,7 @@
 
 import asyncio
 import email.utils
+import math
 import re
 import time
 from contextlib import suppress
@@ -12,14 +13,19 @@ import openai
 
 from nl2sql_catalog.errors import BadInput, OverLimit, Unavailable
 from nl2sql_catalog.render import estimate_tokens
-from nl2sql_engine.model.base import PromptTooLong, Reply, Report
+from nl2sql_engine.model.base import PromptTooLong, Reply, Report, Request
 from nl2sql_engine.options import ModelOptions
 
 UNNAMED = "the model"
 RETRIES = 2
 LONGEST_PAUSE = 120
 REPLY_TOKENS = 4096  # Reasoning counts against it.
+SMALL_REPLY_TOKENS = 400
+SCHEMA_TOKENS = 8000
+SMALL_SCHEMA_TOKENS = 1500  # A CPU reads some tens of tokens a second.
+SAMPLING_TEMPERATURE = 0.7
 
+_NEWER_NAME = "max_completion_tokens"
 _TOO_LONG = re.compile(
     r"context.(length|size|window)|(prompt|input) is too long|request too large"
     r"|exceeds the maximum number of tokens",
@@ -34,18 +40,19 @@ _HINTS = {
 
 
 class EndpointModel:
-    schema_tokens = 8000
-
     def __init__(self, options: ModelOptions) -> None:
+        self.is_small = options.small
+        self.schema_tokens = SMALL_SCHEMA_TOKENS if options.small else SCHEMA_TOKENS
         self._client, self._address = _make_client(options)
         self._name = options.name
         self._secrets = [
             secret for secret in (options.api_key, *options.headers.values()) if secret
         ]
-        self._fields: dict[str, Any] = {
-            "temperature": 0,
-            "max_tokens": options.max_tokens or REPLY_TOKENS,
-        }
+        self._longest = options.max_tokens or (
+            SMALL_REPLY_TOKENS if options.small else REPLY_TOKENS
+        )
+        self._renamed: dict[str, str] = {}
+        """What the endpoint calls a field that it refused; nothing, if it has no such field."""
 
     def __str__(self) -> str:
         return f"{self._name or UNNAMED} at {self._address}"
@@ -60,19 +67,19 @@ class EndpointModel:
     async def close(self) -> None:
         await self._client.close()
 
-    async def complete(self, prompt: str, report: Report) -> Reply:
+    async def complete(self, request: Request, report: Report) -> Reply:
         report("waiting for the model")
         await self.prepare()
         failures = 0
         while True:
-            fields = dict(self._fields)
+            fields = self._fields(request)
             try:
                 completion = await self._client.chat.completions.create(
                     model=self._name or "default",
-                    messages=[{"role": "user", "content": prompt}],
-                    **fields,
+                    messages=[{"role": "user", "content": request.prompt}],
+                    extra_body=fields,
                 )
-                return _read(completion, prompt)
+                return _read(completion, request.prompt)
             except (openai.APIStatusError, openai.APIConnectionError) as error:
                 if isinstance(error, openai.APIStatusError) and self._adapt(error, fields):
                     continue
@@ -86,16 +93,22 @@ class EndpointModel:
             failures += 1
             await asyncio.sleep(pause)
 
+    def _fields(self, request: Request) -> dict[str, Any]:
+        temperature = SAMPLING_TEMPERATURE if request.sample else 0
+        wanted: dict[str, Any] = {"temperature": temperature, "max_tokens": self._longest}
+        if self.is_small:
+            extras = {"logprobs": True, "seed": request.sample, "grammar": request.grammar}
+            wanted |= {field: value for field, value in extras.items() if value}
+        return {name: v for field, v in wanted.items() if (name := self._renamed.get(field, field))}
+
     def _adapt(self, error: openai.APIStatusError, sent: dict[str, Any]) -> bool:
         """Rename or drop the field that the endpoint complains of, for good."""
         complaint = error.response.text
         named = next((field for field in sent if field in complaint), None)
         refused = error.status_code in (400, 422)
         if refused and named:
-            value = sent.pop(named)
-            if named == "max_tokens" and "max_completion_tokens" in complaint:
-                sent["max_completion_tokens"] = value
-            self._fields = sent
+            is_renamed = named == "max_tokens" and _NEWER_NAME in complaint
+            self._renamed[named.replace(_NEWER_NAME, "max_tokens")] = _NEWER_NAME * is_renamed
             return True
         if error.status_code == 413 or _TOO_LONG.search(complaint):
             raise PromptTooLong from None
@@ -160,7 +173,9 @@ def _read(completion: Any, prompt: str) -> Reply:
     read = getattr(completion.usage, "prompt_tokens", 0) or 0
     if _was_cut(read, estimate_tokens(prompt)):
         raise PromptTooLong
-    return Reply(content, read, getattr(completion.usage, "completion_tokens", 0) or 0)
+    tokens = getattr(choice.logprobs, "content", None) or ()
+    chances = [round(math.exp(token.logprob), 4) for token in tokens if token.token]
+    return Reply(content, read, getattr(completion.usage, "completion_tokens", 0) or 0, chances)
 
 
 def _was_cut(read: int, sent: int) -> bool:

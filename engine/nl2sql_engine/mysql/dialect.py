@@ -41,12 +41,11 @@ class MysqlDialect(PortableDialect):
         self._plan_cost = limits.plan_cost
         self._witness = witness
         readings = "".join(f", hex(@{backticked(name)})" for name in self._variables)
-        self._who = (
-            f"SELECT @@sql_mode, database(), current_user(), current_role(){readings} LIMIT 1"
-        )
+        who = "@@sql_mode, database(), current_user(), current_role(), @nl2sql.strategy"
+        self._who = f"SELECT {who}{readings} LIMIT 1"
 
     async def open(self, caller: Caller, expected: Checked | None = None) -> MysqlSession:
-        (((mode, database, account, role, *values),),) = await caller.run(self._who)
+        (((mode, database, account, role, strategy, *values),),) = await caller.run(self._who)
         mode, database = mode or "", database or self._witness.url.database
         policy = self.policies.get(caller.login)
         scope = Scope(
@@ -72,6 +71,7 @@ class MysqlDialect(PortableDialect):
             database,
             policy,
             self._extra_functions,
+            strategy or "",
             self._witness,
             self._plan_cost,
         )

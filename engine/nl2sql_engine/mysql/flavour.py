@@ -11,6 +11,7 @@ MYSQL = Flavour(
     sqlglot="mysql",
     grammar=mysql_grammar(),
     literal=mysql_literal,
+    today="SELECT curdate(), if(@@time_zone = 'SYSTEM', @@system_time_zone, @@time_zone) LIMIT 1",
     no_limit=f"LIMIT {2**64 - 1}",
     functions=word_set(
         """count sum avg min max any_value group_concat bit_and bit_or bit_xor std stddev stddev_pop

@@ -20,6 +20,8 @@ class Flavour:
     literal: Callable[[str], str]
     no_limit: str
     """A LIMIT that cuts nothing, but keeps a subquery's order and stops conditions entering it."""
+    today: str
+    """A query for the date and the time zone."""
     functions: frozenset[str]
     """Each computes from its arguments alone, or reads the clock."""
     table_functions: frozenset[str]

@@ -8,8 +8,8 @@ from nl2sql_catalog.errors import Nl2sqlError, NotPermitted, QueryError
 from nl2sql_catalog.quoting import backticked
 from nl2sql_catalog.schema import Access, Table, TableName
 from nl2sql_catalog.values import StoredValue
-from nl2sql_engine.caller import PreparingCaller, Scope
-from nl2sql_engine.dialect import LOOKUP_COLUMNS, LOOKUP_ROWS, Checked
+from nl2sql_engine.caller import PreparingCaller, Rows, Scope
+from nl2sql_engine.dialect import LOOKUP_COLUMNS, LOOKUP_ROWS, TRIAL_CHARACTERS, TRIAL_ROWS, Checked
 from nl2sql_engine.lexer import Grammar
 from nl2sql_engine.policy import Facts, Policy, Relation, StandIn, not_in_policy, policy_misfit
 from nl2sql_engine.portable.enforcer import enforce, stand_in_sql
@@ -31,6 +31,7 @@ class PortableSession(ABC):
     """Where a bare table name is looked for."""
     policy: Policy | None
     extra_functions: Sequence[TableName]
+    strategy: str
 
     @abstractmethod
     async def granted(self, among: Collection[str] | None) -> Mapping[TableName, Access]:
@@ -56,6 +57,16 @@ class PortableSession(ABC):
 
     def tidy(self, sql: str) -> str:
         return tidy(sql, self.grammar, self.flavour.literal)
+
+    async def today(self) -> Sequence[str]:
+        ((today,),) = await self.caller.run(self.flavour.today)
+        return today
+
+    async def trial(self, sql: str, width: int) -> Rows | None:
+        names = [f"c{place}" for place in range(width)]
+        cells = ", ".join(f"substr({name}, 1, {TRIAL_CHARACTERS})" for name in names)
+        rows = self.flavour.as_table(await self._under_policy(sql), names, cells)
+        return await self.caller.glance(f"{rows} LIMIT {TRIAL_ROWS}")
 
     async def access(self, among: Collection[str] | None = None) -> Mapping[TableName, Access]:
         granted = await self.granted(among)

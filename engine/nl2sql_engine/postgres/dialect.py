@@ -42,7 +42,8 @@ class PostgresDialect:
         self._settings = [setting.lower() for setting in tenancy.settings]
         self._extra_functions = guard.functions
         self._plan_cost = limits.plan_cost
-        readings = [f"pg_catalog.current_setting({literal(s)}, true)" for s in self._settings]
+        read = ["nl2sql.strategy", *self._settings]
+        readings = [f"pg_catalog.current_setting({literal(name)}, true)" for name in read]
         path = "pg_catalog.to_json(pg_catalog.current_schemas(false))"
         self._who = "SELECT " + ", ".join(["session_user", "current_user", path, *readings])
 
@@ -51,7 +52,7 @@ class PostgresDialect:
         if expected and expected.unrivalled and caller.login not in self.policies:
             with suppress(Nl2sqlError):  # The slow way will tell what has changed.
                 who, *_, plans[expected.sql] = await caller.run(self._who, *recheck(expected.sql))
-        ((login, role, path, *values),) = who or (await caller.run(self._who))[0]
+        ((login, role, path, strategy, *values),) = who or (await caller.run(self._who))[0]
         if caller.vouched_role:
             # The path and settings may be forged too, but the caller could as well SET them.
             login, role = caller.login, caller.vouched_role
@@ -68,7 +69,14 @@ class PostgresDialect:
         )
         enforcer = Enforcer(policy, caller, scope.search_path) if policy else None
         return PostgresSession(
-            caller, scope, self._extra_functions, self._plan_cost, enforcer, self._witness, plans
+            caller,
+            scope,
+            self._extra_functions,
+            self._plan_cost,
+            enforcer,
+            self._witness,
+            plans,
+            strategy or "",
         )
 
     async def screen(self, sql: str, caller: Caller) -> Screened:

@@ -11,7 +11,7 @@ from nl2sql_catalog.postgres.source import PostgresSource
 from nl2sql_catalog.schema import Access, Table, TableName
 from nl2sql_catalog.values import StoredValue
 from nl2sql_engine.caller import GLANCE_SECONDS, Caller, Rows, Scope
-from nl2sql_engine.dialect import LOOKUP_COLUMNS, LOOKUP_ROWS, Checked
+from nl2sql_engine.dialect import LOOKUP_COLUMNS, LOOKUP_ROWS, TRIAL_CHARACTERS, TRIAL_ROWS, Checked
 from nl2sql_engine.postgres import allowed
 from nl2sql_engine.postgres.catalog_reads import read_catalog
 from nl2sql_engine.postgres.enforcer import Enforcer
@@ -23,7 +23,8 @@ from nl2sql_engine.postgres.syntax import insert, tidy
 from nl2sql_engine.postgres.tenancy import definitions_query, follows_settings
 from nl2sql_engine.refusals import too_costly
 
-LOOKUP_TIMEOUT = f"{GLANCE_SECONDS}s"
+TRIAL_COST = 100_000  # More would hardly end within a glance, which the extension cannot enforce.
+_BRIEFLY = f"SELECT pg_catalog.set_config('statement_timeout', '{GLANCE_SECONDS}s', true)"
 _WITH_POLICY = allowed.FUNCTIONS | allowed.DESCRIBING_FUNCTIONS
 _WITHOUT_POLICY = _WITH_POLICY | allowed.MEASURING_FUNCTIONS
 
@@ -53,6 +54,28 @@ class PostgresSession:
     """Tells what a caller may read when its own word cannot be taken."""
     plans: Mapping[str, Rows]
     """Of SQL that has just passed `recheck`."""
+    strategy: str
+
+    async def today(self) -> Sequence[str]:
+        ((today,),) = await self.caller.run(
+            """SELECT pg_catalog.to_char(pg_catalog.now(), 'YYYY-MM-DD'),
+                pg_catalog.current_setting('TimeZone')"""
+        )
+        return today
+
+    def tidy(self, sql: str) -> str:
+        return tidy(sql)
+
+    async def trial(self, sql: str, width: int) -> Rows | None:
+        sql, names = await self._under_policy(sql), [f"c{place}" for place in range(width)]
+        if await self._cost(sql) > TRIAL_COST:
+            return None
+        cells = (f"pg_catalog.left(pg_catalog.concat({n}), {TRIAL_CHARACTERS})" for n in names)
+        _, rows = await self.caller.run(
+            _BRIEFLY,
+            f"SELECT {', '.join(cells)} FROM ({sql}) answer({', '.join(names)}) LIMIT {TRIAL_ROWS}",
+        )
+        return rows
 
     async def access(self, among: Collection[str] | None = None) -> Mapping[TableName, Access]:
         ((listed,),) = await self._privileges(
@@ -82,7 +105,7 @@ class PostgresSession:
             source = f"({stand_in}) allowed" if stand_in else identifier(*table.name)
             try:
                 _, rows = await self.caller.run(
-                    f"SELECT pg_catalog.set_config('statement_timeout', '{LOOKUP_TIMEOUT}', true)",
+                    _BRIEFLY,
                     _lookup_query(source, columns[:LOOKUP_COLUMNS], phrases),
                 )
             except Nl2sqlError:
@@ -108,7 +131,8 @@ class PostgresSession:
         uses = inspect(sql)  # What is guarded must be the very text that will run.
         if qualify_tables(uses, None, ()) + qualify_functions(uses, self.extra_functions):
             raise QueryError("the names in the SQL cannot be resolved")
-        await self._plan(await self._under_policy(sql))
+        if await self._cost(await self._under_policy(sql)) > self.plan_cost:
+            raise too_costly(self.plan_cost)
         tables = dict.fromkeys(TableName(table.schema or "", table.name) for table in uses.tables)
         return Checked(sql, tuple(tables), uses.selects_all, unrivalled)
 
@@ -151,11 +175,9 @@ class PostgresSession:
                 _ACCESS.format(role=literal(self.scope.role), among=among)
             )
 
-    async def _plan(self, sql: str) -> None:
+    async def _cost(self, sql: str) -> float:
         rows = self.plans.get(sql) or (await self.caller.run(_EXPLAIN + sql))[0]
-        cost = float(json.loads(rows[0][0])[0]["Plan"]["Total Cost"])
-        if cost > self.plan_cost:
-            raise too_costly(self.plan_cost)
+        return float(json.loads(rows[0][0])[0]["Plan"]["Total Cost"])
 
     async def _under_policy(self, sql: str) -> str:
         if self.enforcer is None:

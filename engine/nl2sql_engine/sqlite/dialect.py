@@ -30,7 +30,9 @@ class SqliteDialect(PortableDialect):
         digest = policy.digest if policy else ""
         scope = Scope(self.source, caller.database, caller.login, caller.login, (), {}, digest)
         preparing = cast(PreparingCaller, caller)
-        return SqliteSession(preparing, scope, SQLITE, SQLITE.grammar, SCHEMA, policy, ())
+        return SqliteSession(
+            preparing, scope, SQLITE, SQLITE.grammar, SCHEMA, policy, (), preparing.strategy
+        )
 
     async def screen(self, sql: str, caller: Caller) -> Screened:
         session = await self.open(caller)

@@ -8,6 +8,7 @@ SQLITE = Flavour(
     sqlglot="sqlite",
     grammar=GRAMMAR,
     literal=sqlite_literal,
+    today="SELECT date('now'), 'UTC'",
     no_limit="LIMIT -1 OFFSET 0",
     functions=word_set(
         """count sum total avg min max group_concat string_agg json_group_array json_group_object

@@ -1,19 +1,29 @@
 """One question on its way to SQL: the steps that every strategy is built from."""
 
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass
-from difflib import get_close_matches
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
 
-from nl2sql_catalog.errors import NotPermitted, QueryError
-from nl2sql_catalog.retrieval import Selection
-from nl2sql_catalog.schema import Access, TableName
+from nl2sql_catalog.errors import Nl2sqlError, NotPermitted, QueryError
+from nl2sql_catalog.retrieval import Retriever, Selection
+from nl2sql_catalog.schema import Table
+from nl2sql_engine import confidence
+from nl2sql_engine.abstention import raise_if_missing, suggest_column
+from nl2sql_engine.columns import with_unique_columns
+from nl2sql_engine.dates import refuse_frozen_dates
 from nl2sql_engine.dialect import Checked, Dialect, Session
-from nl2sql_engine.extract import extract_sql
+from nl2sql_engine.extract import extract_sql, split_remark
+from nl2sql_engine.model.base import Reply, Request
 from nl2sql_engine.model.calls import ModelCalls
+from nl2sql_engine.options import AnswerOptions
+from nl2sql_engine.prompt import Brief
+from nl2sql_engine.repair.passes import repair
+from nl2sql_engine.repair.scope import Known
+from nl2sql_engine.strategies.budget import Budget
+from nl2sql_engine.strategies.draft import Draft, Rejected, is_mistake
+from nl2sql_engine.strategies.trial import Trial
 from nl2sql_engine.trace import Trace
-
-LONGEST_NAME_BYTES = 63
 
 
 @dataclass(frozen=True)
@@ -21,75 +31,130 @@ class Task:
     question: str
     context: str
     selection: Selection
-    visible: Mapping[TableName, Access]
+    retriever: Retriever
     dialect: Dialect
     session: Session
-    model: ModelCalls
+    calls: ModelCalls
+    rewriter: ModelCalls | None
+    options: AnswerOptions
     trace: Trace
+    today: Sequence[str] = ()
+    _trials: dict[str, Trial] = field(default_factory=dict)
 
-    async def ask_model(self, prompt: str) -> str:
-        with self.trace.stage("generate"):
-            reply = await self.model.complete(self.session.scope, prompt, self.trace.report)
+    @cached_property
+    def budget(self) -> Budget:
+        return Budget(self.options, self.trace)
+
+    @cached_property
+    def brief(self) -> Brief:
+        is_small = self.calls.model.is_small
+        return Brief(
+            self.question, self.context, self.selection, self.dialect, self.today, is_small
+        )
+
+    def note(self, step: str) -> None:
+        self.trace.steps.append(" ".join(step.split()))
+
+    async def ask(self, request: Request, calls: ModelCalls | None = None) -> Reply:
+        async with self.budget.call(request.prompt):
+            with self.trace.stage("generate"):
+                scope, report = self.session.scope, self.trace.report
+                reply = await (calls or self.calls).complete(scope, request, report)
         self.trace.prompt_tokens += reply.prompt_tokens
         self.trace.reply_tokens += reply.reply_tokens
-        return reply.text
+        return reply
 
-    def sql_in(self, reply: str) -> str | None:
-        return extract_sql(reply, self.dialect.parses)
+    async def consult(self, prompt: str, /, **fields: str) -> str:
+        """The model's words in reply to that prompt file."""
+        reply = await self.ask(self.brief.request(prompt, **fields))
+        return reply.text.rpartition("</think>")[2].strip()
 
-    async def check(self, sql: str) -> Checked:
-        """Guard and plan the SQL, and make its column names unique."""
+    async def write(self, request: Request) -> Draft:
+        reply = await self.ask(request)
+        return await self.draft(reply.text, reply.chances)
+
+    async def draft(self, reply: str, chances: Sequence[float] = ()) -> Draft:
+        """Repairs, guards and plans the SQL in a reply."""
+        raise_if_missing(split_remark(reply, "Missing")[0])
+        reading, written = split_remark(reply, "Reading")
         self.trace.report("checking the SQL")
-        self.trace.last_sql = sql
-        with self.trace.stage("check"):
-            return await with_unique_columns(await self._check(sql), self.session, self.dialect)
-
-    async def _check(self, sql: str) -> Checked:
         try:
-            return await self.session.check(sql, self.visible)
-        except QueryError as error:
-            if error.sqlstate == "42703":
-                error.hint = self._suggest_column(error.message)
-            raise
+            if (sql := extract_sql(written, self.dialect.parses)) is None:
+                raise QueryError("the reply held no SQL")
+            self.trace.last_sql = written = sql
+            with self.trace.stage("check"):
+                sql, checked, repairs = await self._repaired(sql)
+                checked, width = await with_unique_columns(checked, self.session, self.dialect)
+            refuse_frozen_dates(sql, f"{self.question} {self.context}", self.today)
+        except Nl2sqlError as error:
+            if not is_mistake(error):
+                raise
+            raise Rejected(written, error) from error
+        if repairs:
+            self.note(f"repaired by rule: {', '.join(repairs)}")
+        return Draft(sql, checked, width, confidence.of_reply(chances, len(repairs)), reading)
+
+    async def trial(self, draft: Draft) -> Trial:
+        if draft.checked.sql not in self._trials:
+            with self.trace.stage("try"):
+                self._trials[draft.checked.sql] = await self._try(draft)
+        return self._trials[draft.checked.sql]
+
+    def tables_named_in(self, text: str) -> list[Table]:
+        """Among the visible ones, in any letter case."""
+        text = text.lower()
+        return [
+            self.retriever.as_seen(table)
+            for table in self.retriever.names
+            if (name := table.name.lower()) in text
+            and re.search(rf"(?<!\w){re.escape(name)}(?!\w)", text)
+        ]
+
+    async def _try(self, draft: Draft) -> Trial:
+        """Not on rows that another caller of the scope might not see: they would shape its pin."""
+        protected = list(filter(self.retriever.is_protected, draft.checked.tables))
+        if not self.retriever.show_values:
+            return Trial()
+        if protected and not await self.session.rows_follow_scope(protected):
+            return Trial()
+        try:
+            return Trial(await self.session.trial(draft.checked.sql, draft.width))
+        except Nl2sqlError as error:
+            return Trial.ended_by(error.sqlstate)
+
+    async def _repaired(self, sql: str) -> tuple[str, Checked, Sequence[str]]:
+        checked = await self._outcome(sql)
+        is_valid = isinstance(checked, Checked)
+        if is_valid or (isinstance(checked, Nl2sqlError) and _may_repair(checked)):
+            tables = {t.name: t for t in self.tables_named_in(sql)}
+            tables |= {t.name: self.retriever.as_seen(t.name) for t in self.selection.tables}
+            dialect, values = self.dialect, self.selection.values
+            question = self.question if self.calls.model.is_small else ""
+            known = Known(
+                dialect.sqlglot, tables.values(), dialect.name, values, is_valid, question
+            )
+            text = self.session.tidy(sql) if self.dialect.parses(sql) else sql
+            repaired = repair(text, known)
+            if repaired.steps and isinstance(better := await self._outcome(repaired.sql), Checked):
+                return repaired.sql, better, repaired.steps
+        if isinstance(checked, Nl2sqlError):
+            raise checked
+        return sql, checked, ()
+
+    async def _outcome(self, sql: str) -> Checked | Nl2sqlError:
+        try:
+            return await self.session.check(sql, self.retriever.access)
         except NotPermitted as error:
             error.hint = error.hint or "Use only the listed columns, and name each instead of *."
-            raise
-
-    def _suggest_column(self, complaint: str) -> str:
-        """From visible columns only. The server's own hint may name any."""
-        words = re.sub(" does not exist$| in '[^']*'$", "", complaint).split()
-        wanted = words[-1].rpartition(".")[2].strip("\"'").lower()
-        columns = [(table, column) for table in self.selection.tables for column in table.columns]
-        close = get_close_matches(wanted, {column.name.lower() for _, column in columns}, n=1)
-        spelled = [
-            f"{self.selection.renderer.table_name(table.name)}.{self.dialect.name(column.name)}"
-            for table, column in columns
-            if column.name.lower() in close
-        ]
-        return f"There is {', '.join(spelled[:3])}." if spelled else ""
+            return error
+        except Nl2sqlError as error:
+            if not is_mistake(error):
+                raise
+            if error.sqlstate == "42703":
+                error.hint = suggest_column(error.message, self.selection, self.dialect)
+            return error
 
 
-async def with_unique_columns(checked: Checked, session: Session, dialect: Dialect) -> Checked:
-    names = await session.column_names(checked.sql)
-    if not names:
-        raise QueryError("the query selects no column")
-    if (unique := _unique(names)) == names:
-        return checked
-    return await session.check(dialect.rename_columns(checked.sql, unique), None)
-
-
-def _unique(names: list[str]) -> list[str]:
-    """name, Name becomes name, Name_2. MySQL would name a column by all of a long expression."""
-    given = {name.lower() for name in names}
-    result: dict[str, str] = {}
-    for name in names:
-        candidate, number = _cut(name, LONGEST_NAME_BYTES), 1
-        while candidate.lower() in result or (number > 1 and candidate.lower() in given):
-            number += 1
-            candidate = f"{_cut(name, LONGEST_NAME_BYTES - 5)}_{number}"
-        result[candidate.lower()] = candidate
-    return list(result.values())
-
-
-def _cut(name: str, size: int) -> str:
-    return name.encode()[:size].decode(errors="ignore").rstrip() or "column"
+def _may_repair(error: Nl2sqlError) -> bool:
+    """A column that is withheld must not be swapped for another. A foreign function may be."""
+    return isinstance(error, QueryError) or error.message.startswith("the function ")

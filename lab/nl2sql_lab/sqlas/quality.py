@@ -10,7 +10,7 @@ from string import Template
 from sqlglot import exp
 
 from nl2sql_catalog.errors import OverLimit
-from nl2sql_engine.model.base import Model
+from nl2sql_engine.model.base import Model, Request
 from nl2sql_lab.sqlas.case import Case
 
 JUDGED = {
@@ -87,7 +87,7 @@ async def judged(case: Case, judge: Model) -> dict[str, float]:
         response=case.response or "(none: the rows were the answer)",
     )
     with suppress(OverLimit, ValueError):
-        reply = (await judge.complete(prompt, lambda activity: None)).text
+        reply = (await judge.complete(Request(prompt), lambda activity: None)).text
         grades = json.loads("".join(re.findall(r"\{[^{}]*\}", reply)[-1:]))
         return {
             name: (grades[name] - 1) / (BEST_GRADE - 1)

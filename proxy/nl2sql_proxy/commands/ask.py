@@ -26,6 +26,8 @@ async def _ask(database: Database, settings: Settings, question: str, arguments:
         await download_model(settings.model)
         answer = await parts.engine.answer(question, caller)
         runnable = answer.sql
+        for remark in answer.remarks:
+            print(output.printable(remark), file=sys.stderr)
         if arguments.sql:
             print(json.dumps({"sql": answer.sql}) if arguments.format == "json" else answer.sql)
             return

@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Iterator, Sequence
 
 from nl2sql_catalog.errors import Nl2sqlError, OverLimit, Unavailable
 from nl2sql_catalog.schema import Table
+from nl2sql_engine.model.base import Request
 from nl2sql_engine.model.weights import check_name, find_weights
 from nl2sql_proxy.assembly import Parts, assemble
 from nl2sql_proxy.database import Database, database_at
@@ -64,7 +65,7 @@ async def _model(parts: Parts, settings: Settings) -> str:
         return f"{model}; `nl2sql serve` or the first question downloads it"
     try:
         async with asyncio.timeout(timeout):
-            await model.complete("Reply with only this SQL: SELECT 1", lambda activity: None)
+            await model.complete(Request("Reply with only this SQL: SELECT 1"), lambda _: None)
     except OverLimit:
         pass  # Wordy, but alive.
     except TimeoutError:

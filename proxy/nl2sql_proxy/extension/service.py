@@ -16,7 +16,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from nl2sql_catalog.errors import Nl2sqlError, NotPermitted, revive
-from nl2sql_engine.caller import Rows
+from nl2sql_engine.caller import Answer, Rows
 from nl2sql_proxy.link.child import Inquiry
 from nl2sql_proxy.link.supervisor import Supervisor
 from nl2sql_proxy.postgres import messages
@@ -104,6 +104,8 @@ class ExtensionCaller:
                     hint="Connect through the nl2sql proxy, which can enforce the policy.",
                 )
             answer = await engine.consult("ask", question, self, Inquiry())
+            for remark in Answer(**answer).remarks:
+                await self._converse({"notice": remark})
             last = {key: answer[key] for key in ("sql", "columns")}
         except Nl2sqlError as error:
             last = {"error": error.sqlstate, "message": error.message, "hint": error.hint}

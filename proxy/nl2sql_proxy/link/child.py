@@ -109,8 +109,8 @@ class Child:
         patience = self.settings.answer.timeout + GRACE_SECONDS
         timer = asyncio.get_running_loop().call_later(patience, self._give_up, inquiry)
         who = [caller.database, caller.login, caller.vouched_role, caller.connection]
-        guard_only = getattr(caller, "guard_only", False)
-        self._channel.send(job, id, text=text, caller=[*who, guard_only])
+        session = [getattr(caller, "guard_only", False), getattr(caller, "strategy", "")]
+        self._channel.send(job, id, text=text, caller=[*who, *session])
         try:
             return await _converse(self._channel, id, caller, inquiry)
         except BaseException:

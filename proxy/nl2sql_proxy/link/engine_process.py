@@ -40,6 +40,7 @@ class RelayedCaller:
     vouched_role: str | None
     connection: str
     guard_only: bool
+    strategy: str
     replies: asyncio.Queue[Message] = field(default_factory=asyncio.Queue)
 
     async def run(self, *queries: str) -> Sequence[Rows]:

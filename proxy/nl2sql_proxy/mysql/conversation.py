@@ -7,6 +7,7 @@ from functools import partial
 from nl2sql_catalog.errors import Nl2sqlError, NotPermitted, NotSupported, QueryError
 from nl2sql_engine.lexer import Grammar
 from nl2sql_engine.mysql.grammar import mysql_grammar
+from nl2sql_engine.options import strategy_named
 from nl2sql_proxy.mysql import messages
 from nl2sql_proxy.mysql.asker import MysqlAsker
 from nl2sql_proxy.mysql.backend import Backend, statement_id
@@ -33,6 +34,10 @@ _LAST_PREPARED = b"\xff" * 4  # MariaDB lets a client run a statement before it 
 _SHOW_WARNINGS = re.compile(rb"\x03\s*show\s+warnings\s*(limit\s+\d+\s*)?;?\s*", re.I).fullmatch
 # The way out of a character set that we cannot read.
 _SETS_UTF8 = re.compile(rb"\x03set names (utf8mb4|'utf8')", re.IGNORECASE).fullmatch
+_SETS_STRATEGY = re.compile(
+    rb"""[\x03\x16]\s*set\s+(?:session\s+)?nl2sql\.strategy\s*(?:=|\sto\b)\s*(['"]?)(\w*)\1\s*;?\s*""",
+    re.IGNORECASE,
+).fullmatch
 _ENDS_BLOCK = re.compile(r"end\b", re.IGNORECASE).match
 _BY_NUMBER = (Command.EXECUTE, Command.SEND_LONG_DATA, Command.CLOSE, Command.RESET, Command.FETCH)
 _HARMLESS = (
@@ -70,6 +75,8 @@ class Conversation:
             self._prepared.clear()
         if command == Command.PREPARE:
             self._last_prepared = b""
+        if setting := _SETS_STRATEGY(packet.body):
+            return partial(self._answer, partial(self._set_strategy, setting[2]), packet)
         if command in (Command.QUERY, Command.PREPARE):
             is_ours = not _SETS_UTF8(packet.body) if is_guarded else self._may_ask(packet)
             return partial(self._answer, self._text, packet) if is_ours else None
@@ -109,6 +116,11 @@ class Conversation:
 
     async def _pass_on(self, packet: Packet) -> None:
         self._relay.pass_on(packet)
+
+    async def _set_strategy(self, value: bytes, packet: Packet) -> None:
+        """The server knows no such setting, so a user variable of that name holds it."""
+        name = strategy_named(value.decode().lower().replace("default", "")).encode()
+        self._relay.pass_on(Packet(0, packet.body[:1] + b"SET @nl2sql.strategy = '%b'" % name))
 
     async def _keep_long_data(self, prepared: Prepared, packet: Packet) -> None:
         if packet.missing or packet.length == FULL:

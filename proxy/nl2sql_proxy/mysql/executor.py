@@ -22,7 +22,7 @@ from nl2sql_proxy.mysql.read_only import ReadOnly
 from nl2sql_proxy.mysql.relay import Relay
 from nl2sql_proxy.mysql.replies import Stage
 from nl2sql_proxy.statements.portable_fill import Filler
-from nl2sql_proxy.statements.statement import Form, Hole, Statement
+from nl2sql_proxy.statements.statement import Form, Hole, Statement, notices_of
 from nl2sql_proxy.wire.asker import label
 
 _FILL = Filler(MYSQL, mysql_hex, keeps_parameters=True)
@@ -113,9 +113,8 @@ class Executor:
         async with self._read_only.restricted():
             answers = await asker.answers(statement, binding.values if binding else (), codec)
             self.notices = [
-                Notice(b"Note", _REWRITTEN_QUERY, answer.sql.encode(self._backend.codec, "replace"))
-                for hole, answer in answers.items()
-                if hole.gives_rows
+                Notice(b"Note", _REWRITTEN_QUERY, text.encode(self._backend.codec, "replace"))
+                for text in notices_of(answers)
             ]
             audit_ids = [answer.audit_id for answer in answers.values()]
             with asker.reporting_failure(audit_ids):

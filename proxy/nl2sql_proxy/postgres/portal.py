@@ -15,7 +15,7 @@ from nl2sql_proxy.postgres.framing import Frame
 from nl2sql_proxy.postgres.messages import NO_PARAMETERS, PORTAL, STATEMENT, ServerError
 from nl2sql_proxy.postgres.read_only import ReadOnly
 from nl2sql_proxy.postgres.relay import Relay
-from nl2sql_proxy.statements.statement import Hole, Statement
+from nl2sql_proxy.statements.statement import Hole, Statement, notices_of
 from nl2sql_proxy.wire.asker import label
 from nl2sql_proxy.wire.encodings import encode_sql
 
@@ -76,7 +76,7 @@ class Executor:
         arguments: bytes = NO_PARAMETERS,
     ) -> Portal:
         answers = await self._asker.answers(prepared.statement, values, self._state.codec)
-        notices = [answer.sql for hole, answer in answers.items() if hole.gives_rows]
+        notices = notices_of(answers)
         audit_ids = [answer.audit_id for answer in answers.values()]
         with self._asker.reporting_failure(audit_ids):
             sql = await self._runnable(prepared.statement, answers)

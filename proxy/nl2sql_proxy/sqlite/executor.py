@@ -24,7 +24,7 @@ from nl2sql_proxy.sqlite.result import Result, Spool, describe, is_binary
 from nl2sql_proxy.sqlite.translation import Translated, is_about_catalog, tokens_of, translate
 from nl2sql_proxy.sqlite.variables import Variables
 from nl2sql_proxy.statements.portable_fill import Filler
-from nl2sql_proxy.statements.statement import Hole, Statement
+from nl2sql_proxy.statements.statement import Hole, Statement, notices_of
 from nl2sql_proxy.wire.asker import Asker, Client
 from nl2sql_proxy.wire.encodings import encode_sql
 
@@ -49,12 +49,22 @@ class SqliteAsker(Asker):
     guard_only = False
 
     def __init__(
-        self, proxy: SqliteProxy, who: Client, caller: SqliteCaller, notify: Callable[[str], None]
+        self,
+        proxy: SqliteProxy,
+        who: Client,
+        caller: SqliteCaller,
+        variables: Variables,
+        notify: Callable[[str], None],
     ) -> None:
         super().__init__(proxy.engine, who)
         self._notify = notify
         self._caller = caller
+        self._variables = variables
         self.columns, self.glance = caller.columns, caller.glance
+
+    @property
+    def strategy(self) -> str:
+        return self._variables.strategy
 
     async def run(self, *queries: str) -> Sequence[Rows]:
         return await self._caller.run(*queries)
@@ -72,7 +82,7 @@ class Executor:
         self._caller = SqliteCaller(
             who.database, who.login, self.file, self._limits.statement_timeout
         )
-        self.asker = SqliteAsker(proxy, who, self._caller, notify)
+        self.asker = SqliteAsker(proxy, who, self._caller, variables, notify)
         self._proxy = proxy
         self._has_policy = bool(who.policy)
         self._variables = variables
@@ -108,9 +118,8 @@ class Executor:
         """`unwrap` takes the query out of the statement, once its questions are answered."""
         statement, codec = prepared.statement, self._variables.codec
         answers = await self.asker.answers(statement, bind.values, codec)
-        for hole, answer in answers.items():
-            if hole.gives_rows:
-                self.asker.notify(answer.sql)
+        for text in notices_of(answers):
+            self.asker.notify(text)
         audit_ids = [answer.audit_id for answer in answers.values()]
         with self.asker.reporting_failure(audit_ids):
             query, guess = await self._runnable(statement, answers, unwrap)

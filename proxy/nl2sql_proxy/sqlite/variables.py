@@ -56,6 +56,10 @@ class Variables:
     def codec(self) -> str:
         return codec_for(self.encoding)
 
+    @property
+    def strategy(self) -> str:
+        return self._values.get("nl2sql.strategy", "")
+
     def time_limit(self, ours: float) -> float:
         return min(_seconds(self._values["statement_timeout"]) or ours, ours)
 

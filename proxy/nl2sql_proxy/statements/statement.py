@@ -41,6 +41,14 @@ def question_in(hole: Hole, values: Sequence[bytes | None], codec: str) -> str:
     return (values[hole.question - 1] or b"").decode(codec, "surrogateescape")
 
 
+def notices_of(answers: Mapping[Hole, Answer]) -> list[str]:
+    notices = []
+    for hole, answer in answers.items():
+        notices += [answer.sql] if hole.gives_rows else []
+        notices += answer.remarks if hole.form is not Form.EXPLAIN else []
+    return notices
+
+
 def known_question(hole: Hole) -> str:
     if isinstance(hole.question, int):
         raise NotSupported(

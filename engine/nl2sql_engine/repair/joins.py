@@ -1,0 +1,171 @@
+"""Repairs of joins: one that is missing, and one on columns that are not there."""
+
+from collections.abc import Sequence
+
+from sqlglot import exp
+
+from nl2sql_catalog.schema import Table
+from nl2sql_engine.repair.names import is_implicit
+from nl2sql_engine.repair.scope import Known, Scope, Source, keys_between, scopes
+
+Route = tuple[Source, Sequence[Table]]
+"""From a source, the tables to join in turn."""
+
+
+def join_by_keys(query: exp.Expr, known: Known) -> None:
+    """A join on a column that does not exist, or on ids of different things, follows the key."""
+    for select in [s for s in query.find_all(exp.Select) for _ in s.args.get("joins") or ()]:
+        scope = Scope(select, known)
+        for place, (join, source) in enumerate(zip(scope.joins, scope.sources[1:], strict=True)):
+            test = join.args.get("on")
+            if not (
+                scope.is_plain
+                and isinstance(test, exp.EQ)
+                and source.table
+                and _is_wrong(scope, test)
+            ):
+                continue
+            earlier = scope.sources[: place + 1]
+            meant = [
+                s
+                for s in earlier
+                if s.alias in (test.this.table.lower(), test.expression.table.lower())
+            ]
+            route = _only_route(meant, source.table, known, 1) or _only_route(
+                earlier, source.table, known, 1
+            )
+            route = route or (None if join.side else _only_route(meant, source.table, known, 2))
+            if route and not _repeats(scope, route[1][:-1]):
+                last = _join_along(scope, (route[0], route[1][:-1]), before=join)
+                join.set("on", _condition(last, source, known))
+                break  # Its sources have changed.
+
+
+def add_missing_joins(query: exp.Expr, known: Known) -> None:
+    """A column of a table that the query does not read brings that table in, by the only route."""
+    for scope in filter(lambda scope: scope.is_plain, scopes(query, known)):
+        for column in scope.columns():
+            if not scope.is_unresolved(column):
+                continue
+            if route := _route_to(scope, column):
+                owner = _join_along(scope, route)
+                for other in Scope(scope.select, known).columns():  # They must keep their meaning.
+                    before = [] if other.table else scope.holders(other.name)
+                    if len(before) == 1:
+                        other.set("table", before[0].qualifier)
+                column.set("table", owner.qualifier)
+                return add_missing_joins(query, known)
+    return None
+
+
+def _route_to(scope: Scope, column: exp.Column) -> Route | None:
+    is_text = column.this.quoted and not column.table
+    if is_text or is_implicit(column) or any(join.side for join in scope.joins):
+        return None
+    if scope.select.is_star or column.find_ancestor(exp.Join, exp.Select) is not scope.select:
+        return None
+    holders = [t for t in scope.known.tables if Source(column, t).column(column.name)]
+    named = [table for table in holders if table.name.name.lower() == column.table.lower()]
+    for steps in (1, 2) if named or not scope.holders(column.name) else ():
+        near = [
+            table for table in named or holders if _routes(scope.sources, table, scope.known, steps)
+        ]
+        if near:
+            route = (
+                _only_route(scope.sources, near[0], scope.known, steps) if len(near) == 1 else None
+            )
+            return route if route and not _repeats(scope, route[1]) else None
+    return None
+
+
+def _is_wrong(scope: Scope, test: exp.EQ) -> bool:
+    sides = [test.this, test.expression]
+    if not all(isinstance(side, exp.Column) for side in sides):
+        return False
+    if any(scope.is_unresolved(side) for side in sides):
+        return True
+    one, other = (_identifies(scope, side) for side in sides)
+    return bool(one and other and one.isdisjoint(other))
+
+
+def _identifies(scope: Scope, node: exp.Expr) -> set[object]:
+    """The tables whose rows this column is declared to tell apart, or to refer to."""
+    if not ((place := scope.place(node)) and (table := place[0].table)):
+        return set()
+    found: set[object] = set()
+    waiting = [(table, place[1])]
+    while waiting:
+        table, name = waiting.pop()
+        keys = [k for k in table.foreign_keys if [c.lower() for c in k.columns] == [name]]
+        is_own_key = [c.lower() for c in table.primary_key] == [name] and _is_referred_to(
+            table, scope.known
+        )
+        found |= {table.name} if is_own_key else set()
+        for key in keys:
+            if key.parent not in found:
+                found.add(key.parent)
+                waiting += [
+                    (t, key.parent_columns[0].lower())
+                    for t in scope.known.tables
+                    if t.name == key.parent
+                ]
+    return found
+
+
+def _is_referred_to(table: Table, known: Known) -> bool:
+    return any(key.parent == table.name for other in known.tables for key in other.foreign_keys)
+
+
+def _repeats(scope: Scope, tables: Sequence[Table]) -> bool:
+    taken = {source.alias for source in scope.in_reach}
+    taken |= {source.table.name.name.lower() for source in scope.sources if source.table}
+    return any(table.name.name.lower() in taken for table in tables)
+
+
+def _routes(sources: Sequence[Source], target: Table, known: Known, steps: int) -> list[Route]:
+    """One for each way, so two keys between the same tables count twice."""
+    routes: list[Route] = []
+    for source in sources:
+        assert source.table
+        if steps == 1:
+            routes += [(source, [target]) for _ in keys_between(source.table, target)]
+            continue
+        for middle in known.tables:
+            # Two children of one parent have nothing to do with each other.
+            is_shared_parent = all(
+                any(key.parent == middle.name for key in end.foreign_keys)
+                for end in (source.table, target)
+            )
+            if middle.name not in (source.table.name, target.name) and not is_shared_parent:
+                ways = len(keys_between(source.table, middle)) * len(keys_between(middle, target))
+                routes += [(source, [middle, target])] * ways
+    return routes
+
+
+def _only_route(sources: Sequence[Source], target: Table, known: Known, steps: int) -> Route | None:
+    routes = _routes(sources, target, known, steps)
+    return routes[0] if len(routes) == 1 else None
+
+
+def _join_along(scope: Scope, route: Route, before: exp.Join | None = None) -> Source:
+    last, known = route[0], scope.known
+    for table in route[1]:
+        name, schema = known.identifier(table.name.name), known.identifier(table.name.schema)
+        source = Source(exp.Table(this=name, db=schema), table)
+        joins = scope.joins
+        place = next((n for n, join in enumerate(joins) if join is before), len(joins))
+        joins.insert(place, exp.Join(this=source.node, on=_condition(last, source, known)))
+        scope.select.set("joins", joins)
+        last = source
+    return last
+
+
+def _condition(one: Source, other: Source, known: Known) -> exp.Expr:
+    assert one.table and other.table
+    tests = (
+        exp.column(known.identifier(own), one.qualifier).eq(
+            exp.column(known.identifier(its), other.qualifier)
+        )
+        for own, its in keys_between(one.table, other.table)[0]
+    )
+    return exp.and_(*tests)

@@ -1,0 +1,121 @@
+"""Repairs of names: misspelled, on the wrong table, or ambiguous."""
+
+import re
+from collections.abc import Iterable
+
+from rapidfuzz.distance import OSA
+from sqlglot import exp
+
+from nl2sql_catalog.words import stem
+from nl2sql_engine.repair.scope import Known, Scope, Source, scopes
+
+SHORTEST_MISSPELLED = 5
+_IMPLICIT_COLUMNS = ("rowid", "oid", "ctid", "user", "current_user", "current_role")
+
+
+def spell_tables(query: exp.Expr, known: Known) -> None:
+    """Letter case counts on PostgreSQL and MySQL."""
+    ctes = {cte.alias.lower() for cte in query.find_all(exp.CTE)}
+    for node in query.find_all(exp.Table):
+        if isinstance(node.this, exp.Identifier) and node.name.lower() not in ctes:
+            name = _meant(node.name, (table.name.name for table in known.tables))
+            if name and not _finds(node.this, name, known):
+                node.set("alias", node.args.get("alias") or exp.TableAlias(this=node.this))
+                node.set("this", known.identifier(name))
+
+
+def spell_columns(query: exp.Expr, known: Known) -> None:
+    for scope in scopes(query, known):
+        for column in scope.columns():
+            owner = scope.named(column.table)
+            sources = [owner] if owner else scope.sources
+            name = _meant(
+                column.name, (c.name for s in sources if s.table for c in s.table.columns)
+            )
+            is_unknown = (
+                scope.is_unresolved(column) and column.name.lower() not in known.column_names
+            )
+            is_text = column.this.quoted and isinstance(column.parent, exp.Predicate)
+            is_other_case = name and name.lower() == column.name.lower()
+            is_sure = is_other_case or (is_unknown and not is_text)
+            if name and is_sure and not _finds(column.this, name, known):
+                column.set("this", known.identifier(name))
+
+
+def move_columns(query: exp.Expr, known: Known) -> None:
+    """A column that is written on a table which lacks it goes to the one that has it."""
+    for scope in filter(lambda scope: scope.is_plain, scopes(query, known)):
+        for column in scope.columns():
+            if column.table and scope.is_unresolved(column) and not _is_in_join_test(column):
+                holders = scope.holders(column.name)
+                by_name = [s for s in holders if s.node.name.lower() == column.table.lower()]
+                names_other = any(t.name.name.lower() == column.table.lower() for t in known.tables)
+                if not (by_name or scope.named(column.table)) and names_other:
+                    continue  # That table is missing from the query.
+                if owner := _only(scope, by_name or holders, column.name):
+                    column.set("table", owner.qualifier)
+
+
+def qualify_ambiguous(query: exp.Expr, known: Known) -> None:
+    for scope in scopes(query, known):
+        if any(join.args.get("using") or join.method for join in scope.joins):
+            continue
+        selected = {item.output_name.lower() for item in scope.select.expressions}
+        for column in scope.columns():
+            is_output = column.name.lower() in selected and isinstance(column.parent, exp.Ordered)
+            holders = [] if column.table or is_output else scope.holders(column.name)
+            if len(holders) > 1 and (owner := _only(scope, holders, column.name)):
+                column.set("table", owner.qualifier)
+
+
+def is_implicit(column: exp.Column) -> bool:
+    return column.name.lower() in _IMPLICIT_COLUMNS
+
+
+def _only(scope: Scope, holders: list[Source], name: str) -> Source | None:
+    """The one source with this column, or any of several where joins make them equal."""
+    places = {(source, name.lower()) for source in holders}
+    return holders[0] if holders and places <= scope.equals((holders[0], name.lower())) else None
+
+
+def _is_in_join_test(column: exp.Column) -> bool:
+    """Moved, it could be compared with a column of its own table, and join nothing."""
+    test = column.parent
+    is_pair = isinstance(test, exp.EQ) and all(
+        isinstance(n, exp.Column) for n in test.iter_expressions()
+    )
+    return is_pair and isinstance(column.find_ancestor(exp.Join, exp.Select), exp.Join)
+
+
+def _finds(written: exp.Identifier, name: str, known: Known) -> bool:
+    if known.dialect != "postgres":
+        return written.name.lower() == name.lower()
+    return (written.name if written.quoted else written.name.lower()) == name
+
+
+def _meant(written: str, names: Iterable[str]) -> str | None:
+    """The only name that differs by case; failing that by underscores, an ending, or one slip."""
+
+    def bare(name: str) -> str:
+        return re.sub(r"[\W_]", "", name.lower())
+
+    def is_slip(name: str) -> bool:
+        is_long = len(bare(name)) >= SHORTEST_MISSPELLED and not re.search(r"\d", name + written)
+        # A changed letter can make another word, as in min_age and max_age or west and best.
+        is_substitution = len(name) == len(written) and sorted(bare(name)) != sorted(bare(written))
+        return is_long and not is_substitution and OSA.distance(bare(name), bare(written)) == 1
+
+    candidates = set(names)
+    for alike in (
+        lambda name: name == written,
+        lambda name: name.lower() == written.lower(),
+        lambda name: bare(name) == bare(written),
+        lambda name: (
+            stem(bare(name)) == stem(bare(written))
+            and written.lower().endswith("s") != name.lower().endswith("s")
+        ),
+        is_slip,
+    ):
+        if found := list(filter(alike, candidates)):
+            return found[0] if len(found) == 1 else None
+    return None

@@ -1,0 +1,68 @@
+"""Runs the repairs in order."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from sqlglot import ErrorLevel, UnsupportedError, exp
+
+from nl2sql_engine.repair import dialects, grouping, joins, names, outputs, values
+from nl2sql_engine.repair.scope import Known
+
+Edit = Callable[[exp.Expr, Known], None]
+
+
+class Pass(NamedTuple):
+    edit: Edit
+    step: str
+    """Says what it did."""
+    mends_errors: bool = False
+    """It is not let loose on SQL that the database accepts, whose names the index may lack."""
+
+
+PASSES = (
+    Pass(names.spell_tables, "spelled a table's name", mends_errors=True),
+    Pass(dialects.translate_quotes, "translated quotes or operators", mends_errors=True),
+    Pass(dialects.translate_functions, "translated a function", mends_errors=True),
+    Pass(names.spell_columns, "spelled a column's name", mends_errors=True),
+    Pass(joins.join_by_keys, "joined by the key"),
+    Pass(names.move_columns, "moved a column to the table that has it", mends_errors=True),
+    Pass(joins.add_missing_joins, "joined a missing table", mends_errors=True),
+    Pass(names.qualify_ambiguous, "named the table of an ambiguous column", mends_errors=True),
+    Pass(grouping.complete_group_by, "completed GROUP BY"),
+    Pass(grouping.count_distinct_rows, "counted each row once"),
+    Pass(values.compare_null, "compared with IS NULL"),
+    Pass(values.use_stored_values, "wrote a value as it is stored"),
+    Pass(values.divide_exactly, "kept the fraction of a ratio"),
+    Pass(values.compare_floats, "allowed for the rounding of a float"),
+    Pass(values.round_floats, "rounded a float as a numeric", mends_errors=True),
+    Pass(outputs.drop_unasked, "left out a column that was not asked for"),
+)
+
+
+@dataclass(frozen=True)
+class Repaired:
+    sql: str
+    """The very text that was given, if nothing was done."""
+    steps: tuple[str, ...] = ()
+
+
+def repair(sql: str, known: Known) -> Repaired:
+    """Raises if a join multiplies a sum or count that no rule can mend."""
+    query, is_own = next(dialects.readings(sql, known.dialect), (None, True))
+    if query is None or (known.is_valid and not is_own):
+        return Repaired(sql)
+    is_foreign = not known.is_valid and dialects.has_foreign_words(sql, query, known.dialect)
+    steps = ["translated another dialect's syntax"] if is_foreign or not is_own else []
+    for edit, step, mends_errors in PASSES:
+        if not (mends_errors and known.is_valid):
+            before = repr(query)
+            edit(query, known)
+            steps += [step] if repr(query) != before else []
+    grouping.refuse_multiplied(query, known)
+    with suppress(UnsupportedError):
+        if steps and "\\" not in sql:  # What a backslash means depends on the session.
+            text = query.sql(known.dialect, comments=False, unsupported_level=ErrorLevel.RAISE)
+            return Repaired(text, tuple(steps))
+    return Repaired(sql)

@@ -1,0 +1,93 @@
+"""Repairs of values and arithmetic, where the SQL would run and give a wrong answer."""
+
+import re
+
+from sqlglot import exp
+
+from nl2sql_catalog.words import fold
+from nl2sql_engine.repair.scope import Known, Scope, scopes
+
+_IS_INTEGER = re.compile(r"(tiny|small|medium|big)?int(eger|\d)?\b", re.IGNORECASE).match
+_SINGLE_PRECISION = {"postgres": "real", "mysql": "float"}
+SINGLE_PRECISION_ERROR = 1e-7
+
+
+def compare_null(query: exp.Expr, known: Known) -> None:
+    """`x = NULL` matches nothing."""
+    for test in list(query.find_all(exp.EQ, exp.NEQ)):
+        if isinstance(test.expression, exp.Null):
+            is_null = exp.Is(this=test.this, expression=exp.null())
+            test.replace(is_null if isinstance(test, exp.EQ) else exp.not_(is_null))
+
+
+def use_stored_values(query: exp.Expr, known: Known) -> None:
+    """'france' becomes 'France', if that is the one stored value which reads the same."""
+    for scope in scopes(query, known):
+        for test in scope.own(exp.EQ, exp.NEQ, exp.In):
+            place, column = scope.place(test.this), scope.definition(test.this)
+            if not (place and column and place[0].table):
+                continue
+            found = [v.value for v in known.values if v[:2] == (place[0].table.name, column.name)]
+            stored = {*column.values, *column.labels, *found}
+            for text in test.expressions or [test.expression]:
+                if text and text.is_string and text.name not in stored:
+                    alike = [value for value in stored if fold(value) == fold(text.name)]
+                    if len(alike) == 1:
+                        text.replace(exp.Literal.string(alike[0]))
+
+
+def divide_exactly(query: exp.Expr, known: Known) -> None:
+    """A ratio of whole numbers keeps its fraction. `year / 10` is meant to lose it, and stays."""
+    for scope in scopes(query, known) if known.dialect != "mysql" else ():
+        for ratio in scope.own(exp.Div):
+            is_whole = _is_whole(ratio.this, scope) and _is_whole(ratio.expression, scope)
+            if is_whole and not ratio.expression.unnest().is_number:
+                ratio.set("this", exp.Mul(this=exp.Literal.number("1.0"), expression=ratio.this))
+
+
+def compare_floats(query: exp.Expr, known: Known) -> None:
+    """No number of single precision equals 0.1, which has more digits."""
+    for scope in scopes(query, known):
+        for test in scope.own(exp.EQ):
+            column, number = scope.definition(test.this), test.expression
+            is_single = column and column.type.split("(")[0] == _SINGLE_PRECISION.get(known.dialect)
+            if (
+                is_single
+                and isinstance(number, exp.Literal)
+                and number.is_number
+                and not number.is_int
+            ):
+                margin = exp.Literal.number(f"{float(number.name) * SINGLE_PRECISION_ERROR:.2g}")
+                test.replace(exp.func("abs", test.this - number) <= margin)
+
+
+def round_floats(query: exp.Expr, known: Known) -> None:
+    """PostgreSQL rounds only a numeric to a number of places."""
+    for scope in scopes(query, known) if known.dialect == "postgres" else ():
+        for call in scope.own(exp.Round):
+            types = [c.type for c in map(scope.definition, call.this.find_all(exp.Column)) if c]
+            types += [cast.to.sql("postgres") for cast in call.this.find_all(exp.Cast)]
+            is_numeric = isinstance(call.this, exp.Cast) and call.this.is_type("decimal")
+            if (
+                call.args.get("decimals")
+                and not is_numeric
+                and re.search("(?i)real|doub|floa", str(types))
+            ):
+                call.set("this", exp.cast(call.this, "decimal"))
+
+
+def _is_whole(node: exp.Expr, scope: Scope) -> bool:
+    node = node.unnest()
+    if isinstance(node, exp.Select):
+        return len(node.expressions) == 1 and _is_whole(
+            node.expressions[0].unalias(), Scope(node, scope.known)
+        )
+    if isinstance(node, exp.Add | exp.Sub | exp.Mul):
+        return _is_whole(node.this, scope) and _is_whole(node.expression, scope)
+    if isinstance(node, exp.Sum | exp.Min | exp.Max | exp.Nullif | exp.Filter):
+        return _is_whole(node.this, scope)
+    if isinstance(node, exp.Case):
+        results = [*(branch.args["true"] for branch in node.args["ifs"]), node.args.get("default")]
+        return all(_is_whole(result, scope) for result in results if result)
+    column = scope.definition(node)
+    return isinstance(node, exp.Count) or node.is_int or bool(column and _IS_INTEGER(column.type))

@@ -1,0 +1,119 @@
+"""AriaSQL's ReAct loop. Its tools are lines of text, so any endpoint can call them."""
+
+import re
+from dataclasses import dataclass, field, replace
+
+from nl2sql_catalog.errors import Nl2sqlError, QueryError
+from nl2sql_catalog.render import estimate_tokens
+from nl2sql_catalog.retrieval import Search
+from nl2sql_catalog.schema import TableName
+from nl2sql_engine.abstention import no_usable_sql, raise_if_missing
+from nl2sql_engine.extract import split_remark
+from nl2sql_engine.strategies.draft import Draft, Rejected
+from nl2sql_engine.strategies.task import Task
+
+MOST_TURNS = 10
+MOST_LISTED = 40
+LONGEST_INPUT = 4000
+_CALL = re.compile(
+    r"""^\W*Action\W*:\W*(\w+).*? (?:\n\W*(?:Action\ )?Input\W*?:\**(.*?))?
+    (?=\n\W*(?:Observation|Thought|Action)\W*:|\Z)""",
+    re.DOTALL | re.MULTILINE | re.IGNORECASE | re.VERBOSE,
+)
+_GRAMMAR = r"""root ::= "Thought: " [^\n]{1,200} "\nAction: " call
+call ::= ("list" | "describe") "\nInput: " [^\n]{1,200} | ("execute" | "answer") "\nInput: " sql
+sql ::= ("SELECT " | "WITH ") [^;\n]+ ";"
+"""
+
+
+@dataclass
+class _Agent:
+    task: Task
+    transcript: list[str] = field(default_factory=list)
+    described: set[TableName] = field(default_factory=set)
+    last_error: Nl2sqlError = field(default_factory=lambda: QueryError("it gave no answer"))
+
+    async def plan(self) -> None:
+        """Forced, as is the first list: no SQL is written before the names have been seen."""
+        plan = (await self.task.consult("plan"))[:LONGEST_INPUT]
+        self.task.note(f"planned: {plan}")
+        self.transcript.append(f"Plan: {plan}")
+        self._record("list", self.task.question, self._list(""))
+
+    async def turn(self) -> Draft | None:
+        request = self.task.brief.request("act", transcript="\n\n".join(self.transcript))
+        reply = await self.task.ask(replace(request, grammar=_GRAMMAR))
+        text = reply.text.rpartition("</think>")[2]
+        raise_if_missing(split_remark(text, "Missing")[0])
+        call = _CALL.search(text)
+        tool, given = (call[1].lower(), (call[2] or "").strip()) if call else ("answer", text)
+        if tool in ("execute", "answer"):
+            draft, observation = await self._execute(given)
+            if draft and tool == "answer":
+                self.task.note(f"answered: {observation}")
+                return draft
+        elif tool == "describe":
+            tables = [table.name for table in self.task.tables_named_in(given)]
+            observation = self._describe(tables) or "There is no such table. Use list."
+        else:
+            observation = self._list(given) if tool == "list" else "There is no such action."
+        self._record(tool, given, observation)
+        return None
+
+    def _record(self, tool: str, given: str, observation: str) -> None:
+        given = given[:LONGEST_INPUT]
+        outcome = f" ({observation.partition(chr(10))[0]})" if tool in ("execute", "answer") else ""
+        self.task.note(f"{tool}: {given}{outcome}")
+        self.transcript.append(f"Action: {tool}\nInput: {given}\nObservation: {observation}")
+
+    def _list(self, words: str) -> str:
+        retriever, selection = self.task.retriever, self.task.selection
+        names = [table.name for table in selection.tables]
+        if words:
+            names = [*Search(retriever.catalog, words, None).rank(retriever.access, ()).tables]
+        listed = ", ".join(map(selection.renderer.table_name, names[:MOST_LISTED]))
+        return listed + " and more" * (len(retriever.names) > len(names[:MOST_LISTED]))
+
+    def _describe(self, names: list[TableName]) -> str:
+        """A table that is too wide is shown as retrieval cut it down, or by its first columns."""
+        task, texts = self.task, []
+        room = (task.options.schema_tokens or task.calls.model.schema_tokens) // max(len(names), 1)
+        shown = {table.name: table for table in task.selection.tables}
+        for name in names:
+            table = task.retriever.as_seen(name)
+            while (
+                estimate_tokens(text := task.selection.renderer.table(table)) > room
+                and table.columns[1:]
+            ):
+                half = replace(table, columns=table.columns[: len(table.columns) // 2])
+                table = shown.pop(name, half)
+            texts.append(text)
+        self.described.update(names)
+        return "\n\n".join(texts)
+
+    async def _execute(self, sql: str) -> tuple[Draft | None, str]:
+        if unseen := [
+            t.name for t in self.task.tables_named_in(sql) if t.name not in self.described
+        ]:
+            return None, f"Not run. Check it against its tables first:\n{self._describe(unseen)}"
+        try:
+            draft = await self.task.draft(sql)
+        except Rejected as failure:
+            self.last_error = error = failure.error
+            return None, f"it fails: {error.message}. {error.hint}".strip()
+        trial = await self.task.trial(draft)
+        return None if trial.failure else draft, str(trial)
+
+
+async def agent(task: Task) -> Draft:
+    """Only an answer ends it: SQL that was merely executed may be a probe."""
+    work = _Agent(task)
+    await work.plan()
+    executed = None
+    for _ in range(MOST_TURNS):
+        if draft := await work.turn():
+            return draft
+        if work.transcript[-1] == executed:
+            work.transcript.append(task.brief.part("repeating"))
+        executed = work.transcript[-1]
+    raise no_usable_sql(work.last_error, task.question, task.selection)

@@ -1,0 +1,68 @@
+"""Starts with one call, and spends more only on evidence, in the way that suits the model."""
+
+from nl2sql_engine import confidence
+from nl2sql_engine.abstention import NoUsableSql, invented_for, no_usable_sql
+from nl2sql_engine.question import is_complex
+from nl2sql_engine.repair.literals import filter_count
+from nl2sql_engine.strategies.agent import agent
+from nl2sql_engine.strategies.direct import direct
+from nl2sql_engine.strategies.draft import Draft, Rejected
+from nl2sql_engine.strategies.review import review
+from nl2sql_engine.strategies.rewrite import rewrite
+from nl2sql_engine.strategies.task import Task
+from nl2sql_engine.strategies.tree import tree
+from nl2sql_engine.strategies.voting import vote
+
+SAMPLES = 4
+SURE_ENOUGH = 0.3
+
+
+async def auto(task: Task) -> Draft:
+    is_hard = is_complex(task.question, task.selection.core)
+    task.note(f"took the question for {'complex' if is_hard else 'simple'}")
+    if is_hard and task.rewriter:
+        draft = await rewrite(task)
+    elif task.calls.model.is_small:
+        draft = await _by_sampling(task)
+    else:
+        draft = await _by_reasoning(task, is_hard=is_hard)
+    return draft.doubted(confidence.DOUBT_OF_A_BLANK) if await _is_suspect(task, draft) else draft
+
+
+async def _by_sampling(task: Task) -> Draft:
+    """A small model repeats its mistake when shown it, but often avoids it by chance."""
+    samples = task.options.samples or SAMPLES
+    try:
+        draft = await task.write(task.brief.sql_request())
+    except Rejected as failure:
+        task.note(f"the first SQL failed: {failure.error.message}")
+        # Another sample would only put some other column in the place of the missing one.
+        is_missing = invented_for(failure.error, task.question, task.selection)
+        if not is_missing and (winner := await vote(task, None, samples)):
+            return winner
+        raise no_usable_sql(failure.error, task.question, task.selection) from None
+    task.note("the first SQL passed the guard and the planner")
+    if draft.confidence >= SURE_ENOUGH and not await _is_suspect(task, draft):
+        return draft
+    return await vote(task, draft, samples) or draft
+
+
+async def _by_reasoning(task: Task, *, is_hard: bool) -> Draft:
+    try:
+        draft = await direct(task)
+    except NoUsableSql:
+        if len(task.selection.tables) < len(task.retriever.names):
+            task.note("turned to the agent, which can look beyond the tables shown")
+            return await agent(task)
+        if not is_hard:
+            raise
+        task.note("turned to the tree")
+        return await tree(task)
+    return await review(task, draft) if is_hard or await _is_suspect(task, draft) else draft
+
+
+async def _is_suspect(task: Task, draft: Draft) -> bool:
+    """It fails when run, or a value or join that the model chose leaves no rows."""
+    trial = await task.trial(draft)
+    has_choices = filter_count(draft.sql, task.dialect.sqlglot) or draft.checked.tables[1:]
+    return bool(trial.failure or (trial.is_blank and has_choices))

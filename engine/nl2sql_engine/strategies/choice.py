@@ -1,0 +1,37 @@
+"""Runs the strategy that was chosen, and judges what it came to."""
+
+import re
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
+
+from nl2sql_engine.abstention import too_unsure
+from nl2sql_engine.dates import needs_today
+from nl2sql_engine.options import strategy_named
+from nl2sql_engine.question import is_vague
+from nl2sql_engine.strategies.agent import agent
+from nl2sql_engine.strategies.auto import auto
+from nl2sql_engine.strategies.direct import direct
+from nl2sql_engine.strategies.draft import Draft
+from nl2sql_engine.strategies.rewrite import rewrite
+from nl2sql_engine.strategies.task import Task
+from nl2sql_engine.strategies.tree import tree
+from nl2sql_engine.wording.query import in_plain_words
+
+STRATEGIES: dict[str, Callable[[Task], Awaitable[Draft]]] = {
+    strategy.__name__: strategy for strategy in (auto, direct, rewrite, tree, agent)
+}
+_IS_DATE_AND_ZONE = re.compile(r"\d{4}-\d\d-\d\d [\w/+:<>., -]{1,60}").fullmatch
+
+
+async def write_sql(task: Task) -> Draft:
+    name = strategy_named(task.session.strategy) or task.options.strategy
+    if needs_today(f"{task.question} {task.context}") or not task.calls.model.is_small:
+        today = await task.session.today()
+        task = replace(task, today=today if _IS_DATE_AND_ZONE(" ".join(map(str, today))) else ())
+    task.note(f"used the strategy {name}")
+    draft = await STRATEGIES[name](task)
+    if draft.confidence < task.options.min_confidence:
+        raise too_unsure(draft.confidence, task.options.min_confidence)
+    if is_vague(task.question) and not draft.reading:
+        return replace(draft, reading=in_plain_words(draft.checked.sql, task.dialect.sqlglot))
+    return draft

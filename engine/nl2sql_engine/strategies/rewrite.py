@@ -1,0 +1,41 @@
+"""QBridge: restate the question clause by clause, audit that, and only then write SQL."""
+
+from nl2sql_engine.abstention import raise_if_missing
+from nl2sql_engine.extract import split_remark
+from nl2sql_engine.strategies.direct import direct
+from nl2sql_engine.strategies.draft import Draft
+from nl2sql_engine.strategies.review import edits_in, review
+from nl2sql_engine.strategies.task import Task
+from nl2sql_engine.strategies.voting import vote
+
+LONGEST_RESTATEMENT = 2000
+
+
+async def rewrite(task: Task) -> Draft:
+    gold_query = ""
+    with task.budget.extra(calls_in_reserve=1):
+        gold_query = await _restate(task)
+        gold_query = await _audited(task, gold_query)
+    guidance = gold_query and task.brief.part("restated", gold_query=gold_query)
+    draft = await direct(task, guidance)
+    if (samples := task.options.samples or 1) > 1:
+        draft = await vote(task, draft, samples, guidance) or draft
+    return await review(task, draft, guidance)
+
+
+async def _restate(task: Task) -> str:
+    reply = await task.ask(task.brief.request("restate"), task.rewriter)
+    raise_if_missing(split_remark(reply.text, "Missing")[0])
+    gold_query = reply.text.rpartition("</think>")[2].strip()[:LONGEST_RESTATEMENT]
+    task.note(f"restated it: {gold_query}")
+    return gold_query
+
+
+async def _audited(task: Task, gold_query: str) -> str:
+    edits = edits_in(await task.consult("audit", gold_query=gold_query))
+    task.note(f"reviewed the restatement: {' '.join(edits) or 'no edits'}")
+    if edits:
+        refined = await task.consult("refine", gold_query=gold_query, edits="\n".join(edits))
+        gold_query = refined[:LONGEST_RESTATEMENT] or gold_query
+        task.note(f"refined it: {gold_query}")
+    return gold_query

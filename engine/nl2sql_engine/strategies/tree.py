@@ -1,0 +1,85 @@
+"""TALENT: split a complex question into sub-tasks, and build its SQL from theirs."""
+
+import re
+from dataclasses import dataclass, field
+
+from nl2sql_catalog.errors import QueryError
+from nl2sql_engine.strategies.direct import direct
+from nl2sql_engine.strategies.draft import Draft, Rejected
+from nl2sql_engine.strategies.task import Task
+
+DEPTH = 2
+MOST_PARTS = 4
+TRIES_OF_A_LEAF = 2
+REBUILDS = 2
+_PART = re.compile(r"^[ *]*\d+[.)][ *]+(\S.*)", re.MULTILINE)
+
+
+class _DeadEnd(Exception):
+    """Says which sub-task failed, and how."""
+
+
+@dataclass
+class _Tree:
+    task: Task
+    solved: list[str] = field(default_factory=list)
+    """The leaves that have run, each with its SQL."""
+    rebuilds: int = 0
+
+    @property
+    def progress(self) -> str:
+        return self.task.brief.part("solved", steps="\n\n".join(self.solved)) if self.solved else ""
+
+    async def split(self, goal: str, setback: str = "") -> list[str]:
+        """No parts, if it is simple."""
+        reply = await self.task.consult("split", goal=goal, progress=self.progress, setback=setback)
+        parts = _PART.findall(reply)[:MOST_PARTS]
+        parts = parts if setback or len(parts) > 1 else []
+        self.task.note(
+            f'"{goal}" ' + (f"splits into: {' | '.join(parts)}" if parts else "is simple")
+        )
+        return parts
+
+    async def solve(self, goal: str, parts: list[str], depth: int) -> None:
+        """A part that fails is pruned with those after it. What has run is kept."""
+        while parts:
+            part, *parts = parts
+            try:
+                below = await self.split(part) if depth < DEPTH else []
+                await (self.solve(part, below, depth + 1) if below else self._build(part))
+            except _DeadEnd as dead_end:
+                if self.rebuilds == REBUILDS:
+                    raise
+                self.rebuilds += 1
+                self.task.note(f'pruned "{part}", to rebuild the rest of "{goal}"')
+                setback = self.task.brief.part("setback", failure=str(dead_end))
+                if not (parts := await self.split(goal, setback)):
+                    raise
+
+    async def _build(self, goal: str) -> None:
+        task, feedback = self.task, ""
+        for _ in range(TRIES_OF_A_LEAF):
+            step = task.brief.part("step", goal=goal)
+            try:
+                draft = await task.write(task.brief.sql_request(self.progress, step, feedback))
+                if (trial := await task.trial(draft)).failure:
+                    raise Rejected(draft.sql, QueryError(trial.failure))
+            except Rejected as failure:
+                feedback = task.brief.mistake(failure.written, failure.error)
+                task.note(outcome := f'"{goal}" failed: {failure.error.message}')
+            else:
+                task.note(f'solved "{goal}": {trial}')
+                self.solved.append(f"-- {goal} ({trial})\n{draft.sql}")
+                return
+        raise _DeadEnd(outcome)
+
+
+async def tree(task: Task) -> Draft:
+    """The last query is always written for the whole question, so no part is taken for it."""
+    work = _Tree(task)
+    with task.budget.extra(calls_in_reserve=2):
+        try:
+            await work.solve(task.question, await work.split(task.question), 1)
+        except _DeadEnd:
+            task.note("gave up on the sub-tasks that are left")
+    return await direct(task, work.progress)

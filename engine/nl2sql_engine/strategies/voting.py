@@ -1,0 +1,48 @@
+"""Samples several queries, and takes the result that most of them give."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+
+from nl2sql_catalog.errors import NotReadOnly, Unanswerable
+from nl2sql_engine import confidence
+from nl2sql_engine.strategies.draft import Draft, Rejected
+from nl2sql_engine.strategies.task import Task
+
+WEIGHT_OF_A_BLANK = 0.5  # All manner of wrong queries agree on finding nothing.
+
+
+async def vote(task: Task, first: Draft | None, samples: int, guidance: str = "") -> Draft | None:
+    """`first` is the likeliest reply, which counts among the samples and wins a tie."""
+    camps: dict[object, list[Draft]] = defaultdict(list)
+    votes: dict[object, float] = defaultdict(float)
+
+    async def count(draft: Draft | None) -> None:
+        if draft and not (trial := await task.trial(draft)).failure:
+            result = draft.checked.sql if trial.rows is None else trial.result or ()
+            camps[result].append(draft)
+            votes[result] += WEIGHT_OF_A_BLANK if trial.is_blank else 1
+
+    await count(first)
+    cast = 1
+    with task.budget.extra():
+        while cast < samples and not _is_decided(list(votes.values()), samples - cast):
+            await count(await _sample(task, guidance, cast))
+            cast += 1
+    if not votes:
+        return None
+    winners = camps[max(votes, key=votes.__getitem__)]
+    task.note(f"{len(winners)} of {cast} samples agree")
+    return replace(winners[0], confidence=confidence.of_vote(winners, cast))
+
+
+async def _sample(task: Task, guidance: str, number: int) -> Draft | None:
+    try:
+        return await task.write(replace(task.brief.sql_request(guidance), sample=number))
+    except (Rejected, NotReadOnly, Unanswerable):
+        return None
+
+
+def _is_decided(votes: Sequence[float], left: int) -> bool:
+    leader, second, *_ = sorted([*votes, 0, 0], reverse=True)
+    return leader >= second + left

@@ -1,0 +1,1 @@
+"""Says what SQL does in plain words, by rule. What has no rule is quoted, never left out."""
