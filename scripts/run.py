@@ -47,7 +47,7 @@ def main():
         os.execv(BIN / "nl2sql", ["nl2sql", "demo", *arguments])
     os.chdir(ROOT)
     if job == "test":
-        os.execv(BIN / "python", [BIN / "python", "-m", "pytest", *arguments])
+        os.execv(BIN / "python", [BIN / "python", "-m", "pytest", "-n2", *arguments])
     statuses = [subprocess.call([BIN / tool, *options]) for tool, *options in LINTERS]
     sys.exit(any(statuses))
 

@@ -250,7 +250,11 @@ class Engine:
         """Adds values that the index may not hold, and says if the whole scope may see them."""
         if not self.show_values:
             return task, True
-        tables = task.selection.tables[:TABLES_LOOKED_UP]
+        tables = [
+            table
+            for table in task.selection.tables
+            if any(column.is_text and not column.sampled for column in table.columns)
+        ][:TABLES_LOOKED_UP]
         with task.trace.stage("look up"):
             async with self._turns.take():
                 found = await task.session.look_up(tables, phrases(task.question))

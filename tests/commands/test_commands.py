@@ -75,7 +75,8 @@ def test_doctor_reports_each_part_that_fails(nl2sql):
 @pytest.mark.parametrize(
     ("url", "status", "words"),
     [
-        ("nonsense", 2, "does not begin with postgresql://"),
+        ("nonsense", 1, "No such file"),
+        ("oracle://host/d", 2, "postgresql://"),
         ("postgresql://me:hunter2@host:port/d", 2, "bad host or port"),
         ("postgresql://me:12/hunter2@host/d", 2, "malformed"),
         ("postgresql://host/d?sslmode=maybe", 2, "bad sslmode"),

@@ -7,6 +7,7 @@ import pytest
 
 from nl2sql_catalog.errors import BadInput
 from nl2sql_proxy.cli import build_parser
+from nl2sql_proxy.policy_settings import check_expressions
 from nl2sql_proxy.settings import SECTIONS, load_settings
 
 POLICY = '[[policy]]\nusers = ["ann"]\n'
@@ -46,6 +47,7 @@ def test_the_environment_overrides_the_file(load, encoding):
         ('[answer]\ntimeout = "soon"', {}, "a number above 0"),
         ("[answer]\nattempts = true", {}, "a whole number"),
         ('[answer]\nstrategy = "magic"', {}, '"direct"'),
+        ("[answer]\nmin_confidence = 80", {}, "from 0 to 1"),
         ('[tenancy]\nsettings = "app.a"', {}, "a list"),
         ("", {"NL2SQL_ANSWER_TIMEOUT": "nan"}, "a number above 0"),
         ("", {"NL2SQL_MODLE_URL": "x"}, "Did you mean NL2SQL_MODEL_URL?"),
@@ -64,7 +66,7 @@ def test_the_environment_overrides_the_file(load, encoding):
 )
 def test_mistakes_are_named(load, text, variables, words):
     with pytest.raises(BadInput) as caught:
-        load(text, **variables)
+        check_expressions(load(text, **variables).policy, "postgresql")
     assert words in f"{caught.value.message} {caught.value.hint}"
 
 

@@ -34,6 +34,13 @@ SELECT c.city FROM customers AS c JOIN orders AS o ON c.id = o.customer_id
 sqlite postgres: valid
 SELECT c.city FROM customers AS c JOIN orders AS o ON c.added_later = o.id
 
+sqlite postgres: valid
+SELECT total FROM orders WHERE customer_id = 'Oslo'
+SELECT orders.total FROM orders JOIN s.customers ON orders.customer_id = customers.id WHERE customers.city = 'Oslo'
+
+sqlite: valid
+SELECT id FROM customers WHERE name = 'Oslo'
+
 sqlite: invalid
 SELECT order_id FROM items JOIN "Reviews" ON items.order_id = "Reviews".order_id
 SELECT items.order_id FROM items JOIN "Reviews" ON items.order_id = "Reviews".order_id

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from nl2sql_catalog.errors import QueryError
 from nl2sql_catalog.schema import Column, ForeignKey, Table, TableName
+from nl2sql_catalog.values import StoredValue
 from nl2sql_engine.repair.passes import repair
 from nl2sql_engine.repair.scope import Known
 
@@ -36,7 +37,8 @@ CASES = [
 
 
 def known(dialect, **more):
-    return Known(dialect, TABLES, lambda name: name if name.islower() else f'"{name}"', **more)
+    values = [StoredValue(TABLES[0].name, "city", "Oslo")]
+    return Known(dialect, TABLES, lambda n: n if n.islower() else f'"{n}"', values, **more)
 
 
 @pytest.mark.parametrize(("dialect", "is_valid", "before", "after"), CASES)

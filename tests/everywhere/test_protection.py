@@ -38,6 +38,7 @@ CREATE VIEW all_orders AS SELECT * FROM orders;
 CREATE VIEW nested AS SELECT (SELECT max(note) FROM all_orders) AS note;
 CREATE VIEW titles AS SELECT upper(title) AS title FROM books"""
 WAYS_AROUND = [
+    "SHOW CREATE TABLE clients",
     "SELECT * FROM all_orders",
     "SELECT * FROM nested",
     "SELECT secret_ssn FROM clients",
@@ -77,7 +78,6 @@ STATISTICS = [
     "EXPLAIN SELECT * FROM orders",
     "SHOW TABLE STATUS",
     "SHOW INDEX FROM orders",
-    "SHOW CREATE TABLE orders",
     "SHOW PROCESSLIST",
     "SELECT * FROM information_schema.processlist",
     "SELECT * FROM mysql.innodb_table_stats",

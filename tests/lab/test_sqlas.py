@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from nl2sql_catalog.errors import QueryError
+from nl2sql_catalog.errors import QueryError, Unanswerable
 from nl2sql_catalog.schema import Column, ForeignKey, Profile, Table, TableName
 from nl2sql_engine.model.base import Reply
 from nl2sql_lab.evaluation import Attempt, Examiner
@@ -71,7 +71,7 @@ def examine(golds, sql, question="which cities?", grades=None):
             raise QueryError(str(error)) from None
 
     async def answer():
-        return Attempt(sql)
+        return Attempt(sql, None if sql else Unanswerable("no"))
 
     async def complete(*_, **__):
         return Reply(f"Here: {grades}", 0, 0)

@@ -58,7 +58,7 @@ def test_bind_is_read_whole_or_refused(noise, values):
         with contextlib.suppress(ProtocolError):
             read(noise)
     cells = [b"\xff" * 4 if v is None else len(v).to_bytes(4) + v for v in values]
-    body = b"portal\0name\0\0\0" + len(values).to_bytes(2) + b"".join(cells)
+    body = b"portal\0name\0\0\0" + len(values).to_bytes(2) + b"".join(cells) + bytes(2)
     assert messages.read_bind(body).values == values
     for cut in range(len(body)):
         with pytest.raises(ProtocolError):

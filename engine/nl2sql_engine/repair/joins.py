@@ -1,6 +1,7 @@
 """Repairs of joins: one that is missing, and one on columns that are not there."""
 
 from collections.abc import Sequence
+from itertools import permutations
 
 from sqlglot import exp
 
@@ -48,12 +49,7 @@ def add_missing_joins(query: exp.Expr, known: Known) -> None:
             if not scope.is_unresolved(column):
                 continue
             if route := _route_to(scope, column):
-                owner = _join_along(scope, route)
-                for other in Scope(scope.select, known).columns():  # They must keep their meaning.
-                    before = [] if other.table else scope.holders(other.name)
-                    if len(before) == 1:
-                        other.set("table", before[0].qualifier)
-                column.set("table", owner.qualifier)
+                column.set("table", _join_keeping_names(scope, route).qualifier)
                 return add_missing_joins(query, known)
     return None
 
@@ -85,7 +81,40 @@ def _is_wrong(scope: Scope, test: exp.EQ) -> bool:
     if any(scope.is_unresolved(side) for side in sides):
         return True
     one, other = (_identifies(scope, side) for side in sides)
-    return bool(one and other and one.isdisjoint(other))
+    return bool(one and other and one.isdisjoint(other)) or _misses_key(scope, sides)
+
+
+def _misses_key(scope: Scope, sides: Sequence[exp.Expr]) -> bool:
+    """One side refers to the other's table, but to another of its columns."""
+    for child, parent in permutations(filter(None, map(scope.place, sides)), 2):
+        assert child[0].table and parent[0].table
+        targets = [
+            key.parent_columns[0].lower()
+            for key in child[0].table.foreign_keys
+            if key.parent == parent[0].table.name and not key.inferred
+            if [name.lower() for name in key.columns] == [child[1]]
+        ]
+        if targets and parent[1] not in targets and child[0].table is not parent[0].table:
+            return [name.lower() for name in parent[0].table.primary_key] == [parent[1]]
+    return False
+
+
+def bring_in(scope: Scope, table: Table) -> Source | None:
+    """The query's one source of that table, which is joined if one key leads straight to it."""
+    present = [
+        source for source in scope.sources if source.table and source.table.name == table.name
+    ]
+    if present or scope.select.is_star or any(join.side for join in scope.joins):
+        return present[0] if len(present) == 1 else None
+    route = _only_route(scope.sources, table, scope.known, 1)
+    return _join_keeping_names(scope, route) if route and not _repeats(scope, route[1]) else None
+
+
+def _join_keeping_names(scope: Scope, route: Route) -> Source:
+    for column in scope.columns():
+        if not column.table and len(holders := scope.holders(column.name)) == 1:
+            column.set("table", holders[0].qualifier)
+    return _join_along(scope, route)
 
 
 def _identifies(scope: Scope, node: exp.Expr) -> set[object]:

@@ -9,19 +9,27 @@ from nl2sql_engine.repair.scope import Known, Scope
 
 # What is asked for, and then what singles it out.
 _REQUEST = re.compile(
-    r"""(?:(?:what|which|who)(?:\ (?:is|are|was|were))?|find|list|show|give|return)\ (?P<head>.*?)
-    (?P<tail>\b(?:whose|that|which|who|where|when|with|ha[sd]|have|having|is|are|was|were)\b.*)?""",
+    r"""(?:(?:what|which|who)(?:\ (?:is|are|was|were))?|find|list|show|give|return)\s
+    (?P<head>.*?),?\ ?
+    (?P<tail>\b(?:whose|that|which|who|where|when|with|ha[sd]|have|having|is|are|was|were
+        |sorted|ordered|in\ (?:\w+\ ){0,2}order)\b.*)?""",
     re.IGNORECASE | re.VERBOSE,
 ).fullmatch
-_ASKS_FOR_MORE = re.compile(r"\b(and|along|also|as well|their|its)\b|[,;.?] ", re.IGNORECASE).search
-_ASKS_FOR_FIGURES = re.compile(r"\b(each|per|every|by|top|how|info\w*|details?)\b", re.I).search
+_ASKS_FOR_MORE = re.compile(
+    r"\b(along|as well|each|per|every|grouped|(and|with) (their|its))\b|[;.?] "
+    r"|(and|,) (wh\w+|how|the|number|also|show|list|give|find|return)\b",
+    re.IGNORECASE,
+).search
+_ASKS_FOR_FIGURES = re.compile(
+    r"\b(each|per|every|grouped|by|top|how|info\w*|details?)\b", re.I
+).search
 _FIGURES = set(stems("number count total sum average mean amount time frequency maximum minimum"))
 
 
 def drop_unasked(query: exp.Expr, known: Known) -> None:
     """The rows stay the same. Only a plainly worded English question says enough for this."""
     request = _REQUEST(known.question)
-    if not (request and isinstance(query, exp.Select)) or _ASKS_FOR_FIGURES(known.question):
+    if not (request and isinstance(query, exp.Select)) or _ASKS_FOR_FIGURES(request["head"]):
         return
     if _ASKS_FOR_MORE(request["tail"] or "") or re.search(r"[.?] ", request["head"]):
         return
@@ -48,13 +56,13 @@ def drop_unasked(query: exp.Expr, known: Known) -> None:
 
 
 def _is_unasked(item: exp.Expr, keys: list[exp.Expr], scope: Scope, asked: set[str]) -> bool:
-    value, select = item.unalias(), scope.select
+    value = item.unalias()
     tested = [
         test.this
         for test in scope.own(exp.GT, exp.GTE, exp.LT, exp.LTE, exp.EQ)
         if test.find_ancestor(exp.Where, exp.Having) and not isinstance(test.expression, exp.Column)
     ]
-    uses = [*tested, *(keys if select.args.get("limit") else ())]
+    uses = [*tested, *keys]
     is_used = any(use == value or (item.alias and use == exp.column(item.alias)) for use in uses)
     own = set(stems(" ".join(column.name for column in value.find_all(exp.Column))))
     if isinstance(value, exp.AggFunc):

@@ -21,17 +21,22 @@ class Pass(NamedTuple):
     """It is not let loose on SQL that the database accepts, whose names the index may lack."""
 
 
+_MOVE_COLUMNS = Pass(
+    names.move_columns, "moved a column to the table that has it", mends_errors=True
+)
 PASSES = (
     Pass(names.spell_tables, "spelled a table's name", mends_errors=True),
     Pass(dialects.translate_quotes, "translated quotes or operators", mends_errors=True),
     Pass(dialects.translate_functions, "translated a function", mends_errors=True),
     Pass(names.spell_columns, "spelled a column's name", mends_errors=True),
     Pass(joins.join_by_keys, "joined by the key"),
-    Pass(names.move_columns, "moved a column to the table that has it", mends_errors=True),
+    _MOVE_COLUMNS,
     Pass(joins.add_missing_joins, "joined a missing table", mends_errors=True),
+    _MOVE_COLUMNS,
     Pass(names.qualify_ambiguous, "named the table of an ambiguous column", mends_errors=True),
     Pass(grouping.complete_group_by, "completed GROUP BY"),
     Pass(grouping.count_distinct_rows, "counted each row once"),
+    Pass(values.move_values, "looked for a value in the column that holds it"),
     Pass(values.compare_null, "compared with IS NULL"),
     Pass(values.use_stored_values, "wrote a value as it is stored"),
     Pass(values.divide_exactly, "kept the fraction of a ratio"),
@@ -64,5 +69,5 @@ def repair(sql: str, known: Known) -> Repaired:
     with suppress(UnsupportedError):
         if steps and "\\" not in sql:  # What a backslash means depends on the session.
             text = query.sql(known.dialect, comments=False, unsupported_level=ErrorLevel.RAISE)
-            return Repaired(text, tuple(steps))
+            return Repaired(text, tuple(dict.fromkeys(steps)))
     return Repaired(sql)

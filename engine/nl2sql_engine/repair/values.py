@@ -4,7 +4,9 @@ import re
 
 from sqlglot import exp
 
+from nl2sql_catalog.schema import Column
 from nl2sql_catalog.words import fold
+from nl2sql_engine.repair.joins import bring_in
 from nl2sql_engine.repair.scope import Known, Scope, scopes
 
 _IS_INTEGER = re.compile(r"(tiny|small|medium|big)?int(eger|\d)?\b", re.IGNORECASE).match
@@ -34,6 +36,27 @@ def use_stored_values(query: exp.Expr, known: Known) -> None:
                     alike = [value for value in stored if fold(value) == fold(text.name)]
                     if len(alike) == 1:
                         text.replace(exp.Literal.string(alike[0]))
+
+
+def move_values(query: exp.Expr, known: Known) -> None:
+    """A name is compared with numbers, though the question's value is stored in just one column."""
+    for select in list(query.find_all(exp.Select)):
+        for test in Scope(select, known).own(exp.EQ):
+            scope, text = Scope(select, known), test.expression
+            if not (scope.is_plain and text.is_string and (column := scope.definition(test.this))):
+                continue
+            homes = {found for found in known.values if fold(found.value) == fold(text.name)}
+            if len(homes) != 1 or _may_hold(column, text.name):
+                continue
+            home = homes.pop()
+            table = next((table for table in known.tables if table.name == home.table), None)
+            if table and (source := bring_in(scope, table)):
+                test.set("this", exp.column(known.identifier(home.column), source.qualifier))
+
+
+def _may_hold(column: Column, text: str) -> bool:
+    is_numeric = _IS_INTEGER(column.type) or (column.profile and column.profile.format == "number")
+    return not (is_numeric and re.search(r"[^\W\d_]", text))
 
 
 def divide_exactly(query: exp.Expr, known: Known) -> None:

@@ -28,7 +28,7 @@ public class Jdbc {
             return show(about.getTables(catalog, "public", sql, null))
                     + show(about.getColumns(catalog, "public", sql, "%"))
                     + show(about.getPrimaryKeys(catalog, "public", sql))
-                    // MariaDB's driver finds them by SHOW CREATE TABLE, which a policy refuses.
+                    // MariaDB's driver finds them by SHOW CREATE TABLE.
                     + show(isPostgres ? about.getImportedKeys(catalog, "public", sql)
                             : about.getExportedKeys(catalog, "public", sql))
                     + show(about.getIndexInfo(catalog, "public", sql, false, true))
