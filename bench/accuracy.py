@@ -50,11 +50,14 @@ def main():
         "--make", nargs="+", choices=SPIDER_GOLD, default=["sqlite", "mysql", "postgresql"]
     )
     parser.add_argument("--sample", type=int, default=100)
+    parser.add_argument("--databases", type=int, default=10)
     parser.add_argument("--results", type=Path, default=Path("bench/results/accuracy"))
     arguments = parser.parse_args()
     questions = read_lines(arguments.spider / "test.jsonl")
+    # Reading a schema costs a processor as much as four questions on it.
+    names = random.Random(0).sample(sorted({item["db"] for item in questions}), arguments.databases)
     portable = [item for item in questions if item["postgres_agrees"] and item["mysql_agrees"]]
-    sample = random.Random(0).sample(portable, arguments.sample)
+    sample = random.Random(0).sample([i for i in portable if i["db"] in names], arguments.sample)
     sample.sort(key=lambda item: (item["db"], item["id"]))
     print(f"| Database |{HEADER}")
     for make in arguments.make:

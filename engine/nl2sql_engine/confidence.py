@@ -1,24 +1,26 @@
-"""How far an answer is to be trusted, from 0 to 1. docs/strategies.md says what that is worth."""
+"""How likely an answer is to be right, from 0 to 1. Each piece of evidence scales the odds."""
 
 import math
 from collections.abc import Sequence
 
-from nl2sql_engine.strategies.draft import Draft
-
 WITHOUT_EVIDENCE = 0.8
-DOUBT_OF_A_REPAIR = 0.8
-DOUBT_OF_A_BLANK = 0.6
-DOUBT_OF_AN_OBJECTION = 0.6
+# Rounded from SmolLM3's replies to questions of Spider's training set.
+ODDS_OF_A_CERTAIN_REPLY = 7.4
+WEIGHT_OF_LIKELIHOOD = 0.22
+AGREEMENT = 1.8
+BLANK_RESULT = 0.35
+# These three are guesses.
+RETRY = 0.7
+APPROVAL = 1.5
+OBJECTION = 0.3
 
 
-def of_reply(chances: Sequence[float], repairs: int) -> float:
-    likelihood = math.prod(chances) if chances else WITHOUT_EVIDENCE
-    return likelihood * DOUBT_OF_A_REPAIR**repairs
+def of_reply(chances: Sequence[float]) -> float:
+    if not chances:
+        return WITHOUT_EVIDENCE
+    odds: float = ODDS_OF_A_CERTAIN_REPLY * math.prod(chances) ** WEIGHT_OF_LIKELIHOOD
+    return odds / (1 + odds)
 
 
-def of_vote(winners: Sequence[Draft], samples: int) -> float:
-    return (max(draft.confidence for draft in winners) + len(winners) / samples) / 2
-
-
-def of_approval(confidence: float) -> float:
-    return confidence + (1 - confidence) / 3
+def weighed(confidence: float, factor: float) -> float:
+    return confidence * factor / (confidence * factor + 1 - confidence)

@@ -84,13 +84,13 @@ def test_a_small_model_that_is_sure_is_asked_once(small, model):
 
 
 def test_a_small_model_in_doubt_is_outvoted(small, model):
-    model.script(likely("SELECT 7", 0.01), likely(COUNT, 0.5), likely("SELECT 3", 0.5))
+    model.script(likely("SELECT 7", 1e-4), likely(COUNT, 0.5), likely("SELECT 3", 0.5))
     assert rows(small, "ASK 'count the books'") == [(3,)]
     assert [request.get("seed") for request in model.requests][:3] == [None, 1, 2]
 
 
 def test_too_little_confidence_declines_and_pins_nothing(small, model):
-    model.script(*(likely(f"SELECT {number}", 0.01) for number in range(1, 9)))
+    model.script(*(likely(f"SELECT {number}", 1e-5) for number in range(1, 9)))
     with fails_with("NL001", "too doubtful"):
         rows(small, "ASK 'count the books'")
     model.script(likely(COUNT, 0.9))

@@ -2,15 +2,12 @@
 
 from sqlglot import exp
 
+from nl2sql_catalog.words import fold
 from nl2sql_engine.repair.dialects import readings
 
 
-def literals(sql: str, dialect: str) -> list[exp.Literal]:
+def filter_values(sql: str, dialect: str) -> set[str]:
+    """Those that its rows are tested against, in lower case and without wildcards."""
     query, _ = next(readings(sql, dialect), (None, True))
-    return list(query.find_all(exp.Literal)) if query else []
-
-
-def filter_count(sql: str, dialect: str) -> int:
-    """How many different values its rows are tested against."""
-    found = literals(sql, dialect)
-    return len({literal.name for literal in found if literal.find_ancestor(exp.Predicate)})
+    literals = query.find_all(exp.Literal) if query else ()
+    return {fold(node.name).strip("%") for node in literals if node.find_ancestor(exp.Predicate)}

@@ -3,7 +3,7 @@
 from nl2sql_engine import confidence
 from nl2sql_engine.abstention import NoUsableSql, invented_for, no_usable_sql
 from nl2sql_engine.question import is_complex
-from nl2sql_engine.repair.literals import filter_count
+from nl2sql_engine.repair.literals import filter_values
 from nl2sql_engine.strategies.agent import agent
 from nl2sql_engine.strategies.direct import direct
 from nl2sql_engine.strategies.draft import Draft, Rejected
@@ -13,8 +13,8 @@ from nl2sql_engine.strategies.task import Task
 from nl2sql_engine.strategies.tree import tree
 from nl2sql_engine.strategies.voting import vote
 
-SAMPLES = 4
-SURE_ENOUGH = 0.3
+SAMPLES = 3
+SURE_ENOUGH = 0.65
 
 
 async def auto(task: Task) -> Draft:
@@ -26,7 +26,7 @@ async def auto(task: Task) -> Draft:
         draft = await _by_sampling(task)
     else:
         draft = await _by_reasoning(task, is_hard=is_hard)
-    return draft.doubted(confidence.DOUBT_OF_A_BLANK) if await _is_suspect(task, draft) else draft
+    return draft.weighed(confidence.BLANK_RESULT) if await _is_suspect(task, draft) else draft
 
 
 async def _by_sampling(task: Task) -> Draft:
@@ -64,5 +64,5 @@ async def _by_reasoning(task: Task, *, is_hard: bool) -> Draft:
 async def _is_suspect(task: Task, draft: Draft) -> bool:
     """It fails when run, or a value or join that the model chose leaves no rows."""
     trial = await task.trial(draft)
-    has_choices = filter_count(draft.sql, task.dialect.sqlglot) or draft.checked.tables[1:]
+    has_choices = filter_values(draft.sql, task.dialect.sqlglot) or draft.checked.tables[1:]
     return bool(trial.failure or (trial.is_blank and has_choices))

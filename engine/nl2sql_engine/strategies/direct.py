@@ -1,10 +1,9 @@
 """Asks the model for the SQL outright, and shows it its mistake a few times."""
 
+from nl2sql_engine import confidence
 from nl2sql_engine.abstention import no_usable_sql
 from nl2sql_engine.strategies.draft import Draft, Rejected
 from nl2sql_engine.strategies.task import Task
-
-DOUBT_OF_A_RETRY = 0.8
 
 
 async def direct(task: Task, guidance: str = "") -> Draft:
@@ -22,5 +21,5 @@ async def direct(task: Task, guidance: str = "") -> Draft:
                 break
         else:
             task.note(f"attempt {attempt} passed the guard and the planner")
-            return draft.doubted(DOUBT_OF_A_RETRY ** len(failures))
+            return draft.weighed(confidence.RETRY ** len(failures))
     raise no_usable_sql(failures[-1].error, task.question, task.selection)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 from nl2sql_catalog.errors import Nl2sqlError
+from nl2sql_engine import confidence
 from nl2sql_engine.dialect import Checked
 
 # Syntax and names, bad values, unsupported features, grouping, limits. Not locks or timeouts.
@@ -19,8 +20,8 @@ class Draft:
     reading: str = ""
     """The sense in which the model took an ambiguous question."""
 
-    def doubted(self, factor: float) -> "Draft":
-        return replace(self, confidence=self.confidence * factor)
+    def weighed(self, factor: float) -> "Draft":
+        return replace(self, confidence=confidence.weighed(self.confidence, factor))
 
 
 class Rejected(Exception):

@@ -4,7 +4,6 @@ import re
 from dataclasses import replace
 
 from nl2sql_engine import confidence
-from nl2sql_engine.repair.literals import filter_count
 from nl2sql_engine.strategies.draft import Draft, Rejected
 from nl2sql_engine.strategies.task import Task
 from nl2sql_engine.wording.query import in_plain_words
@@ -28,9 +27,9 @@ async def review(task: Task, draft: Draft, guidance: str = "") -> Draft:
             edits += [f"Avoid that {trial.failure}."] if trial.failure else []
             task.note(f"ran the SQL ({trial}) and read it back: {' '.join(edits) or 'it fits'}")
             if not edits:
-                return replace(draft, confidence=confidence.of_approval(draft.confidence))
+                return draft.weighed(confidence.APPROVAL)
             if not (edited := await _edited(task, draft, guidance, edits)):
-                return draft.doubted(confidence.DOUBT_OF_AN_OBJECTION)
+                return draft.weighed(confidence.OBJECTION)
             draft = edited
     return draft
 
@@ -45,9 +44,7 @@ async def _edited(task: Task, draft: Draft, guidance: str, edits: list[str]) -> 
         return None
     if edited.checked.sql == draft.checked.sql or (await task.trial(edited)).failure:
         return None
-    dialect = task.dialect.sqlglot
-    is_looser = filter_count(edited.sql, dialect) < filter_count(draft.sql, dialect)
-    if is_looser and (await task.trial(draft)).is_blank:
+    if await task.evades_blank(draft, edited):
         task.note("kept the SQL: the edit finds rows by dropping a condition")
         return None
     return replace(edited, reading=edited.reading or draft.reading)

@@ -8,6 +8,7 @@ from functools import cached_property
 from nl2sql_catalog.errors import Nl2sqlError, NotPermitted, QueryError
 from nl2sql_catalog.retrieval import Retriever, Selection
 from nl2sql_catalog.schema import Table
+from nl2sql_catalog.words import fold
 from nl2sql_engine import confidence
 from nl2sql_engine.abstention import raise_if_missing, suggest_column
 from nl2sql_engine.columns import with_unique_columns
@@ -18,6 +19,7 @@ from nl2sql_engine.model.base import Reply, Request
 from nl2sql_engine.model.calls import ModelCalls
 from nl2sql_engine.options import AnswerOptions
 from nl2sql_engine.prompt import Brief
+from nl2sql_engine.repair.literals import filter_values
 from nl2sql_engine.repair.passes import repair
 from nl2sql_engine.repair.scope import Known
 from nl2sql_engine.strategies.budget import Budget
@@ -92,13 +94,19 @@ class Task:
             raise Rejected(written, error) from error
         if repairs:
             self.note(f"repaired by rule: {', '.join(repairs)}")
-        return Draft(sql, checked, width, confidence.of_reply(chances, len(repairs)), reading)
+        return Draft(sql, checked, width, confidence.of_reply(chances), reading)
 
     async def trial(self, draft: Draft) -> Trial:
         if draft.checked.sql not in self._trials:
             with self.trace.stage("try"):
                 self._trials[draft.checked.sql] = await self._try(draft)
         return self._trials[draft.checked.sql]
+
+    async def evades_blank(self, draft: Draft, other: Draft) -> bool:
+        """Whether the other only finds rows because it leaves out a value of the question."""
+        own, its = (filter_values(each.sql, self.dialect.sqlglot) for each in (draft, other))
+        is_looser = len(its) < len(own) and any(v in fold(self.question) for v in own - its)
+        return is_looser and (await self.trial(draft)).is_blank
 
     def tables_named_in(self, text: str) -> list[Table]:
         """Among the visible ones, in any letter case."""

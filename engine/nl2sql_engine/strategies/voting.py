@@ -9,7 +9,7 @@ from nl2sql_engine import confidence
 from nl2sql_engine.strategies.draft import Draft, Rejected
 from nl2sql_engine.strategies.task import Task
 
-WEIGHT_OF_A_BLANK = 0.5  # All manner of wrong queries agree on finding nothing.
+WEIGHT_OF_A_BLANK = 0.4  # All manner of wrong queries agree on finding nothing.
 
 
 async def vote(task: Task, first: Draft | None, samples: int, guidance: str = "") -> Draft | None:
@@ -19,6 +19,8 @@ async def vote(task: Task, first: Draft | None, samples: int, guidance: str = ""
 
     async def count(draft: Draft | None) -> None:
         if draft and not (trial := await task.trial(draft)).failure:
+            if first and await task.evades_blank(first, draft):
+                return
             result = draft.checked.sql if trial.rows is None else trial.result or ()
             camps[result].append(draft)
             votes[result] += WEIGHT_OF_A_BLANK if trial.is_blank else 1
@@ -33,7 +35,8 @@ async def vote(task: Task, first: Draft | None, samples: int, guidance: str = ""
         return None
     winners = camps[max(votes, key=votes.__getitem__)]
     task.note(f"{len(winners)} of {cast} samples agree")
-    return replace(winners[0], confidence=confidence.of_vote(winners, cast))
+    others = cast - len(winners)
+    return winners[0].weighed(confidence.AGREEMENT ** (len(winners) - 1 - others))
 
 
 async def _sample(task: Task, guidance: str, number: int) -> Draft | None:
