@@ -53,9 +53,11 @@ async def try_repairs(file, cases, changes):
     async with database.source(SETTINGS).open("") as reader, database.caller(SETTINGS) as caller:
         tables = {t.name: await reader.sample(t, MOST_VALUES) for t in await reader.tables()}
         known = Known("sqlite", list(with_joins(tables).values()), spell_name)
-        for system, gold, sql in cases:
+        for system, item, sql in cases:
+            gold, question = item["sql"], item["question"]
+            known = replace(known, is_valid=await is_valid(caller, sql), question=question)
             try:
-                repaired = repair(sql, replace(known, is_valid=await is_valid(caller, sql)))
+                repaired = repair(sql, known)
                 mended, steps = repaired.sql, repaired.steps
             except Nl2sqlError as refusal:
                 mended, steps = "", [refusal.message]
@@ -74,14 +76,14 @@ def main():
     spider, cases, right = arguments.spider, defaultdict(dict), Counter()
     if arguments.gold:
         for item in read_lines(spider / "train.jsonl"):
-            cases[item["db"]][item["sql"]] = "gold", item["sql"], item["sql"]
+            cases[item["db"]][item["sql"]] = "gold", item, item["sql"]
         right["gold"] = sum(map(len, cases.values()))
     else:
         dev = {item["id"]: item for item in read_lines(spider / "dev.jsonl")}
         for file in sorted((spider / "predictions").glob("*.jsonl")):
             for given in read_lines(file):
                 item = dev[given["id"]]
-                cases[item["db"]][file, item["id"]] = file.stem, item["sql"], given["sql"]
+                cases[item["db"]][file, item["id"]] = file.stem, item, given["sql"]
                 right[file.stem] += given["official_ex_keep_distinct"]
     changes = defaultdict(Counter)
     for name, own in cases.items():

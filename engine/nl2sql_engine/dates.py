@@ -5,15 +5,19 @@ from collections.abc import Sequence
 
 from nl2sql_catalog.errors import QueryError
 
-_UNIT = r"(hour|day|week|weekend|month|quarter|year|\w+day)s?"
+_UNIT = r"""(hour|day|week|weekend|month|quarter|year|\w+day|spring|summer|autumn|fall|winter
+    |january|february|march|april|may|june|july|august|september|october|november|december)s?"""
 _RELATIVE = re.compile(
     rf"""\b( today | yesterday | tomorrow | [ymq]td | {_UNIT}[ -](ago|to[ -]date)
     | (this|last|past|next|previous|prior|current|coming)\ (\w+\ ){{0,2}}{_UNIT} )\b""",
     re.IGNORECASE | re.VERBOSE,
 )
 _ABOUT_NOW = re.compile(r"\b(now|current|recent|overdue|upcoming|how old|so far)", re.IGNORECASE)
-_YEAR = re.compile(r"(?<![\w.])((?:19|20)\d\d)(?:\d{4})?(?![\w.])")
-NEAR_YEARS = 30
+_STATED_YEAR = re.compile(r"\b(19|20)\d\d\b|('|\bFY ?)\d\d\b", re.IGNORECASE)
+_YEAR = re.compile(r"(')?(?<![\w.])((?:19|20)\d\d)(?:\d{4})?(?![\w.])")
+_FIXED_MONTH = re.compile(r"(month|quarter|%m)\b[^=]{0,40}\) *= *'?\d", re.IGNORECASE)
+_CLOCK = re.compile(r"\b(current_(date|time)|now\b|curdate|localtime|sysdate|max\b)", re.IGNORECASE)
+YEARS_AS_TEXT, YEARS_AS_NUMBER = 50, 10
 
 
 def needs_today(question: str) -> bool:
@@ -22,13 +26,17 @@ def needs_today(question: str) -> bool:
 
 
 def refuse_frozen_dates(sql: str, question: str, today: Sequence[str]) -> None:
-    if not today:
-        return
-    date, said = today[0], set(re.findall(r"\d+", question))
-    unsaid = {year for year in _YEAR.findall(sql) if not said & {year, year[2:]}}
-    near = {year for year in unsaid if abs(int(year) - int(date[:4])) <= NEAR_YEARS}
-    if (near and _RELATIVE.search(question)) or (date in sql and date[:4] in unsaid):
+    if today and not _STATED_YEAR.search(question) and _is_frozen(sql, question, today[0]):
         raise QueryError(
             "the SQL has a fixed date where the question has one relative to today",
             hint="Compute it from CURRENT_DATE.",
         )
+
+
+def _is_frozen(sql: str, question: str, date: str) -> bool:
+    has_year = any(
+        abs(int(year) - int(date[:4])) <= (YEARS_AS_TEXT if is_text else YEARS_AS_NUMBER)
+        for is_text, year in _YEAR.findall(sql)
+    )
+    has_month = _FIXED_MONTH.search(sql) and _RELATIVE.search(question) and not _CLOCK.search(sql)
+    return date in sql or bool(has_month) or (has_year and needs_today(question))

@@ -28,6 +28,11 @@ class Checked:
     """No user has defined anything by a name that it uses."""
 
 
+def may_call(sql: str, functions: Collection[TableName]) -> bool:
+    """Such a function could read any table, whatever the query names."""
+    return any(function.name.lower() in sql.lower() for function in functions)
+
+
 class Session(Protocol):
     """One caller's session, for the length of one question."""
 
@@ -45,7 +50,7 @@ class Session(Protocol):
         """Without comments, and with quotes that mean the same under any setting."""
 
     async def trial(self, sql: str, width: int) -> Rows | None:
-        """A glance at the start of each cell in the first rows of checked SQL. None if too big."""
+        """A glance at the start of each cell in the first rows of checked SQL. None if unwise."""
 
     async def access(self, among: Collection[str] | None = None) -> Mapping[TableName, Access]:
         """Everything that the caller may read, or at least all of it that has these bare names."""

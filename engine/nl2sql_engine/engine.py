@@ -238,7 +238,9 @@ class Engine:
             return await self._recheck(pin.sql, session, trace), pin
         draft = await write_sql(task)
         pin = Pin(draft.checked.sql, draft.confidence, draft.reading)
-        if shareable:
+        if task.has_failed(draft):  # The caller gets the server's own error.
+            trace.steps.append("not pinned, since it failed its trial")
+        elif shareable:
             pin = await self.pins.pin(session.scope, task.question, pin, stale)
         else:
             self._passing_pins.keep(caller.connection, key, pin)

@@ -129,3 +129,38 @@ SELECT c.city, SUM(o.total) FROM orders AS o JOIN customers AS c ON o.customer_i
 
 sqlite postgres mysql: valid
 SELECT SUM(p.unit_price * i.quantity) FROM products AS p JOIN items AS i ON i.product_id = p.id
+
+postgres: valid
+SELECT c.name FROM staff AS s JOIN customers AS c ON c.id = s.id
+
+sqlite: invalid
+SELECT COUNT(*) FROM customers WHERE total > 100
+
+postgres: invalid
+SELECT id FROM customers WHERE city <> "billing_city"
+
+postgres: valid
+SELECT SUM(o.total) FROM orders AS o LEFT JOIN items AS i ON i.order_id = o.id WHERE i.order_id IS NULL
+
+postgres: valid
+SELECT SUM(CASE WHEN c.city = 'Oslo' THEN 1 ELSE 0 END) FROM orders AS o JOIN customers AS c ON c.id = o.customer_id
+
+postgres: valid
+SELECT SUM(p.unit_price) FROM items AS i JOIN products AS p ON p.id = i.product_id
+
+postgres: valid
+SELECT COUNT(c.id), COUNT(o.id) FROM orders AS o LEFT JOIN customers AS c ON c.id = o.customer_id
+
+postgres: valid
+SELECT SUM(o.total) FROM orders AS o JOIN items AS i ON (i.order_id = o.id AND i.quantity > 1)
+refused
+
+mysql: valid
+SELECT COUNT(o.id) FROM orders AS o JOIN items AS i ON i.order_id = o.id WHERE 'a' LIKE 'a\_%'
+refused
+
+postgres: valid
+SELECT quantity / (60 * 60), (quantity + order_id - 1) / order_id FROM items
+
+sqlite: valid
+SELECT MOD(quantity, 2.5) FROM items WHERE order_id = NULL

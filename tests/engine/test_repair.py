@@ -26,6 +26,8 @@ TABLES = [
     table("products", "id name:text unit_price:numeric weight:real"),
     table("items", "order_id product_id quantity", order_id="orders", product_id="products"),
     table("Reviews", "order_id Stars", order_id="orders"),
+    table("staff", "id created_by county:text", created_by="customers"),
+    table("badges", "id staff_id", staff_id="staff"),
     table("transfers", "payer payee amount", payer="customers", payee="customers"),
 ]
 BLOCKS = Path(__file__).with_name("repairs.sql").read_text("utf-8").strip().split("\n\n")[1:]
@@ -61,14 +63,22 @@ BUSIEST = "SELECT city, COUNT(*) AS n FROM customers GROUP BY city ORDER BY n DE
         ("Which city has the most customers, and how many?", False),
         ("Show the city and count with the most customers", False),
         ("What is the highest count in a city?", False),
+        ("What is the size of the biggest city?", False),
         ("top city by customers", False),
         ("", False),
     ],
 )
 def test_a_sort_key_is_shown_only_if_asked_for(question, is_dropped):
     alone = "SELECT city FROM customers GROUP BY city ORDER BY COUNT(*) DESC LIMIT 1"
-    repaired = repair(BUSIEST, known("sqlite", is_valid=True, question=question))
+    repaired = repair(
+        BUSIEST, known("sqlite", is_valid=True, question=question, selects_too_much=True)
+    )
     assert repaired.sql == (alone if is_dropped else BUSIEST)
+
+
+def test_a_word_of_the_question_is_no_slip():
+    sql = "SELECT id FROM staff WHERE country = 'US'"
+    assert repair(sql, known("sqlite", question="staff whose country is US")).sql == sql
 
 
 @given(st.sampled_from(CASES), st.data())

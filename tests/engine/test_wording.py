@@ -25,6 +25,11 @@ from nl2sql_engine.wording.query import in_plain_words
             "of authors, keeping rows that have no match; only where id of authors is not among "
             "[id from bans; only where why is not 'pg_catalog.x']; without repeats.",
         ),
+        (
+            "SELECT round(a + b, 2) FROM old.t WHERE a = 1 OR NOT b = 2 AND c = 3",
+            "Shows (a plus b) rounded to 2 places from t in old; "
+            "only where a is 1 or (not (b is 2) and c is 3).",
+        ),
         ("SELECT soundex(a) FROM t", "Shows SOUNDEX(a) from t."),
         ("SELECT (", "This SQL cannot be put into words by rule."),
     ],
@@ -64,6 +69,11 @@ def test_no_part_of_a_query_is_left_out(expression):
         ("Umsatz heute", "d = '2031-03-09'", True),
         ("sales last month", "d >= current_date - 30 AND total > 5000", False),
         ("sales in the last month of 2030", "d >= '2030-12-01'", False),
+        ("sales in the last quarter of 2029", "d < '2030-01-01'", False),
+        ("orders over 2k last month", "total > 2000 AND d > current_date - 30", False),
+        ("top 30 customers last year", "year(d) = 2030", True),
+        ("sales last month", "extract(month from d) = 2", True),
+        ("how old is each customer", "2031 - born", True),
         ("sales in March", "d >= '2031-03-01'", False),
     ],
 )

@@ -89,6 +89,20 @@ def test_a_small_model_in_doubt_is_outvoted(small, model):
     assert [request.get("seed") for request in model.requests][:3] == [None, 1, 2]
 
 
+def test_an_empty_result_is_not_outvoted_by_another_question(small, model):
+    nothing = likely("SELECT id FROM books WHERE title = 'Ulysses'", 0.5)
+    model.script(nothing, likely("SELECT id FROM books WHERE title <> 'Kokoro'", 0.5))
+    assert rows(small, "ASK 'is Ulysses there'") == []
+
+
+def test_sql_that_failed_its_trial_is_not_pinned(small, model):
+    model.script(likely("SELECT (SELECT id FROM books)", 0.9))
+    with fails_with("21000"):
+        rows(small, "ASK 'count the books'")
+    model.script(likely(COUNT, 0.9))
+    assert rows(small, "ASK 'count the books'") == [(3,)]
+
+
 def test_too_little_confidence_declines_and_pins_nothing(small, model):
     model.script(*(likely(f"SELECT {number}", 1e-5) for number in range(1, 9)))
     with fails_with("NL001", "too doubtful"):

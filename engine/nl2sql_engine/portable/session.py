@@ -9,7 +9,14 @@ from nl2sql_catalog.quoting import backticked
 from nl2sql_catalog.schema import Access, Table, TableName
 from nl2sql_catalog.values import StoredValue
 from nl2sql_engine.caller import PreparingCaller, Rows, Scope
-from nl2sql_engine.dialect import LOOKUP_COLUMNS, LOOKUP_ROWS, TRIAL_CHARACTERS, TRIAL_ROWS, Checked
+from nl2sql_engine.dialect import (
+    LOOKUP_COLUMNS,
+    LOOKUP_ROWS,
+    TRIAL_CHARACTERS,
+    TRIAL_ROWS,
+    Checked,
+    may_call,
+)
 from nl2sql_engine.lexer import Grammar
 from nl2sql_engine.policy import Facts, Policy, Relation, StandIn, not_in_policy, policy_misfit
 from nl2sql_engine.portable.enforcer import enforce, stand_in_sql
@@ -63,6 +70,8 @@ class PortableSession(ABC):
         return today
 
     async def trial(self, sql: str, width: int) -> Rows | None:
+        if may_call(sql, self.extra_functions):
+            return None
         names = [f"c{place}" for place in range(width)]
         cells = ", ".join(f"substr({name}, 1, {TRIAL_CHARACTERS})" for name in names)
         rows = self.flavour.as_table(await self._under_policy(sql), names, cells)

@@ -11,7 +11,14 @@ from nl2sql_catalog.postgres.source import PostgresSource
 from nl2sql_catalog.schema import Access, Table, TableName
 from nl2sql_catalog.values import StoredValue
 from nl2sql_engine.caller import GLANCE_SECONDS, Caller, Rows, Scope
-from nl2sql_engine.dialect import LOOKUP_COLUMNS, LOOKUP_ROWS, TRIAL_CHARACTERS, TRIAL_ROWS, Checked
+from nl2sql_engine.dialect import (
+    LOOKUP_COLUMNS,
+    LOOKUP_ROWS,
+    TRIAL_CHARACTERS,
+    TRIAL_ROWS,
+    Checked,
+    may_call,
+)
 from nl2sql_engine.postgres import allowed
 from nl2sql_engine.postgres.catalog_reads import read_catalog
 from nl2sql_engine.postgres.enforcer import Enforcer
@@ -23,7 +30,7 @@ from nl2sql_engine.postgres.syntax import insert, tidy
 from nl2sql_engine.postgres.tenancy import definitions_query, follows_settings
 from nl2sql_engine.refusals import too_costly
 
-TRIAL_COST = 100_000  # More would hardly end within a glance, which the extension cannot enforce.
+TRIAL_COST = 100_000  # More would hardly end within a glance.
 _BRIEFLY = f"SELECT pg_catalog.set_config('statement_timeout', '{GLANCE_SECONDS}s', true)"
 _WITH_POLICY = allowed.FUNCTIONS | allowed.DESCRIBING_FUNCTIONS
 _WITHOUT_POLICY = _WITH_POLICY | allowed.MEASURING_FUNCTIONS
@@ -67,6 +74,9 @@ class PostgresSession:
         return tidy(sql)
 
     async def trial(self, sql: str, width: int) -> Rows | None:
+        # The extension cannot limit a query's time.
+        if self.caller.vouched_role or may_call(sql, self.extra_functions):
+            return None
         sql, names = await self._under_policy(sql), [f"c{place}" for place in range(width)]
         if await self._cost(sql) > TRIAL_COST:
             return None

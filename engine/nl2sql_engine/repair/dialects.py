@@ -11,6 +11,8 @@ from nl2sql_engine.repair.scope import Known, scopes
 
 _DIALECTS = ("mysql", "sqlite", "postgres", "tsql")
 _FOREIGN_WORDS = re.compile(r"::|\b(?:ilike|ifnull|nvl|iif|if|len|group_concat|string_agg)\b")
+_WORD = re.compile(r"\w+")
+_CHANGED_FOR_SQLITE = {"mod", "numeric", "decimal", "boolean", "date", "datetime", "string"}
 _DATE_PARTS = {"year": "%Y", "month": "%m", "day": "%d", "hour": "%H", "minute": "%M"}
 _SAFE_TO_TRANSLATE = (
     *(exp.Coalesce, exp.If, exp.GroupConcat, exp.Length, exp.CurrentTimestamp, exp.CurrentDate),
@@ -20,11 +22,18 @@ _SAFE_TO_TRANSLATE = (
 
 def readings(sql: str, dialect: str) -> Iterator[tuple[exp.Expr, bool]]:
     """The query as each dialect reads it, its own first, with whether that is its own."""
-    for reader in dict.fromkeys([dialect, *_DIALECTS]):
+    has_both_quotes = "`" in sql and '"' in sql  # MySQL would take one kind for text.
+    for reader in dict.fromkeys([dialect, *_DIALECTS[has_both_quotes:]]):
         with suppress(sqlglot.errors.SqlglotError, RecursionError, ValueError):
             query, *others = filter(None, sqlglot.parse(sql, reader))
             if isinstance(query, exp.Query) and not others and _is_whole(query):
                 yield query, reader == dialect
+
+
+def reprints_faithfully(sql: str, query: exp.Expr, dialect: str) -> bool:
+    """What a backslash means depends on the session. For SQLite, sqlglot swaps types and more."""
+    lost = set(_WORD.findall(sql.lower())) - set(_WORD.findall(query.sql(dialect).lower()))
+    return "\\" not in sql and not (dialect == "sqlite" and lost & _CHANGED_FOR_SQLITE)
 
 
 def has_foreign_words(sql: str, query: exp.Expr, dialect: str) -> bool:
@@ -74,7 +83,7 @@ def translate_quotes(query: exp.Expr, known: Known) -> None:
             is_value = isinstance(test, exp.Predicate) and test.this is not column
             is_quoted = column.this.quoted and not column.table
             is_name = column.name.lower() in known.column_names or not scope.is_unresolved(column)
-            if is_value and is_quoted and not is_name:
+            if is_value and is_quoted and not is_name and _is_a_value(column.name, known):
                 column.replace(exp.Literal.string(column.name))
     for chain in list(query.find_all(exp.Or)) if known.dialect == "mysql" else ():
         parts = list(chain.flatten())
@@ -82,3 +91,8 @@ def translate_quotes(query: exp.Expr, known: Known) -> None:
         has_test = any(isinstance(part, exp.Predicate) for part in parts)
         if has_text and not (has_test or isinstance(chain.parent, exp.Or)):
             chain.replace(exp.Concat(expressions=parts))
+
+
+def _is_a_value(text: str, known: Known) -> bool:
+    is_stored = any(text in column.values for table in known.tables for column in table.columns)
+    return is_stored or (known.is_said(text) and "_" not in text)

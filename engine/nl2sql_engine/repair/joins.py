@@ -1,11 +1,12 @@
 """Repairs of joins: one that is missing, and one on columns that are not there."""
 
 from collections.abc import Sequence
-from itertools import permutations
+from itertools import pairwise, permutations
 
 from sqlglot import exp
 
-from nl2sql_catalog.schema import Table
+from nl2sql_catalog.schema import ForeignKey, Table
+from nl2sql_catalog.words import stems
 from nl2sql_engine.repair.names import is_implicit
 from nl2sql_engine.repair.scope import Known, Scope, Source, keys_between, scopes
 
@@ -17,29 +18,55 @@ def join_by_keys(query: exp.Expr, known: Known) -> None:
     """A join on a column that does not exist, or on ids of different things, follows the key."""
     for select in [s for s in query.find_all(exp.Select) for _ in s.args.get("joins") or ()]:
         scope = Scope(select, known)
-        for place, (join, source) in enumerate(zip(scope.joins, scope.sources[1:], strict=True)):
+        for place, (join, source) in enumerate(zip(scope.joins, scope.sources[1:], strict=True), 1):
             test = join.args.get("on")
-            if not (
-                scope.is_plain
-                and isinstance(test, exp.EQ)
-                and source.table
-                and _is_wrong(scope, test)
-            ):
-                continue
-            earlier = scope.sources[: place + 1]
-            meant = [
-                s
-                for s in earlier
-                if s.alias in (test.this.table.lower(), test.expression.table.lower())
-            ]
-            route = _only_route(meant, source.table, known, 1) or _only_route(
-                earlier, source.table, known, 1
-            )
-            route = route or (None if join.side else _only_route(meant, source.table, known, 2))
-            if route and not _repeats(scope, route[1][:-1]):
+            is_wrong = scope.is_plain and isinstance(test, exp.EQ) and _is_wrong(scope, test)
+            if is_wrong and (route := _meant_route(scope, join, scope.sources[:place], source)):
                 last = _join_along(scope, (route[0], route[1][:-1]), before=join)
                 join.set("on", _condition(last, source, known))
                 break  # Its sources have changed.
+
+
+def _meant_route(scope: Scope, join: exp.Join, earlier: list[Source], end: Source) -> Route | None:
+    assert end.table
+    written = {column.table.lower() for column in join.args["on"].find_all(exp.Column)}
+    meant, known = [source for source in earlier if source.alias in written], scope.known
+    route = _only_route(meant, end.table, known, 1) or _only_route(earlier, end.table, known, 1)
+    route = route or (None if join.side else _only_route(meant, end.table, known, 2))
+    if not route or _repeats(scope, route[1][:-1]):
+        return None
+    # A key such as created_by is one relationship of several, and an undeclared one may be meant.
+    return (
+        route if not known.is_valid or all(map(_is_named_for_parent, _keys_along(route))) else None
+    )
+
+
+def _tables_along(route: Route) -> list[tuple[Table, Table]]:
+    assert route[0].table
+    return list(pairwise([route[0].table, *route[1]]))
+
+
+def _keys_along(route: Route) -> list[ForeignKey]:
+    steps = (pair for step in _tables_along(route) for pair in permutations(step))
+    return [key for one, other in steps for key in one.foreign_keys if key.parent == other.name]
+
+
+def _is_named_for_parent(key: ForeignKey) -> bool:
+    has_its_name = set(stems(key.parent.name)) <= set(stems(key.columns[0]))
+    return not key.inferred and (
+        has_its_name or key.columns[0].lower() == key.parent_columns[0].lower()
+    )
+
+
+def _would_multiply(scope: Scope, route: Route) -> bool:
+    """A join to children changes an aggregate that is not over them."""
+    to_children = any(
+        key.parent == one.name for one, other in _tables_along(route) for key in other.foreign_keys
+    )
+    calls = scope.own(exp.AggFunc)
+    return to_children and not all(
+        any(map(scope.is_unresolved, c.find_all(exp.Column))) for c in calls
+    )
 
 
 def add_missing_joins(query: exp.Expr, known: Known) -> None:
@@ -48,7 +75,7 @@ def add_missing_joins(query: exp.Expr, known: Known) -> None:
         for column in scope.columns():
             if not scope.is_unresolved(column):
                 continue
-            if route := _route_to(scope, column):
+            if (route := _route_to(scope, column)) and not _would_multiply(scope, route):
                 column.set("table", _join_keeping_names(scope, route).qualifier)
                 return add_missing_joins(query, known)
     return None
@@ -107,7 +134,8 @@ def bring_in(scope: Scope, table: Table) -> Source | None:
     if present or scope.select.is_star or any(join.side for join in scope.joins):
         return present[0] if len(present) == 1 else None
     route = _only_route(scope.sources, table, scope.known, 1)
-    return _join_keeping_names(scope, route) if route and not _repeats(scope, route[1]) else None
+    is_safe = route and not (_repeats(scope, route[1]) or _would_multiply(scope, route))
+    return _join_keeping_names(scope, route) if route and is_safe else None
 
 
 def _join_keeping_names(scope: Scope, route: Route) -> Source:
@@ -126,6 +154,8 @@ def _identifies(scope: Scope, node: exp.Expr) -> set[object]:
     while waiting:
         table, name = waiting.pop()
         keys = [k for k in table.foreign_keys if [c.lower() for c in k.columns] == [name]]
+        if any(key.inferred for key in keys):
+            return set()
         is_own_key = [c.lower() for c in table.primary_key] == [name] and _is_referred_to(
             table, scope.known
         )

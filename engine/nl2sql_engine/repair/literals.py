@@ -1,4 +1,4 @@
-"""The values that a query is written with."""
+"""The values that a query tests its rows against."""
 
 from sqlglot import exp
 
@@ -6,8 +6,16 @@ from nl2sql_catalog.words import fold
 from nl2sql_engine.repair.dialects import readings
 
 
-def filter_values(sql: str, dialect: str) -> set[str]:
-    """Those that its rows are tested against, in lower case and without wildcards."""
+def filter_values(sql: str, dialect: str) -> set[tuple[str, str]]:
+    """Each with the kind of its test, in lower case and without wildcards."""
     query, _ = next(readings(sql, dialect), (None, True))
-    literals = query.find_all(exp.Literal) if query else ()
-    return {fold(node.name).strip("%") for node in literals if node.find_ancestor(exp.Predicate)}
+    return {
+        (_kind(test), fold(node.name).strip("%"))
+        for node in (query.find_all(exp.Literal) if query else ())
+        if (test := node.find_ancestor(exp.Predicate))
+    }
+
+
+def _kind(test: exp.Predicate) -> str:
+    kind = "eq" if isinstance(test, exp.In | exp.Like | exp.ILike) else type(test).__name__.lower()
+    return f"not {kind}" if isinstance(test, exp.Expr) and test.find_ancestor(exp.Not) else kind

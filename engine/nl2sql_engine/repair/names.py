@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from rapidfuzz.distance import OSA
 from sqlglot import exp
 
-from nl2sql_catalog.words import stem
+from nl2sql_catalog.words import stem, stems
 from nl2sql_engine.repair.scope import Known, Scope, Source, scopes
 
 SHORTEST_MISSPELLED = 5
@@ -37,7 +37,9 @@ def spell_columns(query: exp.Expr, known: Known) -> None:
             )
             is_text = column.this.quoted and isinstance(column.parent, exp.Predicate)
             is_other_case = name and name.lower() == column.name.lower()
-            is_sure = is_other_case or (is_unknown and not is_text)
+            # What the question itself calls it is no slip, as in country for county.
+            is_meant = name and known.is_said(column.name) and stems(column.name) != stems(name)
+            is_sure = is_other_case or (is_unknown and not is_text and not is_meant)
             if name and is_sure and not _finds(column.this, name, known):
                 column.set("this", known.identifier(name))
 

@@ -28,7 +28,7 @@ _FIGURES = set(stems("number count total sum average mean amount time frequency 
 
 def drop_unasked(query: exp.Expr, known: Known) -> None:
     """The rows stay the same. Only a plainly worded English question says enough for this."""
-    request = _REQUEST(known.question)
+    request = _REQUEST(known.question) if known.selects_too_much else None
     if not (request and isinstance(query, exp.Select)) or _ASKS_FOR_FIGURES(request["head"]):
         return
     if _ASKS_FOR_MORE(request["tail"] or "") or re.search(r"[.?] ", request["head"]):
@@ -43,7 +43,10 @@ def drop_unasked(query: exp.Expr, known: Known) -> None:
     if all(item.find(exp.AggFunc) for item in query.expressions if item not in kept):
         names += [source.node.name for source in scope.sources]
     listed = len(re.split(r",? and |, ", request["head"]))
-    if listed <= len(kept) < len(query.expressions) and asked & set(stems(" ".join(names))):
+    # "the price of the dearest product" asks for a price, whatever its column is called.
+    wanted = stems(re.split(r" (?:of|for|in|from) ", request["head"])[0])[-1:]
+    is_kept = set(wanted) <= set(stems(" ".join(names))) and wanted
+    if listed <= len(kept) < len(query.expressions) and is_kept:
         dropped = {i.alias.lower(): i.this for i in query.expressions if i.alias and i not in kept}
         query.set("expressions", kept)
         for column in scope.own(exp.Column):
@@ -65,6 +68,8 @@ def _is_unasked(item: exp.Expr, keys: list[exp.Expr], scope: Scope, asked: set[s
     uses = [*tested, *keys]
     is_used = any(use == value or (item.alias and use == exp.column(item.alias)) for use in uses)
     own = set(stems(" ".join(column.name for column in value.find_all(exp.Column))))
+    if item.alias and set(stems(item.alias)) <= asked:
+        return False
     if isinstance(value, exp.AggFunc):
         return (
             is_used and not asked & _FIGURES and (isinstance(value, exp.Count) or not asked & own)

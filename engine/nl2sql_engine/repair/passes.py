@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from sqlglot import ErrorLevel, UnsupportedError, exp
 
-from nl2sql_engine.repair import dialects, grouping, joins, names, outputs, values
+from nl2sql_engine.repair import dialects, grouping, joins, multiplying, names, outputs, values
 from nl2sql_engine.repair.scope import Known
 
 Edit = Callable[[exp.Expr, Known], None]
@@ -35,7 +35,7 @@ PASSES = (
     _MOVE_COLUMNS,
     Pass(names.qualify_ambiguous, "named the table of an ambiguous column", mends_errors=True),
     Pass(grouping.complete_group_by, "completed GROUP BY"),
-    Pass(grouping.count_distinct_rows, "counted each row once"),
+    Pass(multiplying.count_distinct_rows, "counted each row once"),
     Pass(values.move_values, "looked for a value in the column that holds it"),
     Pass(values.compare_null, "compared with IS NULL"),
     Pass(values.use_stored_values, "wrote a value as it is stored"),
@@ -60,14 +60,17 @@ def repair(sql: str, known: Known) -> Repaired:
         return Repaired(sql)
     is_foreign = not known.is_valid and dialects.has_foreign_words(sql, query, known.dialect)
     steps = ["translated another dialect's syntax"] if is_foreign or not is_own else []
-    for edit, step, mends_errors in PASSES:
-        if not (mends_errors and known.is_valid):
-            before = repr(query)
-            edit(query, known)
-            steps += [step] if repr(query) != before else []
-    grouping.refuse_multiplied(query, known)
-    with suppress(UnsupportedError):
-        if steps and "\\" not in sql:  # What a backslash means depends on the session.
-            text = query.sql(known.dialect, comments=False, unsupported_level=ErrorLevel.RAISE)
-            return Repaired(text, tuple(dict.fromkeys(steps)))
+    original = query.copy()
+    if dialects.reprints_faithfully(sql, query, known.dialect):
+        for edit, step, mends_errors in PASSES:
+            if not (mends_errors and known.is_valid):
+                before = repr(query)
+                edit(query, known)
+                steps += [step] if repr(query) != before else []
+        with suppress(UnsupportedError):
+            if steps:
+                text = query.sql(known.dialect, comments=False, unsupported_level=ErrorLevel.RAISE)
+                multiplying.refuse_multiplied(query, known)
+                return Repaired(text, tuple(dict.fromkeys(steps)))
+    multiplying.refuse_multiplied(original, known)
     return Repaired(sql)

@@ -1,6 +1,6 @@
 """What a repair knows: the caller's tables, and which of them each SELECT reads."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -8,6 +8,7 @@ from sqlglot import exp
 
 from nl2sql_catalog.schema import Column, ForeignKey, Table
 from nl2sql_catalog.values import StoredValue
+from nl2sql_catalog.words import split_words
 
 
 @dataclass(frozen=True)
@@ -22,7 +23,8 @@ class Known:
     is_valid: bool = False
     """The database accepts the SQL as it is."""
     question: str = ""
-    """Given only for a model that selects more than it is asked for."""
+    selects_too_much: bool = False
+    """The model is one that does."""
 
     @cached_property
     def column_names(self) -> set[str]:
@@ -36,6 +38,9 @@ class Known:
             and node.db.lower() in ("", table.name.schema.lower())
         ]
         return alike[0] if len(alike) == 1 else None
+
+    def is_said(self, text: str) -> bool:
+        return f" {' '.join(split_words(text))} " in f" {' '.join(split_words(self.question))} "
 
     def identifier(self, name: str) -> exp.Identifier:
         return exp.to_identifier(name, quoted=self.spell(name) != name)
@@ -136,12 +141,20 @@ class Scope:
         """Between columns of two sources, in conditions that every row meets."""
         where = self.select.args.get("where")
         conditions = [j.args.get("on") for j in self.joins if not (inner_only and j.side)]
-        for condition in filter(None, [*conditions, where and where.this]):
-            for test in condition.flatten() if isinstance(condition, exp.And) else [condition]:
-                if isinstance(test := test.unnest(), exp.EQ):
-                    one, other = self.place(test.this), self.place(test.expression)
-                    if one and other and one[0] is not other[0]:
-                        yield one, other
+        for test in (
+            t for c in filter(None, [*conditions, where and where.this]) for t in conjuncts(c)
+        ):
+            if isinstance(test, exp.EQ):
+                one, other = self.place(test.this), self.place(test.expression)
+                if one and other and one[0] is not other[0]:
+                    yield one, other
+        for place, join in enumerate(self.joins, 1):
+            for name in [] if inner_only and join.side else join.args.get("using") or []:
+                for earlier in (s for s in self.sources[:place] if s.column(name.name)):
+                    yield (earlier, name.name.lower()), (self.sources[place], name.name.lower())
+
+    def fixed_by(self, places: Iterable[Place]) -> set[Place]:
+        return {equal for place in places for equal in self.equals(place)}
 
     def equals(self, place: Place) -> set[Place]:
         """The columns that inner joins make equal to this one, itself among them."""
@@ -149,6 +162,17 @@ class Scope:
         for _ in pairs:
             found |= {end for pair in pairs if found.intersection(pair) for end in pair}
         return found
+
+
+def conjuncts(condition: exp.Expr) -> list[exp.Expr]:
+    if isinstance(condition := condition.unnest(), exp.And):
+        return conjuncts(condition.this) + conjuncts(condition.expression)
+    return [condition]
+
+
+def has_key(source: Source, places: Collection[Place]) -> bool:
+    key = source.table.primary_key if source.table else ()
+    return bool(key) and all((source, name.lower()) in places for name in key)
 
 
 def scopes(query: exp.Expr, known: Known) -> list[Scope]:

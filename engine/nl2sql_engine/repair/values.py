@@ -64,7 +64,11 @@ def divide_exactly(query: exp.Expr, known: Known) -> None:
     for scope in scopes(query, known) if known.dialect != "mysql" else ():
         for ratio in scope.own(exp.Div):
             is_whole = _is_whole(ratio.this, scope) and _is_whole(ratio.expression, scope)
-            if is_whole and not ratio.expression.unnest().is_number:
+            is_constant = not ratio.expression.find(exp.Column, exp.AggFunc)
+            rounds_up = any(term == ratio.expression for term in ratio.this.unnest().walk()) and (
+                isinstance(ratio.this.unnest(), exp.Sub) and ratio.this.unnest().expression.is_int
+            )
+            if is_whole and not (is_constant or rounds_up or scope.own(exp.Mod)):
                 ratio.set("this", exp.Mul(this=exp.Literal.number("1.0"), expression=ratio.this))
 
 

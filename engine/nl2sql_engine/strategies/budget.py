@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
 
-from nl2sql_catalog.errors import OverLimit
+from nl2sql_catalog.errors import OverLimit, Unavailable
 from nl2sql_catalog.render import estimate_tokens
 from nl2sql_engine.options import AnswerOptions
 from nl2sql_engine.trace import Trace
@@ -28,11 +28,11 @@ class Budget:
 
     @contextmanager
     def extra(self, calls_in_reserve: int = 0) -> Iterator[None]:
-        """For work that an answer can do without. It is given up when the budget runs low."""
+        """For work that an answer can do without. It is given up if the budget or model fails."""
         outer, self._reserve = self._reserve, max(calls_in_reserve, self._reserve or 0)
         try:
             yield
-        except OverLimit as limit:
+        except (OverLimit, Unavailable) as limit:
             self._trace.steps.append(f"stopped short: {limit.message}")
         finally:
             self._reserve = outer

@@ -3,6 +3,7 @@
 import re
 from dataclasses import replace
 
+from nl2sql_catalog.errors import NotReadOnly, Unanswerable
 from nl2sql_engine import confidence
 from nl2sql_engine.strategies.draft import Draft, Rejected
 from nl2sql_engine.strategies.task import Task
@@ -41,6 +42,9 @@ async def _edited(task: Task, draft: Draft, guidance: str, edits: list[str]) -> 
         edited = await task.write(task.brief.sql_request(guidance, wishes))
     except Rejected as failure:
         task.note(f"the edited SQL failed: {failure.error.message}")
+        return None
+    except (Unanswerable, NotReadOnly) as refusal:
+        task.note(f"the edit was refused: {refusal.message}")
         return None
     if edited.checked.sql == draft.checked.sql or (await task.trial(edited)).failure:
         return None

@@ -105,8 +105,14 @@ class Task:
     async def evades_blank(self, draft: Draft, other: Draft) -> bool:
         """Whether the other only finds rows because it leaves out a value of the question."""
         own, its = (filter_values(each.sql, self.dialect.sqlglot) for each in (draft, other))
-        is_looser = len(its) < len(own) and any(v in fold(self.question) for v in own - its)
+        respelled = {kind for kind, value in its - own if not value[:1].isdigit()}
+        is_looser = any(
+            value in fold(self.question) and kind not in respelled for kind, value in own - its
+        )
         return is_looser and (await self.trial(draft)).is_blank
+
+    def has_failed(self, draft: Draft) -> bool:
+        return bool(self._trials.get(draft.checked.sql, Trial()).failure)
 
     def tables_named_in(self, text: str) -> list[Table]:
         """Among the visible ones, in any letter case."""
@@ -121,7 +127,7 @@ class Task:
     async def _try(self, draft: Draft) -> Trial:
         """Not on rows that another caller of the scope might not see: they would shape its pin."""
         protected = list(filter(self.retriever.is_protected, draft.checked.tables))
-        if not self.retriever.show_values:
+        if not self.retriever.show_values or await self.session.has_uncommitted_changes():
             return Trial()
         if protected and not await self.session.rows_follow_scope(protected):
             return Trial()
@@ -137,9 +143,9 @@ class Task:
             tables = {t.name: t for t in self.tables_named_in(sql)}
             tables |= {t.name: self.retriever.as_seen(t.name) for t in self.selection.tables}
             dialect, values = self.dialect, self.selection.values
-            question = self.question if self.calls.model.is_small else ""
+            asked, is_small = f"{self.question} {self.context}".strip(), self.calls.model.is_small
             known = Known(
-                dialect.sqlglot, tables.values(), dialect.name, values, is_valid, question
+                dialect.sqlglot, tables.values(), dialect.name, values, is_valid, asked, is_small
             )
             text = self.session.tidy(sql) if self.dialect.parses(sql) else sql
             repaired = repair(text, known)

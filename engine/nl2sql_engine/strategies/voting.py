@@ -9,7 +9,7 @@ from nl2sql_engine import confidence
 from nl2sql_engine.strategies.draft import Draft, Rejected
 from nl2sql_engine.strategies.task import Task
 
-WEIGHT_OF_A_BLANK = 0.4  # All manner of wrong queries agree on finding nothing.
+WEIGHT_OF_A_BLANK = 0.6  # Many wrong queries find nothing, but two such outvote one that differs.
 
 
 async def vote(task: Task, first: Draft | None, samples: int, guidance: str = "") -> Draft | None:

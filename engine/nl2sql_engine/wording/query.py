@@ -103,13 +103,13 @@ class _Reader:
 
     def _source(self, node: exp.Expr, phrase: Phraser) -> str:
         if _is_table(node) and not node.args.keys() & {"joins", "sample", "pivots"}:
-            return (self.owners.get(node.alias_or_name.lower()) or spoken(node.name)) + _renaming(
-                node
-            )
+            name = self.owners.get(node.alias_or_name.lower()) or spoken(node.name)
+            schemas = {table.db for table in node.root().find_all(exp.Table)} - {""}
+            is_usual = self.dialect != "postgres" or schemas == {"public"}
+            schema = "" if is_usual and len(schemas) < 2 else node.text("db")
+            return name + (schema and f" in {spoken(schema)}") + _renaming(node)
         if isinstance(node, exp.Subquery):
-            return phrase(node) + (
-                f", called {spoken(node.alias)}{_renaming(node)}" if node.alias else ""
-            )
+            return phrase(node) + (node.alias and f", called {spoken(node.alias)}{_renaming(node)}")
         return node.sql(self.dialect)
 
     def _owners(self, node: exp.Expr) -> dict[str, str]:

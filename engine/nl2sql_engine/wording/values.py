@@ -72,10 +72,10 @@ class Phraser:
     def __call__(self, node: exp.Expr) -> str:
         kind, parts = type(node), _parts(node)
         if kind in _BINARY:
-            return f"{self(node.this)} {_BINARY[kind]} {self(node.expression)}"
+            one, other = (self._operand(side, node) for side in (node.this, node.expression))
+            return f"{one} {_BINARY[kind]} {other}"
         if kind in _UNARY and parts == {"this"}:
-            inner = self(node.this)
-            return _UNARY[kind].format(f"({inner})" if type(node.this) in _BINARY else inner)
+            return _UNARY[kind].format(self._whole(node.this))
         if kind in _CONSTANTS and not parts:
             return _CONSTANTS[kind]
         return self._value(node, parts) or self._test(node, "") or node.sql(self.dialect)
@@ -84,8 +84,22 @@ class Phraser:
         keys = []
         for key in order.expressions:
             direction = "highest" if key.args.get("desc") else "lowest"
-            keys.append(f"{self(key.this)}, {direction} first")
+            # Who asks for the highest does not expect rows that have no value.
+            is_odd = key.args.get("desc") and key.args.get("nulls_first")
+            after = " but after any that lack it" * bool(
+                is_odd and isinstance(key.this, exp.Column)
+            )
+            keys.append(f"{self(key.this)}, {direction} first{after}")
         return ", then by ".join(keys)
+
+    def _whole(self, node: exp.Expr) -> str:
+        return f"({self(node)})" if type(node) in _BINARY else self(node)
+
+    def _operand(self, node: exp.Expr, parent: exp.Expr) -> str:
+        is_mixed = isinstance(node, exp.Connector) and type(node) is not type(parent)
+        return (
+            f"({self(node)})" if is_mixed or isinstance(node, exp.Round | exp.Cast) else self(node)
+        )
 
     def _value(self, node: exp.Expr, parts: set[str]) -> str | None:
         match node:
@@ -111,9 +125,9 @@ class Phraser:
                 return f"different values of {listed(map(self, node.expressions))}"
             case exp.Round() if parts <= {"this", "decimals"}:
                 places = self(node.args["decimals"]) if "decimals" in parts else "0"
-                return f"{self(node.this)} rounded to {places} places"
+                return f"{self._whole(node.this)} rounded to {places} places"
             case exp.Cast() if parts == {"this", "to"}:
-                return f"{self(node.this)} as {node.to.sql(self.dialect).lower()}"
+                return f"{self._whole(node.this)} as {node.to.sql(self.dialect).lower()}"
             case exp.Coalesce():
                 return f"({', or failing that '.join(map(self, [node.this, *node.expressions]))})"
             case exp.Nullif():
@@ -137,7 +151,7 @@ class Phraser:
         match node:
             case exp.Not():
                 inner = node.this
-                return self._test(inner, "not ") or f"it is not so that {self(inner)}"
+                return self._test(inner, "not ") or f"not {self._whole(inner)}"
             case exp.Exists() if no:
                 return f"there is none of {self(node.this)}"
             case exp.Is():
@@ -164,7 +178,7 @@ class Phraser:
     def _window(self, node: exp.Window) -> str:
         groups, order = node.args.get("partition_by"), node.args.get("order")
         among = f"rows of the same {listed(map(self, groups))}" if groups else "all rows"
-        so_far = " so far" * bool(order and type(node.this) in (*_UNARY, exp.Count))
+        so_far = " so far" * bool(order and type(node.this) in (*_UNARY, exp.Count, exp.Filter))
         by = f" by {self.order(order)}" if order else ""
         return f"({self(node.this)}{so_far} among {among}{by})"
 
