@@ -5,14 +5,21 @@ from difflib import get_close_matches
 
 from nl2sql_catalog.errors import Nl2sqlError, NotPermitted, OverLimit, Unanswerable
 from nl2sql_catalog.retrieval import Selection
-from nl2sql_catalog.words import split_words, stems
+from nl2sql_catalog.words import content_words, stem, stems
 from nl2sql_engine.dialect import Dialect
+from nl2sql_engine.strategies.draft import Rejected
 
-LACKS = "the tables that you may read cannot answer this"
-
-
-class NoUsableSql(Unanswerable):
-    """Another way of asking the model may yet succeed."""
+_TEXT = re.compile(r"'[^']*'")
+_OUTPUT_NAME = re.compile(r"""\bAS\s+("[^"]+"|`[^`]+`|\w+)""", re.IGNORECASE)
+_SQL_WORDS = set(
+    stems(
+        """select distinct join left right inner using group order having limit like between exists
+        union except intersect null case else end desc asc count number num total sum avg average
+        mean max maximum min minimum highest lowest most least largest smallest oldest youngest
+        first last top unique different current date time year month day interval round length name"""
+    )
+)
+LACKS = "the tables found for this question cannot answer it"
 
 
 def raise_if_missing(missing: str) -> None:
@@ -20,13 +27,14 @@ def raise_if_missing(missing: str) -> None:
         raise _lacking(missing)
 
 
-def no_usable_sql(last: Nl2sqlError, question: str, selection: Selection) -> Nl2sqlError:
+def no_usable_sql(failure: Rejected, question: str, selection: Selection) -> Nl2sqlError:
+    last = failure.error
     if isinstance(last, NotPermitted | OverLimit):
         return last
-    if missing := invented_for(last, question, selection):
-        return _lacking(missing)
+    if missing := invented_for(failure, question, selection):
+        return _lacking(f"{missing} ({last.message})")
     grant = "If the table exists, you need SELECT on it. " * (last.sqlstate == "42P01")
-    return NoUsableSql(
+    return Unanswerable(
         f"the model wrote no usable SQL for this question: {last.message}",
         hint=grant + "Reword it with the names of tables and columns, or set a stronger [model].",
     )
@@ -39,15 +47,25 @@ def too_unsure(confidence: float, least: float) -> Unanswerable:
     )
 
 
-def invented_for(error: Nl2sqlError, question: str, selection: Selection) -> str:
-    """The column that the model made up for a word of the question which no name resembles."""
-    if error.sqlstate != "42703":
+def invented_for(failure: Rejected, question: str, selection: Selection) -> str:
+    """The words of the question for which the model made up a table or column."""
+    if failure.error.sqlstate not in ("42703", "42P01"):
         return ""
-    name = _unknown_column(error.message)
-    names = [text for t in selection.tables for text in (t.name.name, *(c.name for c in t.columns))]
-    known = set(stems(" ".join(names)))
-    is_asked_for = set(stems(name)).intersection(stems(question)) - known
-    return " ".join(split_words(name)) if is_asked_for else ""
+    labels = set(stems(" ".join(_OUTPUT_NAME.findall(failure.written))))
+    wrong = set(stems(failure.error.message))
+    words = _foreign_words(_TEXT.sub("", failure.written), question, selection)
+    return " ".join(word for word in words if stem(word) in wrong or stem(word) not in labels)
+
+
+def is_relabelled(sql: str, question: str, selection: Selection) -> bool:
+    """An output is named for a word of the question that no table speaks of."""
+    return bool(_foreign_words(" ".join(_OUTPUT_NAME.findall(sql)), question, selection))
+
+
+def _foreign_words(text: str, question: str, selection: Selection) -> list[str]:
+    foreign = set(stems(text)) - set(stems(selection.text)) - _SQL_WORDS
+    words = dict.fromkeys(content_words(question))
+    return [word for word in words if stem(word) in foreign and word.isalpha() and word[2:]]
 
 
 def suggest_column(complaint: str, selection: Selection, dialect: Dialect) -> str:

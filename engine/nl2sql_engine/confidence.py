@@ -9,7 +9,8 @@ ODDS_OF_A_CERTAIN_REPLY = 7.4
 WEIGHT_OF_LIKELIHOOD = 0.22
 AGREEMENT = 1.8
 BLANK_RESULT = 0.35
-# These three are guesses.
+# These are guesses.
+FOREIGN_LABEL = 0.4
 RETRY = 0.7
 APPROVAL = 1.5
 OBJECTION = 0.3

@@ -66,7 +66,7 @@ def test_the_environment_overrides_the_file(load, encoding):
 )
 def test_mistakes_are_named(load, text, variables, words):
     with pytest.raises(BadInput) as caught:
-        check_expressions(load(text, **variables).policy, "postgresql")
+        check_expressions(load(text, **variables).policy, "postgres")
     assert words in f"{caught.value.message} {caught.value.hint}"
 
 

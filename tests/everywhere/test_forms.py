@@ -120,8 +120,8 @@ def test_the_commands(library, nl2sql, model):
     assert (doctor.returncode, "authors (email): personal data" in doctor.stdout) == (0, True)
 
 
-def test_a_misspelled_name_in_double_quotes_is_an_error(session):
+def test_an_unknown_name_in_double_quotes_is_an_error(session):
     assert ask(session, """SELECT "title" FROM books WHERE "id" = 3""") == [("Kokoro",)]
-    for sql in ('SELECT "titel" FROM books', """SELECT count(*) FROM books WHERE "titel" = 'x'"""):
-        with fails_with("NL001", "titel"):
+    for sql in ('SELECT "label" FROM books', """SELECT count(*) FROM books WHERE "label" = 'x'"""):
+        with fails_with("NL001", "label"):
             ask(session, sql)

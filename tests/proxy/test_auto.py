@@ -103,6 +103,11 @@ def test_sql_that_failed_its_trial_is_not_pinned(small, model):
     assert rows(small, "ASK 'count the books'") == [(3,)]
 
 
+def test_a_label_that_no_table_speaks_of_is_pointed_out(small, model):
+    model.script(likely("SELECT count(*) AS loans FROM books", 0.9))
+    assert explain(small, "count the loans")["reading"].startswith("Shows the number of rows")
+
+
 def test_too_little_confidence_declines_and_pins_nothing(small, model):
     model.script(*(likely(f"SELECT {number}", 1e-5) for number in range(1, 9)))
     with fails_with("NL001", "too doubtful"):

@@ -220,10 +220,10 @@ def test_a_model_that_is_down(start_proxy, database):
 
 def test_an_error_is_fed_back(connection, model):
     model.script(
-        "SELECT titel FROM books", "SELECT title FROM book", "SELECT min(title) FROM books"
+        "SELECT titling FROM books", "SELECT title FROM bookset", "SELECT min(title) FROM books"
     )
     assert one(connection, "ASK the first title") == "Dom Casmurro"
-    assert 'column "titel" does not exist. There is books.title.' in model.prompts[1]
+    assert 'column "titling" does not exist. There is books.title.' in model.prompts[1]
     assert "There is public.books." in model.prompts[2]
 
 

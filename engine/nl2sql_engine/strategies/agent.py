@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass, field, replace
 
-from nl2sql_catalog.errors import Nl2sqlError, QueryError
+from nl2sql_catalog.errors import QueryError
 from nl2sql_catalog.render import estimate_tokens
 from nl2sql_catalog.retrieval import Search
 from nl2sql_catalog.schema import TableName
@@ -31,7 +31,7 @@ class _Agent:
     task: Task
     transcript: list[str] = field(default_factory=list)
     described: set[TableName] = field(default_factory=set)
-    last_error: Nl2sqlError = field(default_factory=lambda: QueryError("it gave no answer"))
+    failure: Rejected = field(default_factory=lambda: Rejected("", QueryError("it gave no answer")))
 
     async def plan(self) -> None:
         """Forced, as is the first list: no SQL is written before the names have been seen."""
@@ -99,7 +99,7 @@ class _Agent:
         try:
             draft = await self.task.draft(sql)
         except Rejected as failure:
-            self.last_error = error = failure.error
+            self.failure, error = failure, failure.error
             return None, f"it fails: {error.message}. {error.hint}".strip()
         trial = await self.task.trial(draft)
         return None if trial.failure else draft, str(trial)
@@ -116,4 +116,4 @@ async def agent(task: Task) -> Draft:
         if work.transcript[-1] == executed:
             work.transcript.append(task.brief.part("repeating"))
         executed = work.transcript[-1]
-    raise no_usable_sql(work.last_error, task.question, task.selection)
+    raise no_usable_sql(work.failure, task.question, task.selection)

@@ -1,7 +1,8 @@
 """Starts with one call, and spends more only on evidence, in the way that suits the model."""
 
+from nl2sql_catalog.errors import Unanswerable
 from nl2sql_engine import confidence
-from nl2sql_engine.abstention import NoUsableSql, invented_for, no_usable_sql
+from nl2sql_engine.abstention import LACKS, invented_for, no_usable_sql
 from nl2sql_engine.question import is_complex
 from nl2sql_engine.repair.literals import filter_values
 from nl2sql_engine.strategies.agent import agent
@@ -37,10 +38,10 @@ async def _by_sampling(task: Task) -> Draft:
     except Rejected as failure:
         task.note(f"the first SQL failed: {failure.error.message}")
         # Another sample would only put some other column in the place of the missing one.
-        is_missing = invented_for(failure.error, task.question, task.selection)
+        is_missing = invented_for(failure, task.question, task.selection)
         if not is_missing and (winner := await vote(task, None, samples)):
             return winner
-        raise no_usable_sql(failure.error, task.question, task.selection) from None
+        raise no_usable_sql(failure, task.question, task.selection) from None
     task.note("the first SQL passed the guard and the planner")
     if draft.confidence >= SURE_ENOUGH and not await _is_suspect(task, draft):
         return draft
@@ -50,11 +51,11 @@ async def _by_sampling(task: Task) -> Draft:
 async def _by_reasoning(task: Task, *, is_hard: bool) -> Draft:
     try:
         draft = await direct(task)
-    except NoUsableSql:
+    except Unanswerable as refusal:
         if len(task.selection.tables) < len(task.retriever.names):
             task.note("turned to the agent, which can look beyond the tables shown")
             return await agent(task)
-        if not is_hard:
+        if not is_hard or LACKS in refusal.message:
             raise
         task.note("turned to the tree")
         return await tree(task)

@@ -4,7 +4,8 @@ import re
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
 
-from nl2sql_engine.abstention import too_unsure
+from nl2sql_engine import confidence
+from nl2sql_engine.abstention import is_relabelled, too_unsure
 from nl2sql_engine.dates import needs_today
 from nl2sql_engine.options import strategy_named
 from nl2sql_engine.question import is_vague
@@ -30,8 +31,13 @@ async def write_sql(task: Task) -> Draft:
         task = replace(task, today=today if _IS_DATE_AND_ZONE(" ".join(map(str, today))) else ())
     task.note(f"used the strategy {name}")
     draft = await STRATEGIES[name](task)
+    # Lacking the data, a small model counts whatever there is, and calls it what was asked for.
+    is_stretch = task.calls.model.is_small and is_relabelled(
+        draft.sql, task.question, task.selection
+    )
+    draft = draft.weighed(confidence.FOREIGN_LABEL) if is_stretch else draft
     if draft.confidence < task.options.min_confidence:
         raise too_unsure(draft.confidence, task.options.min_confidence)
-    if is_vague(task.question) and not draft.reading:
+    if (is_stretch or is_vague(task.question)) and not draft.reading:
         return replace(draft, reading=in_plain_words(draft.checked.sql, task.dialect.sqlglot))
     return draft
