@@ -7,8 +7,8 @@ from nl2sql_catalog.errors import QueryError
 from nl2sql_catalog.render import estimate_tokens
 from nl2sql_catalog.retrieval import Search
 from nl2sql_catalog.schema import TableName
-from nl2sql_engine.abstention import no_usable_sql, raise_if_missing
 from nl2sql_engine.extract import split_remark
+from nl2sql_engine.strategies.abstention import no_usable_sql, raise_if_missing
 from nl2sql_engine.strategies.draft import Draft, Rejected
 from nl2sql_engine.strategies.task import Task
 

@@ -2,9 +2,9 @@
 
 from nl2sql_catalog.errors import Unanswerable
 from nl2sql_engine import confidence
-from nl2sql_engine.abstention import LACKS, invented_for, no_usable_sql
 from nl2sql_engine.question import is_complex
 from nl2sql_engine.repair.literals import filter_values
+from nl2sql_engine.strategies.abstention import LACKS, invented_for, no_usable_sql
 from nl2sql_engine.strategies.agent import agent
 from nl2sql_engine.strategies.direct import direct
 from nl2sql_engine.strategies.draft import Draft, Rejected

@@ -5,10 +5,10 @@ from collections.abc import Awaitable, Callable
 from dataclasses import replace
 
 from nl2sql_engine import confidence
-from nl2sql_engine.abstention import is_relabelled, too_unsure
 from nl2sql_engine.dates import needs_today
 from nl2sql_engine.options import strategy_named
 from nl2sql_engine.question import is_vague
+from nl2sql_engine.strategies.abstention import is_relabelled, too_unsure
 from nl2sql_engine.strategies.agent import agent
 from nl2sql_engine.strategies.auto import auto
 from nl2sql_engine.strategies.direct import direct

@@ -1,7 +1,7 @@
 """Asks the model for the SQL outright, and shows it its mistake a few times."""
 
 from nl2sql_engine import confidence
-from nl2sql_engine.abstention import no_usable_sql
+from nl2sql_engine.strategies.abstention import no_usable_sql
 from nl2sql_engine.strategies.draft import Draft, Rejected
 from nl2sql_engine.strategies.task import Task
 

@@ -1,7 +1,7 @@
 """QBridge: restate the question clause by clause, audit that, and only then write SQL."""
 
-from nl2sql_engine.abstention import raise_if_missing
 from nl2sql_engine.extract import split_remark
+from nl2sql_engine.strategies.abstention import raise_if_missing
 from nl2sql_engine.strategies.direct import direct
 from nl2sql_engine.strategies.draft import Draft
 from nl2sql_engine.strategies.review import edits_in, review

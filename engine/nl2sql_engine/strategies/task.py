@@ -10,7 +10,6 @@ from nl2sql_catalog.retrieval import Retriever, Selection
 from nl2sql_catalog.schema import Table
 from nl2sql_catalog.words import fold
 from nl2sql_engine import confidence
-from nl2sql_engine.abstention import raise_if_missing, suggest_column
 from nl2sql_engine.columns import with_unique_columns
 from nl2sql_engine.dates import refuse_frozen_dates
 from nl2sql_engine.dialect import Checked, Dialect, Session
@@ -22,6 +21,7 @@ from nl2sql_engine.prompt import Brief
 from nl2sql_engine.repair.literals import filter_values
 from nl2sql_engine.repair.passes import repair
 from nl2sql_engine.repair.scope import Known
+from nl2sql_engine.strategies.abstention import raise_if_missing, suggest_column
 from nl2sql_engine.strategies.budget import Budget
 from nl2sql_engine.strategies.draft import Draft, Rejected, is_mistake
 from nl2sql_engine.strategies.trial import Trial

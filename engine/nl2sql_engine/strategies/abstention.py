@@ -16,7 +16,8 @@ _SQL_WORDS = set(
         """select distinct join left right inner using group order having limit like between exists
         union except intersect null case else end desc asc count number num total sum avg average
         mean max maximum min minimum highest lowest most least largest smallest oldest youngest
-        first last top unique different current date time year month day interval round length name"""
+        first last top unique different current date time year month day interval round length
+        name"""
     )
 )
 LACKS = "the tables found for this question cannot answer it"
@@ -51,10 +52,7 @@ def invented_for(failure: Rejected, question: str, selection: Selection) -> str:
     """The words of the question for which the model made up a table or column."""
     if failure.error.sqlstate not in ("42703", "42P01"):
         return ""
-    labels = set(stems(" ".join(_OUTPUT_NAME.findall(failure.written))))
-    wrong = set(stems(failure.error.message))
-    words = _foreign_words(_TEXT.sub("", failure.written), question, selection)
-    return " ".join(word for word in words if stem(word) in wrong or stem(word) not in labels)
+    return " ".join(_foreign_words(_TEXT.sub("", failure.written), question, selection))
 
 
 def is_relabelled(sql: str, question: str, selection: Selection) -> bool:
