@@ -17,10 +17,12 @@ from nl2sql_engine.options import LimitOptions
 from nl2sql_engine.portable.flavour import spell_name
 from nl2sql_engine.repair.passes import repair
 from nl2sql_engine.repair.scope import Known
+from nl2sql_engine.strategies.trial import Trial
 from nl2sql_lab.scoring import same_result
 from nl2sql_lab.shape import Shape
 from nl2sql_proxy.database import database_at
 from nl2sql_proxy.settings import Settings
+from nl2sql_proxy.values import text_rows
 
 SETTINGS = Settings(limits=LimitOptions(statement_timeout=10))
 
@@ -64,7 +66,12 @@ async def try_repairs(file, cases, changes):
             if mended != sql:
                 change = await outcome(caller, gold, sql), await outcome(caller, gold, mended)
                 changes[system][change] += 1
-                if change[0] == "right" != change[1]:
+                if (
+                    change[0] == "right" != change[1]
+                    and Trial(text_rows(await caller.fetch(gold))).is_blank
+                ):
+                    changes[system]["blank", "gold"] += 1
+                elif change[0] == "right" != change[1]:
                     print(f"broke {system} on {file.stem}: {', '.join(steps)}\n  {sql}\n  {mended}")
 
 
@@ -89,14 +96,19 @@ def main():
     for name, own in cases.items():
         asyncio.run(try_repairs(spider / "databases" / f"{name}.sqlite", own.values(), changes))
     print(
-        "| System | Right | After | Broken | Wrong to right | Failing to right | Failing to wrong |"
+        "| System | Right | After | Broken | Of them, where the gold finds nothing "
+        "| Wrong to right | Failing to right | Failing to wrong |"
     )
     for system, count in right.items():
         own = changes[system]
         broken = sum(n for (before, after), n in own.items() if before == "right" != after)
         after = count - broken + own["wrong", "right"] + own["failing", "right"]
         gains = own["wrong", "right"], own["failing", "right"], own["failing", "wrong"]
-        print("|", " | ".join(map(str, [system, count, after, broken, *gains])), "|")
+        print(
+            "|",
+            " | ".join(map(str, [system, count, after, broken, own["blank", "gold"], *gains])),
+            "|",
+        )
 
 
 if __name__ == "__main__":

@@ -38,7 +38,7 @@ def create_tables(server, name, count, words):
         for number in range(count):
             own = dice.sample(words, 15)
             table = f"{'_'.join(own[:3])}_{number}"
-            columns = [f"{one}_{two}" for one, two in zip(own[3:9], own[9:], strict=True)]
+            columns = [f'"{one}_{two}"' for one, two in zip(own[3:9], own[9:], strict=True)]
             typed = [f"{c} {'text' if place < 3 else 'int'}" for place, c in enumerate(columns)]
             parent = f"parent int REFERENCES {dice.choice(tables or [table])}"
             texts = ", ".join(f"'{word} ' || chr(97 + n) || '{own[0]}'" for word in own[3:6])

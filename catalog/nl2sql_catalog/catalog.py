@@ -61,11 +61,11 @@ class Catalog:
         synonyms: dict[str, dict[str, float]] = {}
         for word, vector in words.items() if self.terms.words else ():
             likeness = self.vectors.words @ vector
+            close = np.flatnonzero(likeness > LEAST_LIKENESS)
             synonyms[stem(word)] = {
                 stem(self.terms.words[n]): float(likeness[n] - LEAST_LIKENESS)
                 / (1 - LEAST_LIKENESS)
-                for n in np.argsort(-likeness)[:SYNONYMS_A_WORD]
-                if likeness[n] > LEAST_LIKENESS
+                for n in close[np.argsort(-likeness[close])][:SYNONYMS_A_WORD]
             }
         return Meaning(self.vectors.tables @ question, synonyms)
 

@@ -149,8 +149,7 @@ class Indexer:
         return age.total_seconds() > self._options.resample_after
 
     def _samples_missing(self, snapshot: Snapshot) -> bool:
-        due = time.monotonic() > self._retry_samples_at
-        return due and any(table.unsampled for table in snapshot.tables.values())
+        return time.monotonic() > self._retry_samples_at and snapshot.lacks_samples
 
     async def _rebuild(
         self,

@@ -67,6 +67,8 @@ class Renderer:
 
     def _note(self, column: Column) -> str:
         values = column.labels[:MOST_LABELS] or (column.values if column.categorical else ())
+        if not (values or column.comment):
+            return ""
         listed = ", ".join(self.spelling.literal(value) for value in values if value.isprintable())
         return "; ".join(filter(None, [_one_line(column.comment), listed and f"e.g. {listed}"]))
 

@@ -46,9 +46,10 @@ class Candidates:
         ]
         self._catalog = catalog
         self._length = min(max(len(evidence.terms) - SHORT, 0) / (LONG - SHORT), 1)
-        self._refers = _matrix(
-            [[b in catalog.parents[a] for b in self.tables] for a in self.tables]
-        )
+        places = {table: place for place, table in enumerate(self.tables)}
+        self._refers = np.zeros((len(places), len(places)), np.float32)
+        for table, place in places.items():
+            self._refers[place, [places[p] for p in catalog.parents[table] if p in places]] = 1
         self._joined = np.maximum(self._refers, self._refers.T)
         self._two_away = np.minimum(self._joined @ self._joined, 1)
         self._match_terms(evidence)

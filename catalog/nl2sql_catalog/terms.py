@@ -1,5 +1,6 @@
 """The words of a schema's names, and which tables have them."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
@@ -52,7 +53,7 @@ class Terms:
     def rarity(self, term: str) -> float:
         """From 0, for a term that every table has, to 1."""
         holders = len(self.anywhere.get(term, ()))
-        return float(np.log((self._count + 1) / max(holders, 1)) / np.log(self._count + 1))
+        return math.log((self._count + 1) / max(holders, 1), self._count + 1)
 
     def of_question(self, question: str) -> list[str]:
         """Its stems, and those of adjacent words that the schema writes as one."""

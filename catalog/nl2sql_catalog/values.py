@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Container, Iterable, Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 from rapidfuzz import process
@@ -11,6 +12,7 @@ from nl2sql_catalog.schema import Table, TableName
 from nl2sql_catalog.words import fold, phrases, stems
 
 SHORTEST_MISTYPED = 5
+MOST_NEAR = 5
 
 
 class StoredValue(NamedTuple):
@@ -24,6 +26,8 @@ class ValueIndex:
         self._exact: dict[str, list[StoredValue]] = defaultdict(list)
         # One slip leaves either the first two letters or the last two as they were.
         self._by_ends: dict[tuple[str, int], list[str]] = defaultdict(list)
+        # A large schema is searched twice: for a shortlist, and among what is visible.
+        self._near = lru_cache(maxsize=1000)(self._find_near)
         for table in tables:
             for column in table.columns:
                 for value in column.values + column.labels:
@@ -47,15 +51,19 @@ class ValueIndex:
                 s in known for s in stems(phrase)
             )
             if _may_be_mistyped(phrase) and not is_explained:
-                sizes = range(len(phrase) - 1, len(phrase) + 2)
-                near = [
-                    v for e in _ends(phrase) for n in sizes for v in self._by_ends.get((e, n), ())
-                ]
-                for folded, *_ in process.extract(
-                    phrase, set(near), scorer=OSA.distance, score_cutoff=1
-                ):
+                for folded in self._near(phrase):
                     if folded not in fold(question):
                         yield from self._exact[folded]
+
+    def _find_near(self, phrase: str) -> list[str]:
+        sizes = range(len(phrase) - 1, len(phrase) + 2)
+        buckets = (self._by_ends.get((ends, size), ()) for ends in _ends(phrase) for size in sizes)
+        found = {
+            value
+            for bucket in buckets
+            for value, *_ in process.extract(phrase, bucket, scorer=OSA.distance, score_cutoff=1)
+        }
+        return sorted(found)[:MOST_NEAR]
 
 
 def _may_be_mistyped(text: str) -> bool:

@@ -4,6 +4,7 @@ import json
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from datetime import datetime
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,6 +22,10 @@ class Snapshot:
     tables: Mapping[TableName, Table]
     fingerprint: str
     sampled_at: datetime
+
+    @cached_property
+    def lacks_samples(self) -> bool:
+        return any(table.unsampled for table in self.tables.values())
 
 
 class StoredIndex:

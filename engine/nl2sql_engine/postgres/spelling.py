@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 
 from pglast import keywords
 
@@ -22,6 +23,7 @@ def spell_name(name: str) -> str:
     return name if _PLAIN.fullmatch(name) and name not in _KEYWORDS else identifier(name)
 
 
+@lru_cache(maxsize=1000)
 def spell_type(name: str) -> str:
     """Lengths and long forms cost tokens and tell a model nothing."""
     bare = re.sub(r"\([\d,]+\)", "", name)
