@@ -83,8 +83,8 @@ def test_an_unknown_strategy_is_refused(session):
 
 
 def test_sql_is_repaired_with_no_second_call(session, model):
-    sql = "SELECT titel FROM book WHERE country = 'japan' AND author_id / price > 0"
-    assert ask(session, sql) == [("Kokoro",)]
+    model.script("SELECT titel FROM book WHERE country = 'japan' AND author_id / price > 0")
+    assert rows(session, "ASK 'which titles are from japan?'") == [("Kokoro",)]
     assert len(model.prompts) == 1
 
 
