@@ -1,4 +1,4 @@
--- nl2sql(), nl2sql_json() and nl2sql_ask(), in the first schema of the search path.
+-- nl2sql() and the functions named after it, in the first schema of the search path.
 --
 -- This is both the script of CREATE EXTENSION and the plain SQL install. It needs dblink.
 -- Only connect, exchange and disconnect run as their owner. All else runs as the caller, on
@@ -45,7 +45,11 @@ DECLARE
         'database', current_database(),
         'encoding', getdatabaseencoding(),
         'login', session_user,
-        'role', coalesce(nullif(current_setting('role'), 'none'), session_user)
+        'role', coalesce(nullif(current_setting('role'), 'none'), session_user),
+        -- For follow-ups. A process id alone is used again, and not every owner may read the rest.
+        'session', concat_ws(' ', pg_backend_pid(), inet_client_addr(), inet_client_port(),
+            extract(epoch FROM pg_postmaster_start_time()),
+            (SELECT extract(epoch FROM backend_start) FROM pg_stat_get_activity(pg_backend_pid())))
     );
     cause text;
 BEGIN
@@ -122,7 +126,7 @@ EXCEPTION
     WHEN OTHERS THEN RETURN pg_catalog.json_build_object('error', ARRAY[SQLSTATE, SQLERRM]);
 END $$;
 
-CREATE FUNCTION nl2sql_private.answer(question text) RETURNS json LANGUAGE plpgsql AS $$
+CREATE FUNCTION nl2sql_private.answer(request json) RETURNS json LANGUAGE plpgsql AS $$
 DECLARE
     message json;
 BEGIN
@@ -132,8 +136,8 @@ BEGIN
             HINT = 'The service cannot verify that role. Call it directly, or after SET ROLE.';
     END IF;
     PERFORM nl2sql_private.connect();
-    message := nl2sql_private.exchange(pg_catalog.json_build_object('ask', question));
-    WHILE message -> 'sql'::text IS NULL LOOP
+    message := nl2sql_private.exchange(request);
+    WHILE message -> 'done'::text IS NULL LOOP
         IF message ->> 'hint'::text = '' THEN
             RAISE USING ERRCODE = message ->> 'error'::text,
                 MESSAGE = message ->> 'message'::text;
@@ -156,12 +160,25 @@ END $$;
 
 CREATE FUNCTION nl2sql(question text) RETURNS text LANGUAGE plpgsql AS $$
 BEGIN
-    RETURN nl2sql_private.answer(question) ->> 'sql'::text;
+    RETURN nl2sql_private.answer(pg_catalog.json_build_object('ask', question)) ->> 'sql'::text;
+END $$;
+
+CREATE FUNCTION nl2sql_teach(question text DEFAULT NULL, sql text DEFAULT NULL) RETURNS text
+LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN nl2sql_private.answer(pg_catalog.json_build_object('teach', question, 'sql', sql))
+        ->> 'outcome'::text;
+END $$;
+
+CREATE FUNCTION nl2sql_forget(question text) RETURNS text LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN nl2sql_private.answer(pg_catalog.json_build_object('forget', question))
+        ->> 'outcome'::text;
 END $$;
 
 CREATE FUNCTION nl2sql_json(question text) RETURNS SETOF json LANGUAGE plpgsql AS $$
 DECLARE
-    answer json := nl2sql_private.answer(question);
+    answer json := nl2sql_private.answer(pg_catalog.json_build_object('ask', question));
     found_row record;
 BEGIN
     RAISE NOTICE '%', answer ->> 'sql'::text;
@@ -177,7 +194,7 @@ END $$;
 
 CREATE FUNCTION nl2sql_ask(question text) RETURNS SETOF record LANGUAGE plpgsql AS $$
 DECLARE
-    answer json := nl2sql_private.answer(question);
+    answer json := nl2sql_private.answer(pg_catalog.json_build_object('ask', question));
     cells text[] := ARRAY(
         SELECT pg_catalog.quote_ident(name)
         FROM pg_catalog.json_array_elements_text(answer -> 'columns'::text) name
@@ -228,10 +245,13 @@ END $$;
 COMMENT ON FUNCTION nl2sql(text) IS 'The SQL that answers a question';
 COMMENT ON FUNCTION nl2sql_json(text) IS 'The rows that answer a question, as JSON objects';
 COMMENT ON FUNCTION nl2sql_ask(text) IS 'The rows that answer a question; add AS t(name type, ...)';
+COMMENT ON FUNCTION nl2sql_teach(text, text) IS 'Stores a verified answer; by default, the last';
+COMMENT ON FUNCTION nl2sql_forget(text) IS 'Drops the SQL that is stored for a question';
 
 -- Whatever the default privileges are. To limit who may ask, revoke USAGE on nl2sql_private.
 GRANT EXECUTE ON ALL FUNCTIONS IN SCHEMA nl2sql_private TO PUBLIC;
-GRANT EXECUTE ON FUNCTION nl2sql(text), nl2sql_json(text), nl2sql_ask(text) TO PUBLIC;
+GRANT EXECUTE ON FUNCTION nl2sql(text), nl2sql_json(text), nl2sql_ask(text),
+    nl2sql_teach(text, text), nl2sql_forget(text) TO PUBLIC;
 
 -- Default privileges may have granted TRUNCATE, TRIGGER or CREATE, which nothing else would stop.
 DO $$

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 from typing import TypeVar
@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 K = TypeVar("K")
 
 INDEX_FORMAT = 2
-MOST_NEW_WORDS, MOST_ASKED_WORDS = 40, 5000
+MOST_WORDS, MOST_TEXTS_KEPT = 40, 5000
 LARGE_TABLES = 1000
 EMBEDDING_BATCH = 64
 QUESTION_EMBEDDING_SECONDS = 10
@@ -52,7 +52,7 @@ class Indexer:
         self._quiet = not show_progress
         self._prefix = f"{INDEX_FORMAT}/{options.values}/"
         self._catalog: Catalog | None = None
-        self._asked_words: dict[str, Vector] = {}
+        self._embedded: dict[str, Vector] = {}
         self._embedder_rests_until = 0.0
         self._retry_samples_at = 0.0
         self._checking = asyncio.Lock()
@@ -124,21 +124,28 @@ class Indexer:
 
     async def meaning(self, catalog: Catalog, question: str) -> Meaning | None:
         """None while the embedder is down, which leaves the ranking to keywords."""
+        words = [word for word in dict.fromkeys(content_words(question)) if word.isalpha()]
+        words = words[:MOST_WORDS]
+        if not (vectors := await self.embed([question, *words])):
+            return None
+        return catalog.meaning(vectors[0], dict(zip(words, vectors[1:], strict=True)))
+
+    async def embed(self, texts: Sequence[str]) -> list[Vector] | None:
+        """For a waiting question. None while the embedder is down."""
         if self._embedder is None or time.monotonic() < self._embedder_rests_until:
             return None
-        words = [word for word in dict.fromkeys(content_words(question)) if word.isalpha()]
-        known = {word: self._asked_words[word] for word in words if word in self._asked_words}
-        new = [word for word in words if word not in known][:MOST_NEW_WORDS]
-        try:
-            async with asyncio.timeout(QUESTION_EMBEDDING_SECONDS):
-                vector, *of_words = unit_rows(await self._embedder.embed([question, *new]))
-        except (Unavailable, TimeoutError) as error:
-            self._rest_embedder(error)
-            return None
-        if len(self._asked_words) > MOST_ASKED_WORDS:
-            self._asked_words.clear()
-        self._asked_words |= (fresh := dict(zip(new, of_words, strict=True)))
-        return catalog.meaning(vector, known | fresh)
+        known = {text: self._embedded[text] for text in texts if text in self._embedded}
+        if new := [text for text in texts if text not in known]:
+            try:
+                async with asyncio.timeout(QUESTION_EMBEDDING_SECONDS):
+                    known |= zip(new, unit_rows(await self._embedder.embed(new)), strict=True)
+            except (Unavailable, TimeoutError) as error:
+                self._rest_embedder(error)
+                return None
+        if len(self._embedded) > MOST_TEXTS_KEPT:
+            self._embedded.clear()
+        self._embedded |= known
+        return [known[text] for text in texts]
 
     def close(self) -> None:
         if self._refresh:

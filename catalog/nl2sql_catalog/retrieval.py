@@ -19,6 +19,10 @@ class Ranking:
     core: int
     """How many of them pass the adaptive threshold: those that the question likely needs."""
 
+    def led_by(self, first: Sequence[TableName]) -> "Ranking":
+        core = len({*first, *self.tables[: self.core]})
+        return Ranking(list(dict.fromkeys([*first, *self.tables])), core) if first else self
+
 
 class Search:
     """One question, before it is known what its caller may read."""
@@ -87,10 +91,11 @@ class Retriever:
     spelling: Spelling
     show_values: bool = True
 
-    def select(self, search: Search, budget: int) -> Selection:
-        """The whole visible schema if it fits; otherwise the best of it."""
+    def select(self, search: Search, budget: int, first: Sequence[TableName] = ()) -> Selection:
+        """The whole visible schema if it fits; otherwise the best of it, after those `first`."""
         values, asked = search.values(self._may_see), set(stems(search.question))
         ranking, renderer = search.rank(self.access, values), Renderer(self.spelling, self.access)
+        ranking = ranking.led_by([name for name in first if name in self.catalog.tables])
         ranked = (self.as_seen(name, asked) for name in ranking.tables)
         tables = Budget(budget, renderer, asked, values).fill(ranked, ranking.core)
         shown = {table.name for table in tables}

@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Protocol
 
@@ -13,6 +13,12 @@ Rows = Sequence[Sequence[Any]]
 """Each value is text, or None."""
 
 GLANCE_SECONDS = 0.5
+_REMARKS = {
+    "question": "The full question",
+    "reading": "The question was read as",
+    "definitions": "Definitions used",
+    "warning": "Warning",
+}
 
 
 class Caller(Protocol):
@@ -77,11 +83,16 @@ class Scope:
 
     source: str
     database: str
-    login: str
-    role: str
-    search_path: tuple[str, ...]
-    settings: Mapping[str, str]
+    login: str = ""
+    role: str = ""
+    search_path: tuple[str, ...] = ()
+    settings: Mapping[str, str] = field(default_factory=dict)
     policy: str = ""
+
+    @property
+    def whole_database(self) -> Scope:
+        """The owner of what is published. No caller has this scope."""
+        return Scope(self.source, self.database)
 
     @cached_property
     def json(self) -> str:
@@ -101,12 +112,14 @@ class Answer:
     audit_id: str = ""
     columns: Sequence[str] = ()
     """Left empty where the way in has no need of them."""
+    cache_key: str = ""
+    """Set if its rows may be kept for a while, for answers with the same key."""
 
     @property
     def remarks(self) -> list[str]:
         """What the client is told beside the SQL."""
-        reading = self.explanation.get("reading")
-        return [f"The question was read as: {reading}"] if reading else []
+        told = self.explanation
+        return [f"{words}: {told[item]}" for item, words in _REMARKS.items() if item in told]
 
 
 @dataclass(frozen=True)

@@ -46,6 +46,18 @@ class Session(Protocol):
     async def today(self) -> Sequence[str]:
         """The date, as in 2031-01-31, and the session's time zone."""
 
+    async def roles(self) -> Collection[str]:
+        """Its login, its present role, and the roles which that is a member of."""
+
+    async def output_settings(self) -> Rows:
+        """All of the session that shapes a result beside its SQL, and the date."""
+
+    async def may_read(self, sql: str, tables: Collection[TableName]) -> bool:
+        """For a caller who could have forged the planner's consent."""
+
+    @property
+    def extra_functions(self) -> Sequence[TableName]: ...
+
     def tidy(self, sql: str) -> str:
         """Without comments, and with quotes that mean the same under any setting."""
 

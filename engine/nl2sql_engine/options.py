@@ -46,6 +46,13 @@ class AnswerOptions:
     attempts: int = 3
     samples: int | None = None
     schema_tokens: int | None = None
+    verified_only: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class CacheOptions:
+    paraphrases: bool = True
+    results_ttl: float | None = None
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,9 @@ from string import Template
 
 from nl2sql_catalog.errors import Nl2sqlError
 from nl2sql_catalog.retrieval import Selection
+from nl2sql_catalog.schema import TableName
 from nl2sql_engine.dialect import Dialect
+from nl2sql_engine.knowledge.lessons import Lessons
 from nl2sql_engine.model.base import Request
 
 MOST_VALUES = 10
@@ -29,6 +31,7 @@ class Brief:
     question: str
     context: str
     selection: Selection
+    lessons: Lessons
     dialect: Dialect
     today: Sequence[str]
     is_for_small_model: bool
@@ -47,7 +50,7 @@ class Brief:
         return self.part("mistake", reply=written[:LONGEST_QUOTED_REPLY], error=told)
 
     def part(self, name: str, /, **fields: str) -> str:
-        return _template(name).substitute(self._common | fields)
+        return fill(name, **self._common | fields)
 
     @cached_property
     def _common(self) -> dict[str, str]:
@@ -57,9 +60,38 @@ class Brief:
             for table, column, value in self.selection.values[:MOST_VALUES]
         )
         notes = {"today": ", ".join(self.today), "values": conditions, "context": self.context}
-        lines = [_template(name).substitute({name: text}) for name, text in notes.items() if text]
-        asked = "\n".join([*lines, f"Question: {self.question}"])
+        lines = [fill(name, **{name: text}) for name, text in notes.items() if text]
+        asked = "\n\n".join([*self._taught, "\n".join([*lines, f"Question: {self.question}"])])
         return {"schema": self.selection.text, "asked": asked, "dialect": dialect.title}
+
+    @property
+    def _taught(self) -> list[str]:
+        """What matters most stands nearest to the question."""
+        examples = [
+            fill("example", question=pin.question, sql=self._as_shown(pin.sql, pin.tables))
+            for pin in reversed(self.lessons.examples)
+        ]
+        return examples + [
+            fill(
+                "metric",
+                names=" or ".join(f'"{name}"' for name in (metric.name, *metric.synonyms)),
+                description=metric.description and f" ({metric.description})",
+                sql=self._as_shown(metric.sql, metric.tables),
+            )
+            for metric in self.lessons.metrics
+        ]
+
+    def _as_shown(self, sql: str, tables: Sequence[TableName]) -> str:
+        """With tables named as the schema's text names them."""
+        for table in tables:
+            qualified = re.escape(".".join(map(self.dialect.name, table)))
+            shown = self.selection.renderer.table_name(table).replace("\\", r"\\")
+            sql = re.sub(rf"(?<![\w'.]){qualified}(?!\w)", shown, sql)
+        return sql
+
+
+def fill(name: str, /, **fields: str) -> str:
+    return _template(name).substitute(fields)
 
 
 def without_date(prompt: str) -> str:

@@ -18,6 +18,8 @@ _ASKS_FOR_CHANGE = re.compile(
     )""",
     re.IGNORECASE | re.VERBOSE,
 )
+# "Remove the cancelled ones" and "add a total" change only the answer before them.
+_STILL_A_CHANGE = re.compile(r"\b(delete|erase|truncate|purge|wipe|revoke|insert|update)\b", re.I)
 _VAGUE = re.compile(
     r"""\b(best|worst|top|biggest|popular|important|valuable|successful|loyal|(in)?active|recent(ly)?
     |good|bad|lately)\b(?!.*\b(by|in\ terms\ of|based\ on)\b)""",
@@ -38,7 +40,7 @@ _SPACE_OR_QUOTED = re.compile(r"""((?<!\w)'[^'\n]*'|"[^"\n]*")|\s+""")
 _FINAL_MARK = re.compile(r"""(?<=[\w'")])[?!.]$""")
 
 
-def clean_question(text: str, longest: int) -> str:
+def clean_question(text: str, longest: int, *, is_addition: bool = False) -> str:
     if len(text.strip()) > longest:
         raise OverLimit(
             f"the question has {len(text.strip())} characters; the limit is {longest}",
@@ -47,14 +49,19 @@ def clean_question(text: str, longest: int) -> str:
     question = _SPACE_OR_QUOTED.sub(lambda found: found[1] or " ", text).strip().rstrip("; ")
     if not any(character.isalnum() for character in question):
         raise BadInput("the question is empty", hint="Ask, for example, how many orders there are.")
-    if re.search("[\0\ud800-\udfff]", question):
-        raise BadInput("the question is not valid text", hint="Check the client's encoding.")
-    if _ASKS_FOR_CHANGE.match(question):
+    require_text(question, "question")
+    change = _ASKS_FOR_CHANGE.match(question)
+    if change and (not is_addition or _STILL_A_CHANGE.search(change[0])):
         raise NotReadOnly(
             "the question asks for a change, and a question can only read",
             hint="To change data, write the SQL yourself.",
         )
     return question
+
+
+def require_text(text: str, what: str) -> None:
+    if re.search("[\0\ud800-\udfff]", text):
+        raise BadInput(f"the {what} is not valid text", hint="Check the client's encoding.")
 
 
 def is_vague(question: str) -> bool:
@@ -69,4 +76,8 @@ def is_complex(question: str, tables: int) -> bool:
 
 def canonical(question: str) -> str:
     """Ignores only what cannot change the answer: letter case may matter in a value."""
-    return question[:1].lower() + _FINAL_MARK.sub("", question[1:])
+    return question[:1].lower() + without_final_mark(question[1:])
+
+
+def without_final_mark(question: str) -> str:
+    return _FINAL_MARK.sub("", question)

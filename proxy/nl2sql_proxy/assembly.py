@@ -13,12 +13,14 @@ from nl2sql_catalog.store.index import StoredIndex
 from nl2sql_catalog.store.store import Store
 from nl2sql_engine.audit import Audit
 from nl2sql_engine.engine import Engine
+from nl2sql_engine.knowledge.annotated import AnnotatedSource
+from nl2sql_engine.knowledge.library import Library
+from nl2sql_engine.memory.pins import Pins
 from nl2sql_engine.model.base import Model
 from nl2sql_engine.model.embedded import EmbeddedModel
 from nl2sql_engine.model.endpoint import EndpointModel
 from nl2sql_engine.model.weights import fetch_weights
 from nl2sql_engine.options import ModelOptions
-from nl2sql_engine.pins import Pins
 from nl2sql_proxy.database import Database
 from nl2sql_proxy.settings import Settings
 
@@ -50,6 +52,15 @@ def _model(options: ModelOptions, log_file: Path) -> Model:
 
 
 @asynccontextmanager
+async def open_store(settings: Settings) -> AsyncIterator[Store]:
+    store = Store(settings.store, home_folder())
+    try:
+        yield store
+    finally:
+        await store.close()
+
+
+@asynccontextmanager
 async def share(settings: Settings) -> AsyncIterator[Shared]:
     """Each part starts on first use, so one that is down does not stop the others."""
     home = home_folder()
@@ -74,9 +85,11 @@ async def assemble(
     shared: Shared | None = None,
     show_progress: bool = False,
 ) -> AsyncIterator[Parts]:
-    source, dialect = database.source(settings), database.dialect(settings)
+    dialect = database.dialect(settings)
     indexers: dict[str, Indexer] = {}
     async with nullcontext(shared) if shared else share(settings) as common:
+        library = Library(common.store, dialect.source)
+        source = AnnotatedSource(database.source(settings), library)
 
         def indexer_for(name: str) -> Indexer:
             if name not in indexers:
@@ -97,8 +110,10 @@ async def assemble(
             common.model,
             common.rewriter,
             Pins(common.store),
+            library,
             Audit(common.store, dialect.source, settings.audit),
             settings.answer,
+            settings.cache,
             settings.limits,
             show_values=settings.index.values,
         )

@@ -6,6 +6,7 @@ import io
 import os
 import re
 import sys
+from collections.abc import Callable
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, NoReturn
@@ -27,6 +28,12 @@ def _count(text: str) -> int:
     if not (text.isascii() and text.isdigit() and 0 < int(text) < 2**31):
         raise argparse.ArgumentTypeError("must be a whole number above 0")
     return int(text)
+
+
+def _name(text: str) -> str:
+    if not text.strip():
+        raise argparse.ArgumentTypeError("must not be empty")
+    return text
 
 
 def _percentage(text: str) -> float:
@@ -102,6 +109,8 @@ def build_parser() -> argparse.ArgumentParser:
     audit.add_argument("--last", type=_count, default=20, metavar="N", help="default: 20")
     audit.add_argument("--format", choices=["table", "json"], default="table")
 
+    _add_teaching(command)
+
     extension = command("extension", "put the SQL functions into a database", url=None)
     actions = extension.add_subparsers(dest="action", required=True, metavar="ACTION")
     install = command("install", "install them, pointing at a running serve", among=actions)
@@ -112,6 +121,53 @@ def build_parser() -> argparse.ArgumentParser:
 
     command("doctor", "check the database, the store and the model", url="optional")
     return parser
+
+
+def _add_teaching(command: Callable[..., Any]) -> None:
+    def actions_of(parser: Any, *, required: bool = True) -> Any:
+        return parser.add_subparsers(dest="action", required=required, metavar="ACTION")
+
+    among = actions_of(command("knowledge", "manage definitions and examples", url=None))
+    command("draft", "print a first file, made from comments and views", among=among)
+    for name, job in {
+        "check": "hold a file against the live schema",
+        "import": "check a file, and put it in the place of the last",
+    }.items():
+        command(name, job, among=among).add_argument("file", metavar="FILE", type=Path)
+    command("export", "print the file in force, with all published examples", among=among)
+
+    pins = command("pins", "list, show, forget, restore and publish stored answers", url=None)
+    among = actions_of(pins, required=False)
+    pins.set_defaults(all=False, flagged=False, match="", last=50, format="table")
+    unset: dict[str, Any] = {"default": argparse.SUPPRESS}
+    listing = command("list", "the latest; this is the default", url=None, among=among)
+    for parser in (pins, listing):
+        parser.add_argument("--all", action="store_true", help="retired ones too", **unset)
+        parser.add_argument("--flagged", action="store_true", help="only those", **unset)
+        parser.add_argument("--match", metavar="TEXT", help="in question, SQL or scope", **unset)
+        parser.add_argument("--last", type=_count, metavar="N", help="default: 50", **unset)
+    of_one = {
+        name: command(name, job, url=None, among=among)
+        for name, job in {
+            "show": "one pin, with the history of its question",
+            "forget": "take one out of use",
+            "restore": "put an earlier one back in use, or clear a flag",
+            "publish": "give a taught one to all members of a role",
+        }.items()
+    }
+    for parser in of_one.values():
+        parser.add_argument("id", metavar="ID", type=_count)
+    of_one["publish"].add_argument(
+        "--role", required=True, type=_name, help="a role or login; public for everyone"
+    )
+    for parser in (pins, listing, of_one["show"]):
+        parser.add_argument("--format", choices=["table", "json"], **unset)
+
+    among = actions_of(command("store", "back up or move pins, knowledge and audit", url=None))
+    for name, job in {"export": "write a backup", "import": "add what a backup holds"}.items():
+        command(name, job, url=None, among=among).add_argument(
+            "file", metavar="FILE", type=Path, nargs="?", help="default: standard output or input"
+        )
 
 
 def main() -> int:

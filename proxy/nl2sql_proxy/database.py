@@ -55,6 +55,10 @@ class Database(Protocol):
     def place(self) -> str:
         """Its server or file."""
 
+    @property
+    def views_query(self) -> str:
+        """For the name and the SQL of each view."""
+
     def sibling(self, name: str) -> Database:
         """Another database on its server. A file has only itself."""
 

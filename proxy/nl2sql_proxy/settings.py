@@ -1,18 +1,17 @@
 """Settings: defaults, overridden by nl2sql.toml, then by the environment, then by flags."""
 
 import os
-import tomllib
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, get_type_hints
 
-from nl2sql_catalog.errors import BadInput
 from nl2sql_catalog.options import EmbeddingOptions, IndexOptions, SourceOptions, StoreOptions
 from nl2sql_engine.options import (
     AnswerOptions,
     AuditOptions,
+    CacheOptions,
     GuardOptions,
     LimitOptions,
     ModelOptions,
@@ -22,6 +21,7 @@ from nl2sql_engine.options import (
 )
 from nl2sql_proxy.policy_settings import read_policies
 from nl2sql_proxy.setting_values import checked, from_text, unknown_name
+from nl2sql_proxy.toml_file import read_toml
 
 DEFAULT_FILE = Path("nl2sql.toml")
 PREFIX = "NL2SQL_"
@@ -57,6 +57,7 @@ class Settings:
     model: ModelOptions = field(default_factory=ModelOptions)
     rewriter: ModelOptions = field(default_factory=ModelOptions)
     answer: AnswerOptions = field(default_factory=AnswerOptions)
+    cache: CacheOptions = field(default_factory=CacheOptions)
     limits: LimitOptions = field(default_factory=LimitOptions)
     guard: GuardOptions = field(default_factory=GuardOptions)
     tenancy: TenancyOptions = field(default_factory=TenancyOptions)
@@ -80,7 +81,7 @@ SECTIONS = {name: kind for name, kind in get_type_hints(Settings).items() if nam
 
 def load_settings(file: Path | None, environment: Mapping[str, str] = os.environ) -> Settings:
     given: dict[str, dict[str, Any]] = {section: {} for section in SECTIONS}
-    content = _read_toml(file or DEFAULT_FILE) if file or DEFAULT_FILE.exists() else {}
+    content = read_toml(file or DEFAULT_FILE)[1] if file or DEFAULT_FILE.exists() else {}
     policies = read_policies(content.pop("policy", []), f"{file or DEFAULT_FILE}")
     _apply_file(file or DEFAULT_FILE, content, given)
     _apply_environment(environment, given)
@@ -106,22 +107,6 @@ def _apply_file(file: Path, content: dict[str, Any], given: dict[str, dict[str, 
 def _sections_and_keys() -> list[str]:
     keys = [f"[{name}] {key}" for name, kind in SECTIONS.items() for key in get_type_hints(kind)]
     return [f"[{name}]" for name in SECTIONS] + ["[[policy]]"] + keys
-
-
-def _read_toml(file: Path) -> dict[str, Any]:
-    try:
-        raw = file.read_bytes()
-        text = raw.decode("utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
-        return tomllib.loads(text)
-    except OSError as error:
-        raise BadInput(f"cannot read {file}: {error.strerror}", hint="Check --config.") from None
-    except UnicodeDecodeError:
-        raise BadInput(f"{file} is not in UTF-8", hint="Save it as UTF-8.") from None
-    except tomllib.TOMLDecodeError as error:
-        raise BadInput(
-            f"{file} is not valid TOML: {error}",
-            hint='Under a [section] line, write key = "text", key = 5 or key = true.',
-        ) from None
 
 
 def _is_slip(variable: str, known: Collection[str]) -> bool:

@@ -12,6 +12,9 @@ MYSQL = Flavour(
     grammar=mysql_grammar(),
     literal=mysql_literal,
     today="SELECT curdate(), if(@@time_zone = 'SYSTEM', @@system_time_zone, @@time_zone) LIMIT 1",
+    output_settings="""SELECT curdate(), @@time_zone, @@sql_mode, @@sql_select_limit,
+        @@character_set_results, @@collation_connection, @@div_precision_increment, @@lc_time_names,
+        @@group_concat_max_len, @@default_week_format, @@max_sort_length LIMIT 1""",
     no_limit=f"LIMIT {2**64 - 1}",
     functions=word_set(
         """count sum avg min max any_value group_concat bit_and bit_or bit_xor std stddev stddev_pop

@@ -40,6 +40,12 @@ class MysqlSession(PortableSession):
             raise QueryError("the meaning of || depends on sql_mode", hint="Use CONCAT() or OR.")
         return await super().check(sql, visible)
 
+    async def roles(self) -> Collection[str]:
+        rows = await self._fetch(
+            every_row("SELECT role_name FROM information_schema.enabled_roles")
+        )
+        return {self.scope.login, *(name for (name,) in rows if name)}
+
     async def granted(self, among: Collection[str] | None) -> Mapping[TableName, Access]:
         here = f"{named(None, self.schema)} AND {named(among, self.schema)}"
         kinds, columns = await read_kinds(self._fetch, here), await read_columns(self._fetch, here)

@@ -22,6 +22,8 @@ class Flavour:
     """A LIMIT that cuts nothing, but keeps a subquery's order and stops conditions entering it."""
     today: str
     """A query for the date and the time zone."""
+    output_settings: str
+    """A query for all of a session that shapes a result, and the date."""
     functions: frozenset[str]
     """Each computes from its arguments alone, or reads the clock."""
     table_functions: frozenset[str]

@@ -69,6 +69,16 @@ class PortableSession(ABC):
         ((today,),) = await self.caller.run(self.flavour.today)
         return today
 
+    async def roles(self) -> Collection[str]:
+        return {self.scope.login}
+
+    async def output_settings(self) -> Rows:
+        return (await self.caller.run(self.flavour.output_settings))[0]
+
+    async def may_read(self, sql: str, tables: Collection[TableName]) -> bool:
+        """Only the extension's callers can forge anything."""
+        return True
+
     async def trial(self, sql: str, width: int) -> Rows | None:
         if may_call(sql, self.extra_functions):
             return None

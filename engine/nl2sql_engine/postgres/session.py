@@ -24,6 +24,7 @@ from nl2sql_engine.postgres.catalog_reads import read_catalog
 from nl2sql_engine.postgres.enforcer import Enforcer
 from nl2sql_engine.postgres.guard import Uses, inspect
 from nl2sql_engine.postgres.names import qualify_functions, qualify_tables
+from nl2sql_engine.postgres.readable import is_readable
 from nl2sql_engine.postgres.rivals import rivals_query, settle_rivals, suspicion_query
 from nl2sql_engine.postgres.spelling import name_array
 from nl2sql_engine.postgres.syntax import insert, tidy
@@ -48,6 +49,15 @@ FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
 WHERE {USER_RELATION} AND {{among}}
   AND has_schema_privilege({{role}}, n.oid, 'USAGE')
   AND has_any_column_privilege({{role}}, c.oid, 'SELECT')"""
+# By grants, since pg_has_role takes a superuser for a member of every role.
+_ROLES = """WITH RECURSIVE held(oid) AS (
+    SELECT oid FROM pg_roles WHERE rolname = {role}
+    UNION SELECT roleid FROM pg_auth_members JOIN held ON member = held.oid)
+SELECT rolname FROM pg_roles JOIN held USING (oid)"""
+_OUTPUT_SETTINGS = """SELECT current_date, array_agg(current_setting(name)) FROM unnest(ARRAY[
+    'TimeZone', 'DateStyle', 'IntervalStyle', 'extra_float_digits', 'bytea_output', 'xmlbinary',
+    'client_encoding', 'lc_monetary', 'lc_numeric', 'lc_time', 'default_text_search_config',
+    'standard_conforming_strings', 'transform_null_equals', 'timezone_abbreviations']) name"""
 
 
 @dataclass(frozen=True)
@@ -70,6 +80,17 @@ class PostgresSession:
         )
         return today
 
+    async def roles(self) -> Collection[str]:
+        return {self.scope.login, *(name for (name,) in await self._of_role(_ROLES))}
+
+    async def output_settings(self) -> Rows:
+        return (await read_catalog(self.caller, _OUTPUT_SETTINGS))[0]
+
+    async def may_read(self, sql: str, tables: Collection[TableName]) -> bool:
+        if self.caller.vouched_role is None:
+            return True
+        return is_readable(sql, tables, await self.access({table.name for table in tables}))
+
     def tidy(self, sql: str) -> str:
         return tidy(sql)
 
@@ -88,8 +109,8 @@ class PostgresSession:
         return rows
 
     async def access(self, among: Collection[str] | None = None) -> Mapping[TableName, Access]:
-        ((listed,),) = await self._privileges(
-            f"c.relname = ANY({name_array(among)})" if among else "true"
+        ((listed,),) = await self._of_role(
+            _ACCESS, among=f"c.relname = ANY({name_array(among)})" if among else "true"
         )
         rows = json.loads(listed or "[]")
         names = {(schema, name) for schema, name, *_ in rows}
@@ -174,16 +195,12 @@ class PostgresSession:
         )
         return [name for (name,) in rows]
 
-    async def _privileges(self, among: str) -> Rows:
+    async def _of_role(self, query: str, **fields: str) -> Rows:
         if self.caller.vouched_role is None:
-            return (
-                await read_catalog(self.caller, _ACCESS.format(role="current_user", among=among))
-            )[0]
+            return (await read_catalog(self.caller, query.format(role="current_user", **fields)))[0]
         assert self.witness
         async with self.witness.open(self.scope.database) as reader:
-            return await reader.read_as_text(
-                _ACCESS.format(role=literal(self.scope.role), among=among)
-            )
+            return await reader.read_as_text(query.format(role=literal(self.scope.role), **fields))
 
     async def _cost(self, sql: str) -> float:
         rows = self.plans.get(sql) or (await self.caller.run(_EXPLAIN + sql))[0]

@@ -9,6 +9,7 @@ SQLITE = Flavour(
     grammar=GRAMMAR,
     literal=sqlite_literal,
     today="SELECT date('now'), 'UTC'",
+    output_settings="SELECT date('now')",
     no_limit="LIMIT -1 OFFSET 0",
     functions=word_set(
         """count sum total avg min max group_concat string_agg json_group_array json_group_object

@@ -116,4 +116,4 @@ async def agent(task: Task) -> Draft:
         if work.transcript[-1] == executed:
             work.transcript.append(task.brief.part("repeating"))
         executed = work.transcript[-1]
-    raise no_usable_sql(work.failure, task.question, task.selection)
+    raise no_usable_sql(work.failure, task.undefined_words, task.selection)

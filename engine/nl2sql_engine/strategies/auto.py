@@ -38,10 +38,10 @@ async def _by_sampling(task: Task) -> Draft:
     except Rejected as failure:
         task.note(f"the first SQL failed: {failure.error.message}")
         # Another sample would only put some other column in the place of the missing one.
-        is_missing = invented_for(failure, task.question, task.selection)
+        is_missing = invented_for(failure, task.undefined_words, task.selection)
         if not is_missing and (winner := await vote(task, None, samples)):
             return winner
-        raise no_usable_sql(failure, task.question, task.selection) from None
+        raise no_usable_sql(failure, task.undefined_words, task.selection) from None
     task.note("the first SQL passed the guard and the planner")
     if draft.confidence >= SURE_ENOUGH and not await _is_suspect(task, draft):
         return draft

@@ -2,8 +2,10 @@
 
 import re
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from dataclasses import replace
 
+from nl2sql_catalog.errors import NotReadOnly, Unanswerable
 from nl2sql_engine import confidence
 from nl2sql_engine.dates import needs_today
 from nl2sql_engine.options import strategy_named
@@ -12,7 +14,7 @@ from nl2sql_engine.strategies.abstention import is_relabelled, too_unsure
 from nl2sql_engine.strategies.agent import agent
 from nl2sql_engine.strategies.auto import auto
 from nl2sql_engine.strategies.direct import direct
-from nl2sql_engine.strategies.draft import Draft
+from nl2sql_engine.strategies.draft import Draft, Rejected
 from nl2sql_engine.strategies.rewrite import rewrite
 from nl2sql_engine.strategies.task import Task
 from nl2sql_engine.strategies.tree import tree
@@ -30,10 +32,10 @@ async def write_sql(task: Task) -> Draft:
         today = await task.session.today()
         task = replace(task, today=today if _IS_DATE_AND_ZONE(" ".join(map(str, today))) else ())
     task.note(f"used the strategy {name}")
-    draft = await STRATEGIES[name](task)
+    draft = await _true_to_definitions(task, await STRATEGIES[name](task))
     # Lacking the data, a small model counts whatever there is, and calls it what was asked for.
     is_stretch = task.calls.model.is_small and is_relabelled(
-        draft.sql, task.question, task.selection
+        draft.sql, task.undefined_words, task.selection
     )
     draft = draft.weighed(confidence.FOREIGN_LABEL) if is_stretch else draft
     if draft.confidence < task.options.min_confidence:
@@ -41,3 +43,17 @@ async def write_sql(task: Task) -> Draft:
     if (is_stretch or is_vague(task.question)) and not draft.reading:
         return replace(draft, reading=in_plain_words(draft.checked.sql, task.dialect.sqlglot))
     return draft
+
+
+async def _true_to_definitions(task: Task, draft: Draft) -> Draft:
+    """The draft stays if the model insists, since it may have written the same in another way."""
+    if not (ignored := ", ".join(task.lessons.ignored_by(draft.checked, task.dialect))):
+        return draft
+    task.note(f"the SQL does not follow the {ignored}")
+    with task.budget.extra(), suppress(Rejected, NotReadOnly, Unanswerable):
+        reminder = task.brief.part("ignored", reply=draft.sql, labels=ignored)
+        other = await task.write(task.brief.sql_request(reminder))
+        still_ignored = task.lessons.ignored_by(other.checked, task.dialect)
+        if not (still_ignored or (await task.trial(other)).failure):
+            return other.weighed(confidence.RETRY)
+    return draft.weighed(confidence.OBJECTION)

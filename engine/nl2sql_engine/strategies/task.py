@@ -8,12 +8,13 @@ from functools import cached_property
 from nl2sql_catalog.errors import Nl2sqlError, NotPermitted, QueryError
 from nl2sql_catalog.retrieval import Retriever, Selection
 from nl2sql_catalog.schema import Table
-from nl2sql_catalog.words import fold
+from nl2sql_catalog.words import fold, split_words, stem
 from nl2sql_engine import confidence
 from nl2sql_engine.columns import with_unique_columns
 from nl2sql_engine.dates import refuse_frozen_dates
 from nl2sql_engine.dialect import Checked, Dialect, Session
 from nl2sql_engine.extract import extract_sql, split_remark
+from nl2sql_engine.knowledge.lessons import Lessons
 from nl2sql_engine.model.base import Reply, Request
 from nl2sql_engine.model.calls import ModelCalls
 from nl2sql_engine.options import AnswerOptions
@@ -33,6 +34,7 @@ class Task:
     question: str
     context: str
     selection: Selection
+    lessons: Lessons
     retriever: Retriever
     dialect: Dialect
     session: Session
@@ -50,9 +52,14 @@ class Task:
     @cached_property
     def brief(self) -> Brief:
         is_small = self.calls.model.is_small
-        return Brief(
-            self.question, self.context, self.selection, self.dialect, self.today, is_small
-        )
+        given = self.question, self.context, self.selection, self.lessons
+        return Brief(*given, self.dialect, self.today, is_small)
+
+    @cached_property
+    def undefined_words(self) -> str:
+        """Those of the question that the database might lack."""
+        defined = {word for metric in self.lessons.metrics for t in metric.terms for word in t}
+        return " ".join(word for word in split_words(self.question) if stem(word) not in defined)
 
     def note(self, step: str) -> None:
         self.trace.steps.append(" ".join(step.split()))

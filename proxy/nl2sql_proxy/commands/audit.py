@@ -6,9 +6,8 @@ from argparse import Namespace
 from typing import Any
 
 from nl2sql_catalog.errors import Nl2sqlError
-from nl2sql_catalog.folders import home_folder
-from nl2sql_catalog.store.store import Store
 from nl2sql_engine.audit import Audit
+from nl2sql_proxy.assembly import open_store
 from nl2sql_proxy.output import print_rows, printable
 from nl2sql_proxy.settings import Settings
 
@@ -37,8 +36,5 @@ def _text(value: object) -> str:
 
 
 async def _read(settings: Settings, count: int, id: str | None) -> list[dict[str, Any]]:
-    store = Store(settings.store, home_folder())
-    try:
+    async with open_store(settings) as store:
         return await Audit(store, settings.source.name, settings.audit).latest(count, id)
-    finally:
-        await store.close()

@@ -17,7 +17,7 @@ from nl2sql_proxy.postgres.scram import Verifier
 if TYPE_CHECKING:
     Connection: TypeAlias = asyncpg.Connection[asyncpg.Record]
 
-FUNCTIONS = ("nl2sql", "nl2sql_json", "nl2sql_ask")
+FUNCTIONS = ("nl2sql", "nl2sql_json", "nl2sql_ask", "nl2sql_teach", "nl2sql_forget")
 PRIVATE_FUNCTIONS = ("connect", "disconnect", "exchange", "restrict_to_reading", "run", "answer")
 _OUR_FUNCTIONS = """SELECT string_agg(oid::regprocedure::text, ', ') FROM pg_proc
 WHERE proname = ANY($1) AND strpos(prosrc, 'nl2sql_private.answer') > 0

@@ -3,14 +3,15 @@
 Who asks is fixed by the login. After it, each Query holds a JSON object and gets one back as a
 single value. The caller can forge every one of its own.
 
-    extension:  {ask}, then {results} or {error} for each run, and {} for each notice
-    service:    {run, lock_timeout}, {notice}, and at last {sql, columns, lock_timeout} or {error}
+    extension:  {ask}, {teach, sql} or {forget}; then {results} or {error} for each run, and {} for
+                each notice
+    service:    {run, lock_timeout}, {notice}, and at last {error} or {done, lock_timeout} with
+                {sql, columns} or {outcome}
 """
 
 import asyncio
 import json
 import re
-import secrets
 import time
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -31,14 +32,14 @@ from nl2sql_proxy.wire.handshake import MAX_EARLY_BYTES, LoginRefused
 USER_PREFIX = "nl2sql_extension_"
 EXCHANGE_VERSION = 1
 _SQLSTATE = re.compile("[0-9A-Z]{5}").fullmatch
-_IDENTITY = ("database", "encoding", "login", "role")
+_IDENTITY = ("database", "encoding", "login", "role", "session")
 
 
 class ExtensionCaller:
     def __init__(self, client: Handshake, options: bytes, settings: Settings) -> None:
-        self.database, self._encoding, self.login, role = _read_identity(options)
+        self.database, self._encoding, self.login, role, session = _read_identity(options)
         self.vouched_role: str | None = role
-        self.connection = secrets.token_hex(8)
+        self.connection = f"extension {session}"
         self._client = client
         self._settings = settings
         self._codec = codec_for(self._encoding)
@@ -49,7 +50,7 @@ class ExtensionCaller:
         self._requests: asyncio.Queue[dict[str, Any]] = asyncio.Queue(1)
 
     async def log_in(self, user: str, engine: Supervisor) -> None:
-        verifier = (await engine.consult("verifier", user, self, Inquiry()))["verifier"]
+        verifier = (await engine.consult("verifier", [user], self, Inquiry()))["verifier"]
         if not (verifier and await knows_password(self._client, Verifier.parse(verifier))):
             raise LoginRefused(
                 "this nl2sql service does not know the extension in this database",
@@ -74,7 +75,6 @@ class ExtensionCaller:
             for job in jobs:
                 job.cancel()
             await asyncio.gather(*jobs, return_exceptions=True)
-            engine.tell("closed", connection=self.connection)
 
     async def run(self, *queries: str) -> Sequence[Rows]:
         reply = await self._converse({"run": queries, "lock_timeout": self._lock_timeout})
@@ -95,7 +95,9 @@ class ExtensionCaller:
             self._requests.put_nowait(json.loads(frame.body[:-1].decode(self._codec, "replace")))
 
     async def _answer(self, engine: Supervisor) -> None:
-        question = str((await self._requests.get())["ask"] or "")
+        request = await self._requests.get()
+        job = next((job for job in ("teach", "forget") if job in request), "ask")
+        texts = [None if request.get(key) is None else str(request[key]) for key in (job, "sql")]
         self._asked.set()
         try:
             if self._settings.has_policy(self.login):
@@ -103,10 +105,10 @@ class ExtensionCaller:
                     "a login with a policy cannot ask through the extension",
                     hint="Connect through the nl2sql proxy, which can enforce the policy.",
                 )
-            answer = await engine.consult("ask", question, self, Inquiry())
-            for remark in Answer(**answer).remarks:
+            result = await engine.consult(job, texts, self, Inquiry())
+            for remark in Answer(**result).remarks if job == "ask" else ():
                 await self._converse({"notice": remark})
-            last = {key: answer[key] for key in ("sql", "columns")}
+            last = {key: result.get(key) for key in ("sql", "columns", "outcome")} | {"done": True}
         except Nl2sqlError as error:
             last = {"error": error.sqlstate, "message": error.message, "hint": error.hint}
         async with self._turn:

@@ -2,8 +2,8 @@
 
 Each message names its `kind` and the `id` of the question that it belongs to.
 
-    relay to engine:  ask, screen, verifier, rows or failed (the reply to a run), cancel,
-                      ran (how an answer's SQL ended), closed (a connection), ping
+    relay to engine:  ask, teach, forget, screen, verifier, rows or failed (the reply to a run),
+                      cancel, ran (how an answer's SQL ended), closed (a connection), ping
     engine to relay:  ready, run (or columns, or glance), activity, done or failed
 """
 

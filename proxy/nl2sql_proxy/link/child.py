@@ -5,6 +5,7 @@ import itertools
 import pickle
 import socket
 import sys
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -17,6 +18,8 @@ from nl2sql_proxy.settings import Settings
 STOP_SECONDS = 40
 GRACE_SECONDS = 10
 LAST_NEWS_SECONDS = 1
+
+Texts = Sequence[str | None]
 
 
 def engine_down() -> Unavailable:
@@ -101,7 +104,7 @@ class Child:
             self._channel.send(kind, 0, **fields)
 
     async def consult(
-        self, job: str, text: str, caller: Caller, inquiry: Inquiry
+        self, job: str, texts: Texts, caller: Caller, inquiry: Inquiry
     ) -> dict[str, Any]:
         assert self._channel
         id = next(self._ids)
@@ -110,7 +113,7 @@ class Child:
         timer = asyncio.get_running_loop().call_later(patience, self._give_up, inquiry)
         who = [caller.database, caller.login, caller.vouched_role, caller.connection]
         session = [getattr(caller, "guard_only", False), getattr(caller, "strategy", "")]
-        self._channel.send(job, id, text=text, caller=[*who, *session])
+        self._channel.send(job, id, texts=texts, caller=[*who, *session])
         try:
             return await _converse(self._channel, id, caller, inquiry)
         except BaseException:

@@ -22,6 +22,7 @@ from nl2sql_proxy.assembly import assemble
 from nl2sql_proxy.database import Database
 from nl2sql_proxy.extension.registry import Registry
 from nl2sql_proxy.link.channel import Channel, Message, failure_in
+from nl2sql_proxy.link.child import Texts
 from nl2sql_proxy.logs import describe, start_logging
 from nl2sql_proxy.policy_check import check_policies
 from nl2sql_proxy.settings import Settings
@@ -76,9 +77,9 @@ class Service:
         async for message in self._channel.messages():
             id = message["id"]
             match message["kind"]:
-                case "ask" | "screen" | "verifier" as job:
+                case "ask" | "teach" | "forget" | "screen" | "verifier" as job:
                     caller = RelayedCaller(self._channel, id, *message["caller"])
-                    task = asyncio.create_task(self._work(job, message["text"], caller))
+                    task = asyncio.create_task(self._work(job, message["texts"], caller))
                     self._open[id] = caller, task
                 case "rows" | "failed" if id in self._open:
                     self._open[id][0].replies.put_nowait(message)
@@ -90,19 +91,25 @@ class Service:
                     for audit_id, sqlstate in message["runs"].items():
                         self._engine.audit.ran(audit_id, sqlstate)
                 case "closed":
-                    self._engine.forget(message["connection"])
+                    self._engine.connection_closed(message["connection"])
         unfinished = [task for _, task in self._open.values() if task.cancel()]
         await asyncio.gather(*unfinished, return_exceptions=True)
 
-    async def _result(self, job: str, text: str, caller: RelayedCaller) -> dict[str, Any]:
-        if job == "verifier":
-            return {"verifier": await self._registry.verifier(caller.database, text)}
-        work = self._engine.answer if job == "ask" else self._engine.dialect.screen
+    async def _result(self, job: str, texts: Texts, caller: RelayedCaller) -> dict[str, Any]:
+        engine, text = self._engine, texts[0] or ""
+        match job:
+            case "verifier":
+                return {"verifier": await self._registry.verifier(caller.database, text)}
+            case "teach":
+                return {"outcome": await engine.teacher.teach(texts[0], texts[1], caller)}
+            case "forget":
+                return {"outcome": await engine.teacher.forget(text, caller)}
+        work = engine.answer if job == "ask" else engine.dialect.screen
         return vars(await work(text, caller))
 
-    async def _work(self, job: str, text: str, caller: RelayedCaller) -> None:
+    async def _work(self, job: str, texts: Texts, caller: RelayedCaller) -> None:
         try:
-            self._channel.send("done", caller.id, result=await self._result(job, text, caller))
+            self._channel.send("done", caller.id, result=await self._result(job, texts, caller))
         except Nl2sqlError as error:
             self._channel.send_failure(caller.id, error)
         except Exception as error:

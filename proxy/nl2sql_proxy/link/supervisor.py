@@ -10,8 +10,9 @@ from typing import Any
 from nl2sql_catalog.errors import Nl2sqlError
 from nl2sql_engine.caller import Caller
 from nl2sql_proxy.database import Database
-from nl2sql_proxy.link.child import Child, Inquiry, engine_down
+from nl2sql_proxy.link.child import Child, Inquiry, Texts, engine_down
 from nl2sql_proxy.settings import Settings
+from nl2sql_proxy.wire.result_cache import ResultCache
 
 log = logging.getLogger(__name__)
 
@@ -24,12 +25,15 @@ class Supervisor:
     def __init__(self, database: Database, settings: Settings) -> None:
         self._database = database
         self._runs: dict[str, str | None] = {}
+        self.results: ResultCache | None = None
         self._child = Child(database, settings)
         self._running: dict[Child, asyncio.Task[None]] = {}
 
     def replace(self, settings: Settings) -> None:
         """New work goes to a new engine. The old one ends when it has finished its own."""
         self._child.retire()
+        seconds = settings.cache.results_ttl
+        self.results = ResultCache(seconds) if seconds else None
         self._start(settings, pause=0)
 
     async def close(self) -> None:
@@ -39,7 +43,7 @@ class Supervisor:
         await asyncio.gather(*self._running.values())
 
     async def consult(
-        self, job: str, text: str, caller: Caller, inquiry: Inquiry
+        self, job: str, texts: Texts, caller: Caller, inquiry: Inquiry
     ) -> dict[str, Any]:
         deadline = time.monotonic() + min(START_SECONDS, self._child.settings.answer.timeout)
         while not self._child.is_ready:
@@ -49,7 +53,7 @@ class Supervisor:
                 reason = await asyncio.wait_for(inquiry.inbox.get(), 0.05)
                 assert isinstance(reason, Nl2sqlError)
                 raise reason
-        return await self._child.consult(job, text, caller, inquiry)
+        return await self._child.consult(job, texts, caller, inquiry)
 
     def ran(self, audit_ids: Sequence[str], sqlstate: str | None) -> None:
         """Gathered, so that the engine is not woken while the client awaits its last message."""

@@ -6,6 +6,7 @@ from typing import Any
 
 from nl2sql_catalog.mysql.connect import briefly
 from nl2sql_engine.caller import GLANCE_SECONDS, Rows
+from nl2sql_proxy.link.child import Texts
 from nl2sql_proxy.link.supervisor import Supervisor
 from nl2sql_proxy.mysql import messages
 from nl2sql_proxy.mysql.backend import Backend, statement_id
@@ -51,10 +52,10 @@ class MysqlAsker(Asker):
     def notify(self, text: str) -> None:
         """The protocol has no way to speak before the result."""
 
-    async def _consult(self, job: str, text: str) -> dict[str, Any]:
+    async def _consult(self, job: str, texts: Texts) -> dict[str, Any]:
         pings = asyncio.create_task(self._keep_awake())
         try:
-            return await super()._consult(job, text)
+            return await super()._consult(job, texts)
         except asyncio.CancelledError:
             pings.cancel()
             raise

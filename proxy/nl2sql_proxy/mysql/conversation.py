@@ -57,7 +57,9 @@ class Conversation:
             self._backend, proxy.settings.limits, is_mariadb=agreed.is_mariadb
         )
         self.asker = MysqlAsker(self._backend, self._read_only, proxy.engine, client)
-        self._executor = Executor(relay, self._backend, self._read_only, self.asker, client.policy)
+        self._executor = Executor(
+            relay, self._backend, self._read_only, self.asker, client.policy, agreed.extended_types
+        )
         self._prepared: dict[bytes, Prepared] = {}
         self._last_prepared = b""
 

@@ -28,6 +28,8 @@ if TYPE_CHECKING:
 class MysqlDatabase:
     url: ServerUrl
     make = "mysql"
+    views_query = """SELECT table_name, view_definition FROM information_schema.views
+        WHERE table_schema = database() ORDER BY 1"""
 
     @property
     def name(self) -> str:

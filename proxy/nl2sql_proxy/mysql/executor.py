@@ -24,6 +24,7 @@ from nl2sql_proxy.mysql.replies import Stage
 from nl2sql_proxy.statements.portable_fill import Filler
 from nl2sql_proxy.statements.statement import Form, Hole, Statement, notices_of
 from nl2sql_proxy.wire.asker import label
+from nl2sql_proxy.wire.result_cache import NO_SHELF
 
 _FILL = Filler(MYSQL, mysql_hex, keeps_parameters=True)
 _SESSION_STATE = 0x2203  # In a transaction, in a read-only one, autocommit, no backslash escapes.
@@ -41,6 +42,7 @@ class Executor:
         read_only: ReadOnly,
         asker: MysqlAsker,
         policy: PolicyOptions | None,
+        extended_types: bool,
     ) -> None:
         self.notices: list[Notice] = []
         """What SHOW WARNINGS would show, had we sent nothing of our own."""
@@ -49,6 +51,7 @@ class Executor:
         self._read_only = read_only
         self._asker = asker
         self._policy = policy
+        self._extended_types = extended_types
 
     async def run(self, statement: Statement, binding: Binding | None, *, more: bool) -> None:
         """The session must have been looked at since the client's last statement."""
@@ -112,16 +115,25 @@ class Executor:
 
         async with self._read_only.restricted():
             answers = await asker.answers(statement, binding.values if binding else (), codec)
-            self.notices = [
-                Notice(b"Note", _REWRITTEN_QUERY, text.encode(self._backend.codec, "replace"))
-                for text in notices_of(answers)
-            ]
+            for text in notices_of(answers):
+                self._note(text)
             audit_ids = [answer.audit_id for answer in answers.values()]
             with asker.reporting_failure(audit_ids):
-                sql = label(audit_ids) + await self._runnable(statement, answers)
-                async with self._read_only.rolled_back():
-                    await self._send_result(sql, binding, deliver)
+                sql = await self._runnable(statement, answers)
+                shelf = asker.shelf(statement, answers, sql, binding, self._extended_types)
+                shelf = NO_SHELF if asker.guard_only else shelf
+
+                async def run(own: Deliver) -> int:
+                    async with self._read_only.rolled_back():
+                        last = await self._send_result(label(audit_ids) + sql, binding, own)
+                    return messages.warnings_in(last)
+
+                await shelf.serve(run, deliver, self._note, is_flawed=bool)
             asker.report_run(audit_ids, None)
+
+    def _note(self, text: str) -> None:
+        encoded = text.encode(self._backend.codec, "replace")
+        self.notices.append(Notice(b"Note", _REWRITTEN_QUERY, encoded))
 
     async def _runnable(self, statement: Statement, answers: Mapping[Hole, Answer]) -> bytes:
         sql = statement.filled(answers, _FILL)

@@ -1,9 +1,10 @@
 """Runs the engine's trials on the client's session."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from nl2sql_catalog.errors import Nl2sqlError, NotSupported
-from nl2sql_engine.caller import Answer, Rows, Screened
+from nl2sql_engine.caller import Rows, Screened
 from nl2sql_proxy.link.supervisor import Supervisor
 from nl2sql_proxy.postgres import messages
 from nl2sql_proxy.postgres.backend import command
@@ -21,10 +22,10 @@ class PostgresAsker(Asker):
         self._relay = relay
         self._read_only = read_only
 
-    async def ask(self, question: str) -> Answer:
+    async def inquire(self, job: str, *texts: str | None) -> dict[str, Any]:
         if self._relay.state.status == FAILED:
             raise aborted_transaction()
-        return await super().ask(question)
+        return await super().inquire(job, *texts)
 
     async def screen(self, sql: str) -> Screened:
         if "\\" in sql and not self._relay.state.standard_strings:

@@ -26,6 +26,9 @@ if TYPE_CHECKING:
 class PostgresDatabase:
     url: PostgresUrl
     make = "postgres"
+    views_query = """SELECT relname, pg_catalog.pg_get_viewdef(c.oid, true)
+        FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = relnamespace
+        WHERE relkind IN ('v', 'm') AND nspname !~ '^(pg_|information_schema$)' ORDER BY 1"""
 
     @property
     def name(self) -> str:

@@ -30,7 +30,7 @@ def fill(hole: Hole, answer: Answer) -> str:
         case Form.EXPLAIN:
             rows = (f"({_text(item)}, {_text(text)})" for item, text in answer.explanation.items())
             return f"SELECT * FROM (VALUES {', '.join(rows)}) AS explanation(item, detail)"
-        case Form.SQL:
+        case Form.SQL | Form.TEACH | Form.FORGET:
             query = f"SELECT {_text(answer.sql)} AS {column}"
         case Form.JSON:
             query = (

@@ -15,9 +15,11 @@ from nl2sql_proxy.postgres.framing import Frame
 from nl2sql_proxy.postgres.messages import NO_PARAMETERS, PORTAL, STATEMENT, ServerError
 from nl2sql_proxy.postgres.read_only import ReadOnly
 from nl2sql_proxy.postgres.relay import Relay
+from nl2sql_proxy.postgres.state import IDLE
 from nl2sql_proxy.statements.statement import Hole, Statement, notices_of
 from nl2sql_proxy.wire.asker import label
 from nl2sql_proxy.wire.encodings import encode_sql
+from nl2sql_proxy.wire.result_cache import NO_SHELF, Shelf
 
 _TEXT, _UNSPECIFIED = 25, (0, 705)
 
@@ -34,7 +36,7 @@ class Prepared:
     @property
     def types(self) -> list[int]:
         """A question's parameter vanishes from the SQL, so the server cannot infer its type."""
-        numbers = [h.question for h in self.statement.holes if isinstance(h.question, int)]
+        numbers = self.statement.parameters
         types = [*self.declared_types, *[0] * (max(numbers, default=0) - len(self.declared_types))]
         return [_TEXT if n in numbers and t in _UNSPECIFIED else t for n, t in enumerate(types, 1)]
 
@@ -49,6 +51,7 @@ class Portal:
     arguments: bytes
     checked_at: int
     """The session's count of requests when `sql` was guarded and encoded."""
+    shelf: Shelf
     describe_first: bool = False
     server_name: bytes | None = None
     """Set once the server holds it, which it need only for fetching in batches."""
@@ -88,6 +91,7 @@ class Executor:
             values,
             arguments,
             self._state.requests,
+            self._asker.shelf(prepared.statement, answers, sql, arguments),
         )
 
     async def _check_again(self, portal: Portal) -> None:
@@ -97,7 +101,7 @@ class Executor:
         ):
             fresh = await self.bind(portal.prepared, portal.values, portal.arguments)
             portal.sql, portal.notices, portal.audit_ids = fresh.sql, fresh.notices, fresh.audit_ids
-            portal.checked_at = fresh.checked_at
+            portal.checked_at, portal.shelf = fresh.checked_at, fresh.shelf
 
     async def _runnable(self, statement: Statement, answers: Mapping[Hole, Answer]) -> bytes:
         query = statement.filled(answers, fill)
@@ -160,7 +164,11 @@ class Executor:
                     "The question now has other columns. Prepare it again."
                 )
 
-        await self._read_only.run([step], Stream(0, deliver))
+        is_by_itself = self._state.status == IDLE and not self._backend.adoption
+        shelf = portal.shelf if is_by_itself and not portal.server_name else NO_SHELF
+        await shelf.serve(
+            lambda own: self._read_only.run([step], Stream(0, own)), deliver, portal.notices.append
+        )
         portal.finished = portal.server_name is None
         return b"".join(completion)
 

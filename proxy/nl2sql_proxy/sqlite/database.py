@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 class SqliteDatabase:
     path: Path
     make = "sqlite"
+    views_query = "SELECT name, sql FROM sqlite_master WHERE type = 'view' ORDER BY 1"
 
     @property
     def name(self) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from nl2sql_catalog.errors import QueryError
 from nl2sql_catalog.sqlite.file import ROWS_AT_ONCE, SqliteFile
@@ -27,6 +27,7 @@ from nl2sql_proxy.statements.portable_fill import Filler
 from nl2sql_proxy.statements.statement import Hole, Statement, notices_of
 from nl2sql_proxy.wire.asker import Asker, Client
 from nl2sql_proxy.wire.encodings import encode_sql
+from nl2sql_proxy.wire.result_cache import NO_SHELF, Deliver, Shelf
 
 if TYPE_CHECKING:
     from nl2sql_proxy.sqlite.server import SqliteProxy
@@ -130,7 +131,8 @@ class Executor:
                 read_parameter(value, types[place], codec, binary=is_binary(bind.formats, place))
                 for place, value in enumerate(bind.values[: query.parameters])
             ]
-            spool = await self._spool(query.sql, values, prepared.promised or guess.columns)
+            shelf = self.asker.shelf(statement, answers, query.sql)
+            spool = await self._spool(query.sql, values, prepared.promised or guess.columns, shelf)
             if prepared.promised is not None:
                 spool.keep_to(prepared.promised)
         self.asker.report_run(audit_ids, None)
@@ -176,21 +178,34 @@ class Executor:
                     tables.append((name, tuple(column[:2] for column in columns)))
         return query, infer(query.sql, tuple(tables), tuple(query.casts.items()))
 
-    async def _spool(self, sql: str, values: list[Value], kinds: Sequence[Kind | None]) -> Spool:
-        async with self.file.execute(sql, values, self._seconds) as cursor:
-            spool = Spool([column[0] for column in cursor.description or ()], kinds)
-            try:
+    async def _spool(
+        self, sql: str, values: list[Value], kinds: Sequence[Kind | None], shelf: Shelf = NO_SHELF
+    ) -> Spool:
+        spools: list[Spool] = []
+
+        async def read(deliver: Deliver) -> None:
+            async with self.file.execute(sql, values, self._seconds) as cursor:
+                deliver([column[0] for column in cursor.description or ()])
                 while rows := await cursor.fetchmany(ROWS_AT_ONCE):
-                    spool.add(list(rows))
-            except BaseException:
+                    deliver(list(rows))
+
+        def keep(names_or_rows: list[Any]) -> None:
+            if spools:
+                spools[0].add(names_or_rows)
+            else:
+                spools.append(Spool(names_or_rows, kinds))
+
+        try:
+            await shelf.serve(read, keep, self.asker.notify)
+        except BaseException:
+            for spool in spools:
                 spool.close()
-                raise
-        return spool
+            raise
+        return spools[0]
 
 
 def _parameter_types(prepared: Prepared, query: Translated, guess: Guess) -> list[int]:
-    asked = [hole.question for hole in prepared.statement.holes if isinstance(hole.question, int)]
-    count = max(query.parameters, len(prepared.types), *asked)
+    count = max(query.parameters, len(prepared.types), *prepared.statement.parameters)
     declared = [*prepared.types, *[0] * count]
     return [
         (query.casts.get(n) or guess.parameters.get(n, TEXT)).oid if oid in _UNSPECIFIED else oid

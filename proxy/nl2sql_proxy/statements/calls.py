@@ -27,7 +27,7 @@ _JOINS = (
 )
 _NO_ALIAS = _CLAUSES | {*_JOINS, "with", "to", "into", "tablesample"}
 # Drivers dress a literal or parameter in brackets and casts.
-_DRESSING = frozenset("( ) :: . cast as pg_catalog text varchar character varying _utf8mb4".split())  # noqa: SIM905
+DRESSING = frozenset("( ) :: . cast as pg_catalog text varchar character varying _utf8mb4".split())  # noqa: SIM905
 _LONGEST_ARGUMENT = 32
 
 
@@ -116,7 +116,7 @@ class _Finder:
             return None
         first = place - 2 if self._at(place - 1).key == "." else place
         last = self._closing(place + 1, _LONGEST_ARGUMENT)
-        argument = [t for t in self._tokens[place + 2 : last] if t.key not in _DRESSING]
+        argument = [t for t in self._tokens[place + 2 : last] if t.key not in DRESSING]
         question: str | int
         if [token.kind for token in argument] == ["string"]:
             question = self._lexer.string_value(argument[0])

@@ -27,8 +27,9 @@ class Filler:
                 )
             cells = (f"CAST({n} AS {kind}) AS {n}" if kind else n for n, kind in hole.columns)
             query = self.flavour.as_table(query, [n for n, _ in hole.columns], ", ".join(cells))
-        if isinstance(hole.question, int) and self.keeps_parameters:
-            query = f"SELECT * FROM ({self.flavour.as_table(query, ())}) q WHERE ? IS NOT NULL"
+        if hole.parameters and self.keeps_parameters:
+            always = " OR ".join(["TRUE", *("? IS NULL" for _ in hole.parameters)])
+            query = f"SELECT * FROM ({self.flavour.as_table(query, ())}) q WHERE {always}"
         if hole.form in (Form.ASK, Form.EXPLAIN):
             return query
         alias = hole.alias or (hole.is_column and hole.form.value)
@@ -44,7 +45,7 @@ class Filler:
                     for item, detail in answer.explanation.items()
                 )
                 return " UNION ALL ".join(rows), ["item", "detail"]
-            case Form.SQL:
+            case Form.SQL | Form.TEACH | Form.FORGET:
                 return f"SELECT {self.text(answer.sql)} AS {column}", [column]
             case Form.JSON:
                 pairs = (f"{self.text(name)}, {backticked(name)}" for name in answer.columns)

@@ -8,12 +8,13 @@ from nl2sql_engine.lexer import Grammar, Lexer
 from nl2sql_proxy.statements.calls import find_holes, parameter_number
 from nl2sql_proxy.statements.openers import STATEMENT_WORDS, Openers, looks_like_sql
 from nl2sql_proxy.statements.statement import Cursor, Form, Hole, Statement
+from nl2sql_proxy.statements.teaching import find_teaching
 
 _CURSOR_WORDS = ("binary", "asensitive", "insensitive", "no", "scroll", "cursor", "with", "without")
-_ASK = re.compile(r"(explain\s+)?ask(?![\w$]|:\s*(loop|begin|while|repeat)\b)", re.IGNORECASE)
+_ASK = re.compile(r"(explain\s+)?(?:ask|(then))(?![\w$]|:\s*(loop|begin|while|repeat)\b)", re.I)
 # An unquoted question may hold semicolons, so only what drivers append ends it.
 _UNQUOTED_END = re.compile(
-    r";\s*(select|ask|commit|rollback|release|fetch\s+\w+\s+in)\b", re.IGNORECASE
+    r";\s*(select|ask|then(?=\s*')|commit|rollback|release|fetch\s+\w+\s+in)\b", re.IGNORECASE
 )
 _MAY_BE_SQL = re.compile(rf";\s*(--|/\*|\(|({'|'.join(STATEMENT_WORDS)})\b)", re.IGNORECASE)
 
@@ -21,7 +22,7 @@ _MAY_BE_SQL = re.compile(rf";\s*(--|/\*|\(|({'|'.join(STATEMENT_WORDS)})\b)", re
 class Recogniser:
     def __init__(self, openers: Openers) -> None:
         self._openers = openers
-        words = ["ask", "explain", "declare", *openers.first_words]
+        words = ["ask", "then", "explain", "declare", *openers.first_words]
         # Only ASCII has the same bytes in every encoding, and is lowered by `bytes.lower`.
         heads = "|".join(re.escape(re.sub(r"[^\0-\x7f].*", "", word)) for word in words).encode()
         self._opens = re.compile(
@@ -62,7 +63,7 @@ class Recogniser:
         parts = None
         if names_us:
             tokens = list(takewhile(lambda token: token.start < end, lexer.tokens(query)))
-            parts = find_holes(lexer, tokens)
+            parts = find_teaching(lexer, tokens) or find_holes(lexer, tokens)
         return Statement(parts or (lexer.text[query:end],), cursor, lexer.text[start:end]), end
 
     def _question(self, lexer: Lexer, start: int) -> tuple[Hole, int] | None:
@@ -71,6 +72,7 @@ class Recogniser:
         if not ask and not self._openers.opens_question(text, start):
             return None
         form = Form.EXPLAIN if ask and ask[1] else Form.ASK
+        opening = "THEN " if ask and ask[2] else ""
         if ask:
             start = ask.end()
             tokens = lexer.tokens(start)
@@ -78,7 +80,7 @@ class Recogniser:
             if first and first.kind in ("string", "parameter") and all(t.key == ";" for t in rest):
                 quoted = first.kind == "string"
                 question = lexer.string_value(first) if quoted else parameter_number(lexer, first)
-                return Hole(form, question), rest[0].start if rest else len(text)
+                return Hole(form, question, opening=opening), rest[0].start if rest else len(text)
         found = _UNQUOTED_END.search(text, start)
         end = found.start() if found else len(text)
         words = text[start:end].strip().rstrip("; \t\r\n")
@@ -91,7 +93,7 @@ class Recogniser:
             )
         if words[:1] in "'\"" and words[:1] == words[-1:] and f"{words[:1]} " not in words:
             words = words[1:-1]
-        return Hole(form, words), end
+        return Hole(form, words, opening=opening), end
 
 
 def _cursor(lexer: Lexer, start: int) -> tuple[Cursor | None, int]:

@@ -14,31 +14,45 @@ class Form(Enum):
     SQL = "nl2sql"
     ROWS = "nl2sql_ask"
     JSON = "nl2sql_json"
+    TEACH = "nl2sql_teach"
+    FORGET = "nl2sql_forget"
+
+
+Argument = str | int | None
+"""A text, the number of the parameter that will bring it, or nothing."""
 
 
 @dataclass(frozen=True)
 class Hole:
     form: Form
-    question: str | int
-    """The text, or the number of the parameter that will bring it."""
+    question: Argument
     alias: str | None = None
     """Its name as a table; None outside FROM."""
     columns: tuple[tuple[str, str], ...] = ()
     """The names, and any types, of `AS alias(name type, ...)`."""
     is_column: bool = False
     """It stands by itself in a select list, with no name."""
+    sql: Argument = None
+    """What is taught."""
+    opening: str = ""
+    """The word that makes it a follow-up."""
+
+    @property
+    def parameters(self) -> list[int]:
+        return [number for number in (self.question, self.sql) if isinstance(number, int)]
 
     @property
     def gives_rows(self) -> bool:
-        return self.form not in (Form.SQL, Form.EXPLAIN)
+        return self.form in (Form.ASK, Form.ROWS, Form.JSON)
 
 
-def question_in(hole: Hole, values: Sequence[bytes | None], codec: str) -> str:
-    if isinstance(hole.question, str):
-        return hole.question
-    if not 0 < hole.question <= len(values):
-        raise Nl2sqlError(f"there is no parameter ${hole.question}", sqlstate="42P02")
-    return (values[hole.question - 1] or b"").decode(codec, "surrogateescape")
+def text_of(argument: Argument, values: Sequence[bytes | None], codec: str) -> str | None:
+    if not isinstance(argument, int):
+        return argument
+    if not 0 < argument <= len(values):
+        raise Nl2sqlError(f"there is no parameter ${argument}", sqlstate="42P02")
+    value = values[argument - 1]
+    return None if value is None else value.decode(codec, "surrogateescape")
 
 
 def notices_of(answers: Mapping[Hole, Answer]) -> list[str]:
@@ -56,7 +70,7 @@ def known_question(hole: Hole) -> str:
             hint="Put the question in the SQL as a literal, add AS t(name type, ...), "
             "or use nl2sql_json($1).",
         )
-    return hole.question
+    return f"{hole.opening}{hole.question}"
 
 
 @dataclass(frozen=True)
@@ -78,6 +92,18 @@ class Statement:
     @property
     def holes(self) -> list[Hole]:
         return [part for part in self.parts if isinstance(part, Hole)]
+
+    @property
+    def parameters(self) -> list[int]:
+        """The numbers of those that bring a text of ours."""
+        return [number for hole in self.holes for number in hole.parameters]
+
+    @property
+    def is_one_answer(self) -> bool:
+        """It reads nothing beside the rows of one question."""
+        around = "".join(part for part in self.parts if isinstance(part, str)).lower().split()
+        is_bare = around in ([], ["select", "*", "from"]) and not self.cursor
+        return is_bare and [hole.gives_rows for hole in self.holes] == [True]
 
     def filled(self, answers: Mapping[Hole, Answer], fill: Callable[[Hole, Answer], str]) -> str:
         return "".join(p if isinstance(p, str) else fill(p, answers[p]) for p in self.parts)

@@ -4,17 +4,19 @@ import asyncio
 import secrets
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
 from nl2sql_catalog.errors import Cancelled, OverLimit
+from nl2sql_catalog.schema import digest
 from nl2sql_engine.caller import Answer, Rows, Screened
 from nl2sql_engine.options import PolicyOptions
-from nl2sql_proxy.link.child import Inquiry
+from nl2sql_proxy.link.child import Inquiry, Texts
 from nl2sql_proxy.link.supervisor import Supervisor
-from nl2sql_proxy.statements.statement import Form, Hole, Statement, known_question, question_in
+from nl2sql_proxy.statements.statement import Form, Hole, Statement, known_question, text_of
+from nl2sql_proxy.wire.result_cache import NO_SHELF, Shelf
 
 FIRST_NOTICE_SECONDS = 2
 NOTICE_SECONDS = 5
@@ -68,27 +70,44 @@ class Asker(ABC):
     def is_asking(self) -> bool:
         return self._inquiry is not None
 
-    async def ask(self, question: str) -> Answer:
+    async def answers(
+        self, statement: Statement, values: Sequence[bytes | None], codec: str
+    ) -> dict[Hole, Answer]:
+        answers = {}
+        for hole in dict.fromkeys(statement.holes):
+            question, sql = (text_of(text, values, codec) for text in (hole.question, hole.sql))
+            if hole.form in (Form.TEACH, Form.FORGET):
+                done = await self.inquire(hole.form.name.lower(), question, sql)
+                answers[hole] = Answer(done["outcome"], {})  # Shown as nl2sql() shows SQL.
+            else:
+                answers[hole] = await self._ask(hole.opening + (question or ""))
+        return answers
+
+    async def inquire(self, job: str, *texts: str | None) -> dict[str, Any]:
         self._activity = "starting"
         self._tick_in(FIRST_NOTICE_SECONDS, time.monotonic())
         try:
-            return Answer(**await self._consult("ask", question))
+            return await self._consult(job, texts)
         finally:
             if self._ticker:
                 self._ticker.cancel()
 
-    async def answers(
-        self, statement: Statement, values: Sequence[bytes | None], codec: str
-    ) -> dict[Hole, Answer]:
-        holes = dict.fromkeys(statement.holes)
-        return {hole: await self.ask(question_in(hole, values, codec)) for hole in holes}
+    async def _ask(self, question: str) -> Answer:
+        return Answer(**await self.inquire("ask", question))
+
+    def shelf(self, statement: Statement, answers: Mapping[Hole, Answer], *form: object) -> Shelf:
+        """`form` is all that the protocol adds to what decides the result."""
+        if self._engine.results is None or not statement.is_one_answer:
+            return NO_SHELF
+        key = answers[statement.holes[0]].cache_key
+        return Shelf(self._engine.results, key + digest(form)) if key else NO_SHELF
 
     async def shapes(self, statement: Statement) -> dict[Hole, Answer]:
         """Answers that give the statement its columns, for which not every question is asked."""
         answers = {}
         for hole in statement.holes:
             if hole.form in (Form.ASK, Form.ROWS) and not any(kind for _, kind in hole.columns):
-                answers[hole] = await self.ask(known_question(hole))
+                answers[hole] = await self._ask(known_question(hole))
             else:
                 names = [str(place) for place in range(len(hole.columns) or 1)]
                 nulls = f"SELECT {', '.join('NULL' for _ in names)}"
@@ -96,7 +115,7 @@ class Asker(ABC):
         return answers
 
     async def screen(self, sql: str) -> Screened:
-        return Screened(**await self._consult("screen", sql))
+        return Screened(**await self._consult("screen", [sql]))
 
     @contextmanager
     def reporting_failure(self, audit_ids: Sequence[str]) -> Iterator[None]:
@@ -110,10 +129,10 @@ class Asker(ABC):
         if audit_ids:
             self._engine.ran(audit_ids, sqlstate)
 
-    async def _consult(self, job: str, text: str) -> dict[str, Any]:
+    async def _consult(self, job: str, texts: Texts) -> dict[str, Any]:
         self._inquiry = Inquiry()
         try:
-            return await self._engine.consult(job, text, self, self._inquiry)
+            return await self._engine.consult(job, texts, self, self._inquiry)
         finally:
             self._inquiry = None
 

@@ -1,0 +1,32 @@
+"""What EXPLAIN ASK says of an answer's SQL."""
+
+from nl2sql_engine.dialect import Checked, Dialect
+from nl2sql_engine.memory.history import Asked
+from nl2sql_engine.memory.pins import Pin
+from nl2sql_engine.wording.query import in_plain_words
+
+# A flag's own words may name a definition that the caller may not see.
+_FLAGGED = (
+    "a definition or an answer that this SQL rests on has changed since it was pinned. "
+    "Check it, and teach or forget the question."
+)
+
+
+def facts(asked: Asked, checked: Checked, pin: Pin, dialect: Dialect) -> dict[str, str]:
+    used = [label for label, is_used in pin.definitions.items() if is_used]
+    ignored = [label for label, is_used in pin.definitions.items() if not is_used]
+    warnings = [f"the SQL does not follow the {label} as it is defined." for label in ignored]
+    published = f"published to {pin.published_to}" if pin.published_to else ""
+    given = {
+        "question": asked.question if asked.before else "",
+        "sql": checked.sql,
+        "meaning": in_plain_words(checked.sql, dialect.sqlglot),
+        "reading": pin.reading,
+        "definitions": ", ".join(used),
+        "warning": " ".join(warnings + [_FLAGGED] * bool(pin.flag)),
+        "verified": published or (f"taught by {pin.author}" if pin.is_verified else ""),
+        "confidence": "" if pin.confidence is None else f"{pin.confidence:.2f}",
+        "pin": str(pin.id or ""),
+    }
+    tables = ", ".join(map(str, checked.tables))
+    return {item: detail for item, detail in given.items() if detail} | {"tables": tables}

@@ -1,0 +1,89 @@
+"""The entries of a knowledge file, with their names resolved, and which bear on a question."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal
+
+from nl2sql_catalog.schema import TableName, digest
+from nl2sql_catalog.words import split_words, stem
+from nl2sql_engine.dialect import Checked, Dialect
+from nl2sql_engine.knowledge.following import follows
+
+
+@dataclass(frozen=True)
+class Entry:
+    kind: Literal["table", "column", "metric", "join"]
+    name: str
+    tables: tuple[TableName, ...]
+    """For a join, the child and then the parent."""
+    columns: tuple[tuple[str, ...], ...] = ()
+    """For a column or a join, those of each table."""
+    description: str = ""
+    synonyms: tuple[str, ...] = ()
+    sql: str = ""
+
+    @staticmethod
+    def from_json(stored: dict[str, Any]) -> Entry:
+        typed: dict[str, Any] = {
+            "tables": tuple(TableName(*name) for name in stored["tables"]),
+            "columns": tuple(map(tuple, stored["columns"])),
+            "synonyms": tuple(stored["synonyms"]),
+        }
+        return Entry(**stored | typed)
+
+    @property
+    def label(self) -> str:
+        return f"{self.kind} {self.name}"
+
+    @cached_property
+    def terms(self) -> list[tuple[str, ...]]:
+        """The phrases by which a question means it."""
+        phrases = [self.name] * (self.kind == "metric") + [*self.synonyms]
+        return list(filter(None, map(stemmed, phrases)))
+
+
+def stemmed(text: str) -> tuple[str, ...]:
+    return tuple(map(stem, split_words(text)))
+
+
+def mentions(entry: Entry, words: tuple[str, ...]) -> list[range]:
+    return [
+        range(start, start + len(term))
+        for term in entry.terms
+        if term[0] in words
+        for start in range(len(words))
+        if words[start : start + len(term)] == term
+    ]
+
+
+@dataclass(frozen=True)
+class Knowledge:
+    entries: Sequence[Entry] = ()
+
+    @cached_property
+    def revision(self) -> str:
+        return digest(tuple(self.entries)) if self.entries else ""
+
+    def mentioned(self, question: str) -> list[Entry]:
+        words = stemmed(question)
+        return [entry for entry in self.entries if mentions(entry, words)]
+
+    def definitions(
+        self, bearing: Iterable[Entry], checked: Checked, dialect: Dialect
+    ) -> dict[str, bool]:
+        """The labels of what the SQL uses, and of metrics that it should but does not."""
+        joins = [entry for entry in self.entries if entry.kind == "join"]
+        used = {entry: _is_used(entry, checked, dialect) for entry in (*bearing, *joins)}
+        return {e.label: is_used for e, is_used in used.items() if is_used or e.kind == "metric"}
+
+
+def _is_used(entry: Entry, checked: Checked, dialect: Dialect) -> bool:
+    if not set(entry.tables) <= set(checked.tables):
+        return False
+    if entry.kind == "metric":
+        return follows(checked.sql, entry.sql, dialect.sqlglot)
+    words = f" {' '.join(split_words(checked.sql))} "
+    return all(f" {' '.join(split_words(c))} " in words for own in entry.columns for c in own)

@@ -1,0 +1,1 @@
+"""What is remembered of earlier questions: pins, verified answers, follow-ups."""

@@ -1,0 +1,92 @@
+"""The pins of all scopes, as an admin sees and changes them."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+from nl2sql_catalog.errors import Nl2sqlError
+from nl2sql_catalog.store.store import Store
+from nl2sql_engine.caller import Scope
+from nl2sql_engine.memory.pins import FIELDS, Pin, locked, put, retire
+
+if TYPE_CHECKING:
+    from nl2sql_catalog.store.store import StoreConnection
+
+Record = dict[str, Any]
+
+_RECORDS = "SELECT to_jsonb(pins) - 'key' - 'gist' FROM nl2sql.pins"
+
+
+@dataclass(frozen=True)
+class Ledger:
+    store: Store
+    admin: str
+
+    async def latest(self, count: int, text: str, *, retired: bool, flagged: bool) -> list[Record]:
+        """Those whose question, SQL or scope holds the text. The oldest comes first."""
+        records = await self._read(
+            f"""{_RECORDS} WHERE ($3 OR retired_at IS NULL) AND (flag <> '' OR NOT $4)
+            AND strpos(lower(concat_ws(' ', question, sql, published_to, scope)), lower($2)) > 0
+            ORDER BY pinned_at DESC, id DESC LIMIT $1""",
+            *(count, text, retired, flagged),
+        )
+        return records[::-1]
+
+    async def history(self, id: int) -> list[Record]:
+        """All that its question has had in its scope."""
+        records = await self._read(
+            f"""{_RECORDS}
+            WHERE (key, published_to) = (SELECT key, published_to FROM nl2sql.pins WHERE id = $1)
+            ORDER BY pinned_at, id""",
+            id,
+        )
+        if not records:
+            raise _unknown(id)
+        return records
+
+    async def forget(self, id: int) -> None:
+        async with self._changing(id) as (connection, scope, pin):
+            current = await locked(connection, scope, pin.question, pin.published_to)
+            if not current or current.id != id:
+                raise Nl2sqlError(f"pin {id} is not in use", hint=f"See nl2sql pins show {id}.")
+            await retire(connection, pin, f"{self.admin} forgot it")
+
+    async def restore(self, id: int) -> Pin:
+        """A copy, without any flag, becomes the current pin."""
+        async with self._changing(id) as (connection, scope, pin):
+            why = f"{self.admin} restored pin {id}"
+            origin = "published" if pin.published_to else pin.origin  # The file may lack it now.
+            return await put(connection, scope, replace(pin, origin=origin, flag=""), why)
+
+    async def publish(self, id: int, role: str) -> Pin:
+        async with self._changing(id) as (connection, scope, pin):
+            if not pin.is_verified:
+                raise Nl2sqlError(
+                    f"nobody has verified pin {id}",
+                    hint="Check its SQL, teach it with nl2sql_teach, and publish the new pin.",
+                )
+            new = replace(pin, origin="published", author=self.admin, published_to=role, flag="")
+            why = f"{self.admin} published pin {id}"
+            return await put(connection, scope.whole_database, new, why)
+
+    @asynccontextmanager
+    async def _changing(self, id: int) -> AsyncIterator[tuple[StoreConnection, Scope, Pin]]:
+        async with self.store.connection() as connection, connection.transaction():
+            query = f"SELECT {FIELDS}, scope FROM nl2sql.pins WHERE id = $1"
+            if not (row := await connection.fetchrow(query, id)):
+                raise _unknown(id)
+            yield connection, Scope(**json.loads(row["scope"])), Pin.from_row(row)
+
+    async def _read(self, query: str, *arguments: object) -> list[Record]:
+        async with self.store.connection() as connection:
+            return [json.loads(row[0]) for row in await connection.fetch(query, *arguments)]
+
+
+def _unknown(id: int) -> Nl2sqlError:
+    return Nl2sqlError(
+        f"there is no pin {id}", hint="Use the home or [store] url of the proxy that made it."
+    )

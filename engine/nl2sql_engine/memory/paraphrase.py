@@ -1,0 +1,69 @@
+"""Tells when two English questions surely ask the same.
+
+Embeddings cannot: to them January is next to February, and "from A to B" is "from B to A". So
+only wording that carries no meaning is evened out. Every other word must agree, in its order.
+"""
+
+import re
+
+_TOKEN = re.compile(r"""(?<!\w)'[^']*'(?!\w)|"[^"]*"|\d[\d.,:/-]*\d|\w+(?:['\u2019]\w+)?|\S""")
+_TEXT_IN_SQL = re.compile(r"'((?:[^']|'')*)'")
+_NUMBERS = "zero one two three four five six seven eight nine ten".split()  # noqa: SIM905
+_SINGLES_OUT = re.compile(r"\b(top|bottom|first|last|next|past|most|least|worst|\w+est)\b")
+_REWORDINGS = [
+    (re.compile(pattern), replacement)
+    for pattern, replacement in (
+        (r"( [?.!])+ $", " "),
+        (r"^ (please |(can|could|would) you |i (want|need|would like) to (know|see) )+", " "),
+        (r"^ ((list|show|give|find|return|tell|display|get)( me| us| out)? )", " "),
+        (r"^ (what's|(what|which|who) (is|are)|what|which) ", " "),
+        (r"(^| of) all( of)? (?=[^\W\d])", r"\1 "),
+        (r" (the )?(total )?number of (?!(the|a|an) )| how many | (the )?count of ", " # "),
+        (r"^ count( the)? (# )?", " # "),
+        (r"( (are there|is there|there are|do we have|exist|in total|please))+ $", " "),
+        (r" # (.*) are there ", r" # \1 "),
+        (r" (the|a|an|do|does)(?= \w)", ""),
+        (r"(?<=\w) (that|which|who)(?= (is|are|has|have|was|were) )", ""),
+        (r" (is|are)(?= )", ""),
+        (r" were ", " was "),
+        (r" (have|having|with) ", " has "),
+        (r" (for|in|of) each ", " per "),
+        (r" (different|unique) (?!from|to|than)", " distinct "),
+        (r" (mean|avg) (?=\w)", " average "),
+        (r" (max|min) ", r" \1imum "),
+        (r" ((greater|higher|larger|bigger) than|above|over) (?=\d)", " more than "),
+        (r" ((fewer|lower|smaller) than|below|under) (?=\d)", " less than "),
+        (r" (ordered|sorted) (in )?(?=(ascending|descending|alphabetical)\b)", " sorted "),
+        (r" ordered by (?=\w+ (ascending|descending))", " sorted by "),
+        (r" , and ", " and "),
+    )
+]
+
+
+def gist(question: str) -> str:
+    """Equal for paraphrases."""
+    first, *others = _TOKEN.findall(question) or [""]
+    words = [first.lower() if first[1:].islower() or first == "I" else first, *others]
+    # A quoted value is sealed, so that no rule reaches into it.
+    sealed = (f"'{word[1:-1].encode().hex()}'" if word[:1] in "'\"" else word for word in words)
+    text = f" {' '.join(str(_NUMBERS.index(w)) if w in _NUMBERS else w for w in sealed)} "
+    for pattern, replacement in _REWORDINGS:
+        text = pattern.sub(replacement, text)
+    if _SINGLES_OUT.search(text):  # "The top customer" is not "the top customers".
+        return text.strip()
+    return " ".join(map(_singular, text.split()))
+
+
+def is_paraphrase(question: str, other: str, its_sql: str) -> bool:
+    """What the other's SQL took for a value must be spelled the same in both."""
+    if gist(question) != gist(other):
+        return False
+    values = {w.lower() for text in _TEXT_IN_SQL.findall(its_sql) for w in re.findall(r"\w+", text)}
+    ours, theirs = (re.findall(r"\w+", text.lower()) for text in (question, other))
+    return [word for word in ours if word in values] == [word for word in theirs if word in values]
+
+
+def _singular(word: str) -> str:
+    if not (word.islower() and word.isalpha() and word[3:]) or word.endswith(("ss", "us", "is")):
+        return word
+    return word[:-3] + "y" if word.endswith("ies") else word.removesuffix("s")

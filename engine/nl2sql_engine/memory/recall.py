@@ -1,0 +1,103 @@
+"""Finds the stored SQL that a caller's question gets, and checks it again."""
+
+from dataclasses import dataclass, replace
+
+from nl2sql_catalog.errors import Nl2sqlError, NotPermitted, QueryError, Unanswerable
+from nl2sql_engine.columns import with_unique_columns
+from nl2sql_engine.dialect import Checked, Dialect, Session
+from nl2sql_engine.memory.paraphrase import is_paraphrase
+from nl2sql_engine.memory.pins import EVERYONE, Pin, Pins, open_to
+from nl2sql_engine.options import AnswerOptions
+from nl2sql_engine.trace import Trace
+
+
+class Stale(QueryError):
+    """A change of the schema has made the pin invalid."""
+
+    def __init__(self, pin: Pin, cause: str) -> None:
+        super().__init__(f"the pinned SQL no longer fits the schema: {cause}", hint="Ask again.")
+        self.pin = pin
+
+
+@dataclass(frozen=True)
+class Recall:
+    pins: Pins
+    dialect: Dialect
+    options: AnswerOptions
+
+    async def is_verified_only(self, session: Session) -> bool:
+        listed = set(self.options.verified_only)
+        return bool(listed and listed & {EVERYONE, *await session.roles()})
+
+    async def choose(self, found: list[Pin], session: Session) -> Pin | None:
+        """The newest verified answer, or else the model's."""
+        found = await for_caller(found, session)
+        if verified := next((pin for pin in found if pin.is_verified), None):
+            return verified
+        if await self.is_verified_only(session):
+            raise NotPermitted(
+                "this role gets only verified answers, and there is none for this question",
+                hint="Use its exact words, or have an admin publish one: nl2sql pins publish.",
+            )
+        return next(iter(found), None)
+
+    async def recheck(self, pin: Pin, session: Session, trace: Trace) -> Checked:
+        try:
+            with trace.stage("check"):
+                checked = await session.check(pin.sql, None)
+                if pin.published_to and not await session.may_read(pin.sql, checked.tables):
+                    raise NotPermitted("a table or column is withheld")
+                if checked.selects_all:
+                    checked, _ = await with_unique_columns(checked, session, self.dialect)
+        except (NotPermitted, QueryError) as error:
+            raise _failure_of(pin, error) from None
+        return checked
+
+    async def paraphrased(
+        self, question: str, session: Session, trace: Trace
+    ) -> tuple[Checked, Pin] | None:
+        """Verified answers go first. If they disagree, none is taken."""
+        found = await for_caller(await self.pins.paraphrases(session.scope, question), session)
+        found = [pin for pin in found if pin.is_verified] or found
+        if len({pin.sql for pin in found}) != 1:
+            return None
+        pin = found[0]
+        if pin.flag or not is_paraphrase(question, pin.question, pin.sql):
+            return None
+        try:
+            checked = await self.recheck(pin, session, trace)
+        except (Stale, NotPermitted, Unanswerable):
+            return None
+        trace.steps.append(f"took the SQL of a paraphrase: {pin.question}")
+        return checked, replace(
+            pin, question=question, origin="paraphrase", author="", published_to="", id=0
+        )
+
+
+async def for_caller(pins: list[Pin], session: Session) -> list[Pin]:
+    if all(pin.published_to in ("", EVERYONE) for pin in pins):
+        return pins
+    return open_to(pins, await session.roles())
+
+
+def _failure_of(pin: Pin, error: Nl2sqlError) -> Nl2sqlError:
+    """New SQL in the place of what is withheld, or of what a person verified, would go unseen."""
+    if not error.sqlstate.startswith(("42", "22", "3F")):
+        return error  # A lock or a full disk says nothing against the SQL.
+    if pin.published_to:  # The server's words could name what this caller may not see.
+        return NotPermitted(
+            "the verified SQL for this question uses something that you may not use, "
+            "or that is gone",
+            hint=f"An admin can look at it with: nl2sql pins show {pin.id}",
+        )
+    if isinstance(error, NotPermitted):
+        return NotPermitted(
+            "the SQL pinned to this question uses something that you may no longer use",
+            hint="Have the privilege restored, or get new SQL: SELECT nl2sql_forget('...')",
+        )
+    if pin.is_verified:
+        return Unanswerable(
+            f"the SQL taught for this question no longer fits the schema: {error.message}",
+            hint="Teach it again, or let the model answer: SELECT nl2sql_forget('...')",
+        )
+    return Stale(pin, error.message)

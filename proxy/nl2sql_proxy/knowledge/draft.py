@@ -1,0 +1,65 @@
+"""A first knowledge file: descriptions from comments, metrics and joins from views."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+
+import sqlglot
+from sqlglot import exp
+
+from nl2sql_catalog.schema import Table
+from nl2sql_catalog.words import split_words
+from nl2sql_engine.dialect import Dialect
+from nl2sql_engine.repair.scope import Known, Scope, keys_between, scopes
+from nl2sql_proxy.knowledge.check import Checker
+from nl2sql_proxy.knowledge.file import Written
+
+Views = Sequence[Sequence[str]]
+"""The name and the SQL of each."""
+
+
+def draft(
+    tables: Sequence[Table], views: Views, dialect: Dialect, names: Checker
+) -> Iterator[Written]:
+    for table in sorted(tables, key=lambda table: table.name):
+        name = names.tables.shortest((table.name, ""))
+        yield Written("table", {"name": name, "description": table.comment, "synonyms": []})
+        for column in (column for column in table.columns if column.comment):
+            name = names.columns.shortest((table.name, column.name))
+            yield Written("column", {"name": name, "description": column.comment})
+    known = Known(dialect.sqlglot, tables, dialect.name)
+    for view, sql in views:
+        with suppress(sqlglot.errors.SqlglotError):
+            query = sqlglot.parse_one(sql or "", dialect.sqlglot)
+            query = query.expression if isinstance(query, exp.Create) else query
+            if isinstance(query, exp.Select):
+                yield from _metrics(view, query, dialect)
+                for scope in scopes(query, known):
+                    yield from _joins(scope, names)
+
+
+def _metrics(view: str, query: exp.Select, dialect: Dialect) -> Iterator[Written]:
+    """Each total that the view gives a name, over all its groups."""
+    for output in query.expressions:
+        is_total = output.find(exp.AggFunc) and not output.find(exp.Window, exp.Select)
+        if is_total and output.alias.lower() not in ("", "sum", "count", "avg", "min", "max"):
+            whole = query.select(output, append=False)
+            for clause in ("group", "having", "order", "limit", "offset", "distinct"):
+                whole.set(clause, None)
+            name, sql = " ".join(split_words(output.alias)), whole.sql(dialect.sqlglot)
+            yield Written("metric", {"name": name, "description": f"As in {view}", "sql": sql})
+
+
+def _joins(scope: Scope, names: Checker) -> Iterator[Written]:
+    """Those to a primary key that the schema does not declare."""
+    for pair in scope.equalities():
+        for (child, column), (parent, key) in (pair, pair[::-1]):
+            own, its = child.column(column), parent.column(key)
+            if not (child.table and parent.table and own and its):
+                continue
+            if parent.table.primary_key == (its.name,) and not keys_between(
+                child.table, parent.table
+            ):
+                ends = (child.table.name, own.name), (parent.table.name, its.name)
+                start, end = map(names.columns.shortest, ends)
+                yield Written("join", {"from": [start], "to": [end]})
+                break
