@@ -1,3 +1,4 @@
+import asyncio
 import subprocess
 from contextlib import ExitStack
 from functools import cache
@@ -6,6 +7,8 @@ import pytest
 from hypothesis import settings as hypothesis_settings
 
 from nl2sql_catalog.embedded.programs import find_programs
+from nl2sql_catalog.options import StoreOptions
+from nl2sql_catalog.store.store import Store
 from tests.support.corpus import set_traps
 from tests.support.mysql import run_mysql
 from tests.support.scripted_model import ScriptedModel
@@ -80,7 +83,7 @@ def connection(proxy, database):
 def nl2sql(home, model, tmp_path):
     """Runs the command in an empty folder."""
 
-    def run(*arguments, **settings):
+    def run(*arguments, home=home, **settings):
         settings = {"model_url": model.url, "model_name": "scripted"} | settings
         finished = subprocess.run(
             [*NL2SQL, *map(str, arguments)],
@@ -150,3 +153,18 @@ def keys(tmp_path_factory):
 @pytest.fixture
 def traps(postgres, database):
     return set_traps(postgres, database)
+
+
+@pytest.fixture
+def empty_store(home):
+    """Every test's SQLite file has the same name, and so the same pins and knowledge."""
+
+    async def clear():
+        store = Store(StoreOptions(), home)
+        async with store.connection() as connection:
+            await connection.execute("TRUNCATE nl2sql.pins, nl2sql.knowledge")
+        await store.close()
+
+    asyncio.run(clear())
+    yield
+    asyncio.run(clear())

@@ -1,7 +1,5 @@
 """Whether SQL computes a metric as its definition does."""
 
-from collections.abc import Iterator
-
 from sqlglot import exp
 
 from nl2sql_engine.repair.dialects import readings
@@ -16,15 +14,16 @@ def follows(sql: str, definition: str, dialect: str) -> bool:
     query, defined = (next(readings(text, dialect), (None,))[0] for text in (sql, definition))
     if query is None or defined is None:
         return sql == definition
-    return {_form(part) for part in _parts(defined)} <= {_form(node) for node in query.walk()}
+    outputs = (e.unalias() for select in defined.find_all(exp.Select) for e in select.expressions)
+    computed = {_form(o) for o in outputs if not isinstance(o, exp.Column | exp.Star | exp.Literal)}
+    return computed <= set(map(_form, query.walk())) and _tests(defined) <= _tests(query)
 
 
-def _parts(definition: exp.Expr) -> Iterator[exp.Expr]:
-    for select in definition.find_all(exp.Select):
-        outputs = (output.unalias() for output in select.expressions)
-        yield from (o for o in outputs if not isinstance(o, exp.Column | exp.Star | exp.Literal))
-        for clause in filter(None, map(select.args.get, ("where", "having"))):
-            yield from conjuncts(clause.this)
+def _tests(query: exp.Expr) -> set[str]:
+    """Those that every row must pass."""
+    conditions = [clause.this for clause in query.find_all(exp.Where, exp.Having)]
+    conditions += [join.args.get("on") for join in query.find_all(exp.Join)]
+    return {_form(test) for condition in conditions if condition for test in conjuncts(condition)}
 
 
 def _form(node: exp.Expr) -> str:

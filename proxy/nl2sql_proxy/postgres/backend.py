@@ -34,10 +34,10 @@ def command(sql: bytes) -> bytes:
 
 @dataclass(frozen=True)
 class Stream:
-    """Names the step whose rows go to the client, and whose other replies go to `deliver`."""
+    """Names the step whose replies go to `deliver`: its rows as bytes, cut anywhere."""
 
     step: int
-    deliver: Callable[[Frame], None]
+    deliver: Callable[[Frame | bytes], None]
 
 
 @dataclass
@@ -87,7 +87,7 @@ class Backend:
             closes += self._relay.server.framer.skip_acknowledgements()
             step = max(0, closes // 2 - 1)
             deliver = stream.deliver if stream and stream.step == step and not failure else None
-            frame = await self._relay.read(ROWS if deliver else b"")
+            frame = await self._relay.read(ROWS if deliver else b"", deliver)
             if frame.tag == b"Z":
                 break
             if frame.tag == b"3":

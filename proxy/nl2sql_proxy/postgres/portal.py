@@ -151,7 +151,10 @@ class Executor:
         step += messages.describe(PORTAL, name) + messages.execute(name, max_rows)
         completion = []
 
-        def deliver(frame: Frame) -> None:
+        def deliver(frame: Frame | bytes) -> None:
+            if isinstance(frame, bytes):
+                self._send(frame)
+                return
             self._show_sql(portal)
             if frame.tag in b"Cs":
                 completion.append(frame.encode())

@@ -66,12 +66,14 @@ class Relay(Junction):
         self.state.client_sent(frame.tag)
         self.server.send(frame.encode())
 
-    async def read(self, passing: bytes = b"") -> Frame:
-        """The server's next message. Those with a tag in `passing` stream on to the client."""
+    async def read(
+        self, passing: bytes = b"", send: Callable[[bytes], None] | None = None
+    ) -> Frame:
+        """The server's next message. Those with a tag in `passing` go to `send`, or the client."""
         framer = self.server.framer
         while True:
             if passing or framer.remainder:
-                self.client.send_soon(framer.next_run(passing))
+                (send or self.client.send_soon)(framer.next_run(passing))
             if frame := framer.next_frame():
                 if frame.missing:
                     raise ProtocolError("the server sent a message too large to look into")

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import accumulate, pairwise
 
 from nl2sql_catalog.errors import NotSupported
 from nl2sql_engine.lexer import Lexer, Token
@@ -39,7 +39,8 @@ def _call(lexer: Lexer, form: Form, tokens: Sequence[Token]) -> Hole | None:
     keys = [token.key for token in tokens]
     inner = [token for token in tokens if token.key not in DRESSING]
     values, commas = inner[::2], [token.key for token in inner[1::2]]
-    is_whole = keys[-1] == ")" and keys.count("(") == keys.count(")")
+    depths = list(accumulate({"(": 1, ")": -1}.get(key, 0) for key in keys))
+    is_whole = all(depths[:-1]) and not depths[-1]
     if not is_whole or len(values) not in _COUNTS[form] or commas != [","] * len(values[1:]):
         return None
     if not all(token.kind in ("string", "parameter") or token.key == "null" for token in values):
