@@ -6,6 +6,7 @@ import time
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
+from functools import partial
 from typing import TypeVar
 
 from nl2sql_catalog.background import detach, in_thread, progress_bar
@@ -109,18 +110,36 @@ class Indexer:
         return self._refresh
 
     async def refresh(self, *, resample: bool = False) -> Catalog:
-        if self._catalog is None and (loaded := await self._stored.load(self._prefix)):
+        if self._catalog is None:
+            await self._load()
+        if resample or not self._catalog or await self._is_outdated(self._catalog.snapshot):
+            async with self._stored.turn():
+                await self._update(resample=resample)
+        assert self._catalog
+        await self._embed_tables(self._catalog)
+        return self._catalog
+
+    async def _load(self) -> None:
+        if loaded := await self._stored.load(self._prefix):
             self._catalog = await in_thread(lambda: Catalog(loaded))
-        old = self._catalog.snapshot if self._catalog else None
+
+    async def _is_outdated(self, snapshot: Snapshot) -> bool:
+        is_due = self._samples_expired(snapshot) or self._samples_missing(snapshot)
+        return is_due or snapshot.fingerprint != await self._fingerprint()
+
+    async def _update(self, *, resample: bool) -> None:
+        """Another replica may have done the work already."""
         async with self._source.open(self._database) as reader:
             fingerprint = self._prefix + await reader.fingerprint()
+            old = self._catalog.snapshot if self._catalog else None
+            head = await self._stored.head()
+            if head and head[0] == fingerprint and head != (old and old.head):
+                await self._load()
+                old = self._catalog.snapshot if self._catalog else None
             if old is None or resample or self._samples_expired(old):
                 await self._rebuild(reader, fingerprint, {}, datetime.now(UTC))
             elif old.fingerprint != fingerprint or self._samples_missing(old):
                 await self._rebuild(reader, fingerprint, old.tables, old.sampled_at)
-        assert self._catalog
-        await self._embed_tables(self._catalog)
-        return self._catalog
 
     async def meaning(self, catalog: Catalog, question: str) -> Meaning | None:
         """None while the embedder is down, which leaves the ranking to keywords."""
@@ -191,8 +210,8 @@ class Indexer:
             return
         texts = {name: embedding_text(table) for name, table in catalog.tables.items()}
         words = {word: word for word in catalog.terms.words}
-        of_tables = await stored.embeddings(embedder.name)
-        of_words = await stored.word_embeddings(embedder.name, list(words))
+        of_tables = partial(stored.embeddings, embedder.name)
+        of_words = partial(stored.word_embeddings, embedder.name, list(words))
         try:
             await embedder.embed(["ready"])  # Any download comes before our own progress bar.
             catalog.vectors = Vectors(
@@ -206,20 +225,23 @@ class Indexer:
         self,
         unit: str,
         texts: Mapping[K, str],
-        vectors: dict[K, Vector],
+        load: Callable[[], Awaitable[dict[K, Vector]]],
         save: Callable[[str, Mapping[K, Vector]], Awaitable[None]],
     ) -> Vector:
         """The vectors of all the texts, in order. Those that were missing are made and stored."""
         assert self._embedder
-        missing = [key for key in texts if key not in vectors]
-        quiet = self._quiet or not missing
-        with progress_bar(f"embedding {unit}", len(missing), f" {unit}", quiet=quiet) as advance:
-            for start in range(0, len(missing), EMBEDDING_BATCH):
-                keys = missing[start : start + EMBEDDING_BATCH]
-                made = unit_rows(await self._embedder.embed([texts[key] for key in keys]))
-                vectors |= (batch := dict(zip(keys, made, strict=True)))
-                await save(self._embedder.name, batch)
-                advance(len(keys))
+        if not (vectors := await load()).keys() >= texts.keys():
+            async with self._stored.turn():
+                vectors = await load()
+                missing = [key for key in texts if key not in vectors]
+                label, quiet = f"embedding {unit}", self._quiet or not missing
+                with progress_bar(label, len(missing), f" {unit}", quiet=quiet) as advance:
+                    for start in range(0, len(missing), EMBEDDING_BATCH):
+                        keys = missing[start : start + EMBEDDING_BATCH]
+                        made = unit_rows(await self._embedder.embed([texts[key] for key in keys]))
+                        vectors |= (batch := dict(zip(keys, made, strict=True)))
+                        await save(self._embedder.name, batch)
+                        advance(len(keys))
         return unit_rows([vectors[key] for key in texts])
 
     def _rest_embedder(self, error: Exception) -> None:

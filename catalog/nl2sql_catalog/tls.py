@@ -1,6 +1,7 @@
 """TLS towards a database server, with the meanings that libpq gives `sslmode`."""
 
 import ssl
+from dataclasses import replace
 from functools import cache
 
 from nl2sql_catalog.errors import BadInput
@@ -15,8 +16,12 @@ def requires_tls(url: ServerUrl) -> bool:
     return wants_tls(url) and url.sslmode != "prefer"
 
 
-@cache
 def tls_context(url: ServerUrl) -> ssl.SSLContext:
+    return _context(replace(url, user="", database="", password=None))
+
+
+@cache
+def _context(url: ServerUrl) -> ssl.SSLContext:
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     context.check_hostname = url.sslmode == "verify-full"
     if not (url.sslmode.startswith("verify") or (url.sslmode == "require" and url.sslrootcert)):

@@ -5,7 +5,7 @@ import json
 import logging
 import secrets
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
@@ -71,6 +71,9 @@ class Audit:
         self._runs: dict[str, str | None] = {}
         self._writer: asyncio.Task[None] | None = None
         self._prune_at = 0.0
+        self.on_question: list[Callable[[Record, Trace], object]] = []
+        """Each is told once a question has its SQL, or has failed."""
+        self.on_run: list[Callable[[str | None], object]] = []
 
     @contextmanager
     def recording(self, question: str, caller: Caller, trace: Trace) -> Iterator[Record]:
@@ -88,11 +91,15 @@ class Audit:
             record.role, record.seconds = trace.role, round(trace.elapsed, 4)
             record.prompt_tokens, record.reply_tokens = trace.prompt_tokens, trace.reply_tokens
             self._queue(record)
+            for listener in self.on_question:
+                listener(record, trace)
 
     def ran(self, id: str, sqlstate: str | None) -> None:
         """How the run of an answer's SQL ended."""
         if len(self._runs) < MOST_UNWRITTEN:
             self._runs[id] = sqlstate
+        for listener in self.on_run:
+            listener(sqlstate)
         self._wake()
 
     async def latest(self, count: int, id: str | None) -> list[dict[str, Any]]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Protocol
@@ -73,8 +73,12 @@ class OwnConnection:
     guard_only = False
     strategy = ""
 
+    def __post_init__(self) -> None:
+        self.listeners: list[Callable[[str], object]] = []
+
     def report(self, activity: str) -> None:
-        """Progress bars and the log already tell the person at the terminal."""
+        for listener in self.listeners:
+            listener(activity)
 
 
 @dataclass(frozen=True)

@@ -1,17 +1,18 @@
 """A question travels once through: recall, retrieve, generate, repair, guard, try, pin."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 
 from nl2sql_catalog.background import detach
-from nl2sql_catalog.errors import Cancelled
+from nl2sql_catalog.errors import Cancelled, OverLimit
 from nl2sql_catalog.indexer import Indexer
-from nl2sql_catalog.retrieval import Selection
+from nl2sql_catalog.retrieval import Retriever, Selection
+from nl2sql_engine import summary
 from nl2sql_engine.audit import Audit
-from nl2sql_engine.caller import Answer, Caller, Scope
+from nl2sql_engine.caller import Answer, Caller, Rows, Scope
 from nl2sql_engine.dialect import Checked, Dialect, Session, may_call
 from nl2sql_engine.explanation import facts
 from nl2sql_engine.knowledge.library import Library
@@ -19,7 +20,7 @@ from nl2sql_engine.memory.connections import ConnectionMemory
 from nl2sql_engine.memory.history import Asked, History, nothing_to_follow
 from nl2sql_engine.memory.pins import Pin, Pins
 from nl2sql_engine.memory.recall import Recall, Stale
-from nl2sql_engine.memory.teaching import Teacher
+from nl2sql_engine.memory.teaching import Teacher, check_example
 from nl2sql_engine.model.base import Model
 from nl2sql_engine.model.calls import ModelCalls
 from nl2sql_engine.options import AnswerOptions, CacheOptions, LimitOptions
@@ -60,22 +61,26 @@ class Engine:
         self.teacher = Teacher(self._recall, self.library, self._history, self._rate)
         queue = self.limits.model_queue
         rewrites = ModelCalls(self.rewriter, queue) if self.rewriter else None
-        models = ModelCalls(self.model, queue), rewrites
+        self.calls = ModelCalls(self.model, queue)
         stored = self.indexer_for, self.pins, self.library
         self._preparation = Preparation(
-            self.dialect, *stored, *models, self.options, self.show_values
+            self.dialect, *stored, self.calls, rewrites, self.options, self.show_values
         )
 
-    async def answer(self, text: str, caller: Caller) -> Answer:
+    async def answer(self, text: str, caller: Caller, follows: str | None = None) -> Answer:
+        """With `follows`, the connection's history is neither read nor written."""
         trace = Trace(caller)
         with self.audit.recording(text[: self.limits.question_characters], caller, trace) as record:
-            asked = self._history.begin(text, caller.connection)
+            if follows is None:
+                asked = self._history.begin(text, caller.connection)
+            else:
+                asked = self._history.after(follows, text)
             record.question = asked.question if asked.before else record.question
             async with self._in_time(trace):
                 with trace.stage("recall"):
                     session, stored = await self._open(asked.question, caller)
                 asked.scope, trace.role = session.scope, session.scope.role
-                if asked.before and asked.before.scope != session.scope:
+                if asked.before and not follows and asked.before.scope != session.scope:
                     raise nothing_to_follow()
                 checked, pin = await self._find(asked, stored, session, caller, trace)
                 wants_columns = caller.vouched_role or self.dialect.names_columns
@@ -85,6 +90,38 @@ class Engine:
         self._last_answers.keep(caller.connection, asked.question, (session.scope, checked))
         told = facts(asked, checked, pin, self.dialect) | trace.explanation() | {"audit": record.id}
         return Answer(checked.sql, told, record.id, columns, cache_key)
+
+    async def admit(self, sql: str, caller: Caller) -> Answer:
+        """The caller's own query, guarded and audited as if the model had written it."""
+        trace = Trace(caller)
+        with self.audit.recording("(SQL)", caller, trace) as record:
+            record.sql = sql[: self.limits.statement_bytes]
+            if len(sql.encode(errors="replace")) > self.limits.statement_bytes:
+                raise OverLimit("the SQL is too long", hint="See [limits] statement_bytes.")
+            session = await self.dialect.open(caller)
+            trace.role, access = session.scope.role, await session.access()
+            record.sql = (await check_example("", sql, access, session, self.dialect)).sql
+        return Answer(record.sql, {}, record.id)
+
+    async def summarise(
+        self, question: str, columns: Sequence[str], rows: Rows, caller: Caller
+    ) -> str:
+        """The one call that shows the model rows of a result."""
+        request, trace = summary.request(question, columns, rows), Trace(caller)
+        with self.audit.recording(f"(summary) {question}", caller, trace):
+            self._rate.count(caller.login)
+            async with self._in_time(trace):
+                scope = (await self.dialect.open(caller)).scope
+                reply = await self.calls.complete(scope, request, trace.report)
+            trace.prompt_tokens, trace.reply_tokens = reply.prompt_tokens, reply.reply_tokens
+            return summary.checked(reply.text, question, [columns, *rows])
+
+    async def schema(self, caller: Caller) -> Retriever:
+        """What the caller may see of it."""
+        async with self._in_time(Trace(caller)):
+            access = await (await self.dialect.open(caller)).access()
+            catalog = await self.indexer_for(caller.database).current()
+        return Retriever(catalog, access, self.dialect, self.show_values)
 
     def connection_closed(self, connection: str) -> None:
         for memory in (self._passing_pins, self._last_answers, self._history):
@@ -146,7 +183,8 @@ class Engine:
         if may_borrow and (same := await self._recall.paraphrased(asked.question, session, trace)):
             return await self._pinned(*same, None, session, trace)
         context, shareable = "", not (stale and await session.has_uncommitted_changes())
-        if (before := asked.before) and before.sql:  # Found again, as its caller may see it now.
+        if (before := asked.before) and (before.sql or before.is_named):
+            # Found again, as its caller may see it now.
             stored = await self.pins.find(session.scope, before.question)
             checked, pin = await self._find(before, stored, session, caller, trace)
             context = fill("follow_up", sql=checked.sql, addition=asked.addition)

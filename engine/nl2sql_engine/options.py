@@ -91,6 +91,8 @@ class LimitOptions:
 @dataclass(frozen=True)
 class AuditOptions:
     keep_days: float = 90
+    prompt_price: float | None = None
+    reply_price: float | None = None
 
 
 @dataclass(frozen=True)

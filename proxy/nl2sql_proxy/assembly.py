@@ -47,7 +47,7 @@ async def download_model(options: ModelOptions) -> None:
         await in_thread(lambda: fetch_weights(options.name))
 
 
-def _model(options: ModelOptions, log_file: Path) -> Model:
+def make_model(options: ModelOptions, log_file: Path) -> Model:
     return EndpointModel(options) if options.url else EmbeddedModel(options, log_file)
 
 
@@ -64,9 +64,9 @@ async def open_store(settings: Settings) -> AsyncIterator[Store]:
 async def share(settings: Settings) -> AsyncIterator[Shared]:
     """Each part starts on first use, so one that is down does not stop the others."""
     home = home_folder()
-    model = _model(settings.model, home / "model.log")
+    model = make_model(settings.model, home / "model.log")
     rewriter = (
-        _model(settings.rewriter, home / "rewriter.log") if settings.rewriter.is_set else None
+        make_model(settings.rewriter, home / "rewriter.log") if settings.rewriter.is_set else None
     )
     shared = Shared(Store(settings.store, home), make_embedder(settings.embedding), model, rewriter)
     try:

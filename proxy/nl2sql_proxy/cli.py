@@ -66,12 +66,15 @@ def build_parser() -> argparse.ArgumentParser:
 
     serve = command("serve", "run the proxy")
     serve.add_argument("--listen", metavar="HOST:PORT", help="default: 127.0.0.1:6543")
+    serve.add_argument("--http", metavar="HOST:PORT", help="serve the console and the API too")
     serve.add_argument("--read-only", action="store_true", help="let clients' own SQL only read")
 
     ask = command("ask", "answer one question")
     ask.add_argument("question", metavar="QUESTION")
     ask.add_argument("--sql", action="store_true", help="print the SQL instead of running it")
     ask.add_argument("--format", choices=["table", "csv", "json"], default="table")
+
+    command("mcp", "serve an agent over the Model Context Protocol, on stdin and stdout")
 
     command("index", "read the schema and sample values now")
 
@@ -82,7 +85,9 @@ def build_parser() -> argparse.ArgumentParser:
     score = command(
         "eval", "score the engine, or predictions, on questions with gold SQL", url=None
     )
-    score.add_argument("file", metavar="FILE", type=Path, help="JSON lines, JSON or CSV")
+    asked = score.add_mutually_exclusive_group(required=True)
+    asked.add_argument("file", metavar="FILE", type=Path, nargs="?", help="JSON lines, JSON or CSV")
+    asked.add_argument("--verified", action="store_true", help="replay the verified examples")
     score.add_argument(
         "--databases", required=True, metavar="DIR", help="a folder of SQLite files, or one URL"
     )
@@ -177,6 +182,7 @@ def main() -> int:
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         settings = load_settings(arguments.config)
+        start_logging(settings.log.format)
         command = importlib.import_module(f"nl2sql_proxy.commands.{arguments.command}")
         status: int | None = command.run(arguments, settings)
         sys.stdout.flush()

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import importlib
 import re
-from collections.abc import AsyncGenerator, Iterator, Sequence
+from collections.abc import AsyncGenerator, Callable, Iterator, Sequence
 from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Protocol
 
 from nl2sql_catalog.errors import BadInput
@@ -29,8 +30,19 @@ _MAKES = {
 }
 
 
+@dataclass(frozen=True)
+class Credentials:
+    database: str
+    user: str
+    password: str = field(repr=False)
+
+
 class DirectCaller(Caller, Protocol):
-    """A caller with a connection of its own, as the URL's login."""
+    """A caller with a connection of its own."""
+
+    connection: str
+    listeners: list[Callable[[str], object]]
+    """Each is told what the caller is waiting for."""
 
     async def columns(self, sql: str) -> list[str]: ...
 
@@ -66,7 +78,13 @@ class Database(Protocol):
 
     def dialect(self, settings: Settings) -> Dialect: ...
 
-    def caller(self, settings: Settings) -> AbstractAsyncContextManager[DirectCaller]: ...
+    def caller(self, settings: Settings) -> AbstractAsyncContextManager[DirectCaller]:
+        """As the URL's login."""
+
+    def visitor(
+        self, settings: Settings, given: Credentials, *, is_local: bool
+    ) -> AbstractAsyncContextManager[DirectCaller]:
+        """As whoever proves these, and never by the server's trust in us."""
 
     def proxy(self, settings: Settings, engine: Supervisor) -> Proxy: ...
 

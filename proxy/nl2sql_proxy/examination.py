@@ -1,6 +1,7 @@
 """Puts questions to the engine, or takes given predictions, and has the answers scored."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import AsyncExitStack
 from dataclasses import replace
 from functools import partial
 
@@ -19,7 +20,7 @@ from nl2sql_lab.evaluation import Attempt, Examiner, Item
 from nl2sql_lab.questions import Prediction, Question
 from nl2sql_lab.recording import RecordedModel
 from nl2sql_lab.scoring import Result
-from nl2sql_proxy.assembly import assemble, download_model, share
+from nl2sql_proxy.assembly import assemble, download_model, make_model, share
 from nl2sql_proxy.database import Database, DirectCaller, check_reachable
 from nl2sql_proxy.settings import Settings
 
@@ -50,10 +51,16 @@ class Examination:
             await check_reachable(database, settings)
         if self._judged or not self._predictions:
             await download_model(settings.model)
-        async with share(settings) as shared:
+        async with share(settings) as shared, AsyncExitStack() as stack:
             model = await self._recorded(shared.model, settings.model)
             rewriter = shared.rewriter and await self._recorded(shared.rewriter, settings.rewriter)
             shared = replace(shared, model=model, rewriter=rewriter)
+            judge = model if self._judged else None
+            if judge and settings.judge.is_set:
+                await download_model(settings.judge)
+                own = make_model(settings.judge, home_folder() / "judge.log")
+                stack.push_async_callback(own.close)
+                judge = await self._recorded(own, settings.judge)
             with progress_bar("evaluating", sum(map(len, work.values())), " questions") as advance:
                 for database, questions in work.items():
                     async with (
@@ -62,9 +69,7 @@ class Examination:
                     ):
                         fetch = partial(self._fetch, database, parts.engine, caller)
                         schema = await self._schema(database, parts.engine)
-                        examiner = Examiner(
-                            database.make, schema, fetch, model if self._judged else None
-                        )
+                        examiner = Examiner(database.make, schema, fetch, judge)
                         for question in questions:
                             answer = partial(self._answer, question, parts.engine, caller)
                             items.append(await examiner.examine(question, answer))

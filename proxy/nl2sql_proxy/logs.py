@@ -1,15 +1,43 @@
 """Messages for whoever runs nl2sql. They go to stderr and hold no question, SQL or row."""
 
+import json
 import logging
+import traceback
+from datetime import UTC, datetime
 
 from nl2sql_catalog.errors import Nl2sqlError
 
+log = logging.getLogger(__name__)
 
-def start_logging() -> None:
-    logging.basicConfig(format="nl2sql: %(message)s", level=logging.WARNING)
+
+class _JsonLines(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        line = {
+            "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
+            "level": record.levelname.lower(),
+            "message": record.getMessage(),
+        }
+        return json.dumps(line | getattr(record, "fields", {}))
+
+
+def start_logging(format: str = "text") -> None:
+    handler = logging.StreamHandler()
+    handler.setFormatter(
+        _JsonLines() if format == "json" else logging.Formatter("nl2sql: %(message)s")
+    )
+    logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
     for package in ("nl2sql_catalog", "nl2sql_engine", "nl2sql_lab", "nl2sql_proxy"):
         logging.getLogger(package).setLevel(logging.INFO)
 
 
 def describe(error: Nl2sqlError) -> str:
     return f"{error.message}\n  hint: {error.hint}" if error.hint else error.message
+
+
+def for_user(error: Exception, work: str) -> Nl2sqlError:
+    """A fault of ours is logged without its message, which may quote a user's data."""
+    if isinstance(error, Nl2sqlError):
+        return error
+    where = "".join(traceback.format_tb(error.__traceback__))
+    log.error("%s failed with %s:\n%s", work, type(error).__name__, where)
+    return Nl2sqlError("internal error in nl2sql", hint="The proxy's log says where.")

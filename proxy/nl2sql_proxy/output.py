@@ -5,12 +5,14 @@ import json
 import re
 import sys
 import unicodedata
-from collections.abc import AsyncIterable, Iterable, Sequence
+from collections.abc import AsyncIterable, Sequence
 
 Row = Sequence[str | None]
 
 ROWS_MEASURED = 1000
 _NUMBER = re.compile(r"[-+]?\d+(\.\d+)?([eE][-+]?\d+)?")
+_SURVIVES_AS_NUMBER = re.compile(r"0|-?[1-9]\d{0,10}")
+_FORMULA = re.compile(r"[\t\r\n]|\s*[-=+@\uff1d\uff0b\uff0d\uff20]")
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
 
@@ -64,19 +66,18 @@ async def print_table(columns: Sequence[str], rows: AsyncIterable[Row]) -> None:
     print(f"({count} row{'s' * (count != 1)})")
 
 
-def _as_text(row: Iterable[str | None]) -> list[str | None]:
-    """A spreadsheet would run a cell that starts like a formula."""
-    return [
-        f"'{cell}" if cell and cell[0] in "=+-@\t\r" and not _NUMBER.fullmatch(cell) else cell
-        for cell in row
-    ]
+def for_spreadsheet(cell: str | None, *, is_text: bool = False) -> str | None:
+    """It would run what starts like a formula, and turn text such as 007 or +49 into a number."""
+    if cell and _NUMBER.fullmatch(cell):
+        return f"'{cell}" if is_text and not _SURVIVES_AS_NUMBER.fullmatch(cell) else cell
+    return f"'{cell}" if cell and _FORMULA.match(cell) else cell
 
 
 async def print_csv(columns: Sequence[str], rows: AsyncIterable[Row]) -> None:
     writer = csv.writer(sys.stdout)
-    writer.writerow(_as_text(columns))
+    writer.writerow(map(for_spreadsheet, columns))
     async for row in rows:
-        writer.writerow(_as_text(row))
+        writer.writerow(map(for_spreadsheet, row))
 
 
 async def print_json(sql: str, columns: Sequence[str], rows: AsyncIterable[Row]) -> None:

@@ -2,17 +2,23 @@
 
 import asyncio
 import gc
+import ipaddress
 import resource
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+import socket
+import time
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass
 
 from nl2sql_catalog.errors import BadInput
 from nl2sql_proxy.database import Database
+from nl2sql_proxy.drift.checks import check_drift
 from nl2sql_proxy.link.supervisor import Supervisor
 from nl2sql_proxy.policy_settings import check_expressions
 from nl2sql_proxy.settings import Settings
-from nl2sql_proxy.wire.proxy import Proxy
+from nl2sql_proxy.wire.proxy import Proxy, cannot_listen
+
+LOAD_SECONDS = 1
 
 
 @dataclass(frozen=True)
@@ -22,16 +28,23 @@ class Serving:
     listener: asyncio.Server
     host: str
     port: int
+    console: str
+    """Its URL, if HTTP is served."""
 
     def reload(self, settings: Settings) -> None:
-        check_expressions(settings.policy, self.database.make)
+        old = self.proxy.settings
+        for section in ("proxy", "http"):
+            if getattr(settings, section).listen != getattr(old, section).listen:
+                raise BadInput(f"[{section}] listen has changed", hint="That takes a restart.")
+        _check(settings, self.database)
         self.proxy.configure(settings)
         self.proxy.engine.replace(settings)
 
     async def drain(self) -> None:
         self.listener.close()
         with suppress(TimeoutError):
-            await asyncio.wait_for(self.proxy.drain(), self.proxy.settings.proxy.drain_timeout)
+            async with asyncio.timeout(self.proxy.settings.proxy.drain_timeout):
+                await asyncio.gather(self.proxy.drain(), self.proxy.engine.drain_http())
 
 
 def parse_address(text: str) -> tuple[str, int]:
@@ -44,19 +57,62 @@ def parse_address(text: str) -> tuple[str, int]:
 @asynccontextmanager
 async def serving(database: Database, settings: Settings, address: str) -> AsyncIterator[Serving]:
     host, port = parse_address(address)
-    check_expressions(settings.policy, database.make)
+    _check(settings, database)
     _allow_many_connections()
-    engine = Supervisor(database, settings)
-    proxy = database.proxy(settings, engine)
-    listener = await proxy.listen(host, port)
-    engine.replace(settings)
-    gc.freeze()  # A full collection of what start-up made would stall every connection.
+    with _http_socket(settings) as (http, console):
+        engine = Supervisor(database, settings, http)
+        proxy = database.proxy(settings, engine)
+        listener = await proxy.listen(host, port)
+        engine.replace(settings)
+        reporting = asyncio.create_task(_report_load(proxy)) if http else None
+        gc.freeze()  # A full collection of what start-up made would stall every connection.
+        try:
+            port = listener.sockets[0].getsockname()[1]
+            yield Serving(database, proxy, listener, host, port, console)
+        finally:
+            if reporting:
+                reporting.cancel()
+            listener.close()
+            await proxy.close()
+            await engine.close()
+
+
+def _check(settings: Settings, database: Database) -> None:
+    """What the engine would find only after the relay has begun to serve."""
+    check_expressions(settings.policy, database.make)
+    check_drift(settings.drift)
+    for network in settings.http.proxies:
+        try:
+            ipaddress.ip_network(network)
+        except ValueError:
+            raise BadInput(
+                f'[http] proxies: "{network}" is no address or network',
+                hint='Write, for example, ["127.0.0.1", "10.0.0.0/8"].',
+            ) from None
+
+
+@contextmanager
+def _http_socket(settings: Settings) -> Iterator[tuple[socket.socket | None, str]]:
+    if not settings.http.listen:
+        yield None, ""
+        return
+    host, port = parse_address(settings.http.listen)
+    family, shown = (socket.AF_INET6, f"[{host}]") if ":" in host else (socket.AF_INET, host)
     try:
-        yield Serving(database, proxy, listener, host, listener.sockets[0].getsockname()[1])
-    finally:
-        listener.close()
-        await proxy.close()
-        await engine.close()
+        bound = socket.create_server((host, port), family=family, backlog=1024)
+    except OSError as error:
+        raise cannot_listen(host, port, "--http", error) from None
+    with bound:
+        yield (
+            bound,
+            f"{'https' if settings.has_https else 'http'}://{shown}:{bound.getsockname()[1]}",
+        )
+
+
+async def _report_load(proxy: Proxy) -> None:
+    while True:
+        proxy.engine.tell("load", connections=len(proxy.sessions), seconds=time.process_time())
+        await asyncio.sleep(LOAD_SECONDS)
 
 
 def _allow_many_connections() -> None:

@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Any, get_type_hints
+from typing import Any, Literal, get_type_hints
 
 from nl2sql_catalog.options import EmbeddingOptions, IndexOptions, SourceOptions, StoreOptions
 from nl2sql_engine.options import (
@@ -16,6 +16,7 @@ from nl2sql_engine.options import (
     LimitOptions,
     ModelOptions,
     PolicyOptions,
+    Share,
     TenancyOptions,
     possible_names,
 )
@@ -50,12 +51,41 @@ class SqliteOptions:
 
 
 @dataclass(frozen=True)
+class HttpOptions:
+    listen: str = ""
+    tls: bool = True
+    proxies: tuple[str, ...] = ()
+    admins: tuple[str, ...] = ()
+    sign_in_seconds: float = 8 * 3600
+    failed_sign_ins: int = 10
+    summaries: bool = False
+
+
+@dataclass(frozen=True)
+class LogOptions:
+    format: Literal["text", "json"] = "text"
+
+
+@dataclass(frozen=True)
+class DriftOptions:
+    enabled: bool = False
+    share: Share = 0.1
+    baseline: int = 100
+    window: int = 30
+    drop: Share = 0.1
+    webhook: str = field(default="", repr=False)
+    secret: str = field(default="", repr=False)
+
+
+@dataclass(frozen=True)
 class Settings:
     proxy: ProxyOptions = field(default_factory=ProxyOptions)
     tls: TlsOptions = field(default_factory=TlsOptions)
+    http: HttpOptions = field(default_factory=HttpOptions)
     sqlite: SqliteOptions = field(default_factory=SqliteOptions)
     model: ModelOptions = field(default_factory=ModelOptions)
     rewriter: ModelOptions = field(default_factory=ModelOptions)
+    judge: ModelOptions = field(default_factory=ModelOptions)
     answer: AnswerOptions = field(default_factory=AnswerOptions)
     cache: CacheOptions = field(default_factory=CacheOptions)
     limits: LimitOptions = field(default_factory=LimitOptions)
@@ -66,11 +96,17 @@ class Settings:
     embedding: EmbeddingOptions = field(default_factory=EmbeddingOptions)
     store: StoreOptions = field(default_factory=StoreOptions)
     audit: AuditOptions = field(default_factory=AuditOptions)
+    log: LogOptions = field(default_factory=LogOptions)
+    drift: DriftOptions = field(default_factory=DriftOptions)
     policy: tuple[PolicyOptions, ...] = ()
 
     @property
     def policy_tables(self) -> frozenset[str]:
         return possible_names(name for policy in self.policy for name in policy.protected_tables)
+
+    @property
+    def has_https(self) -> bool:
+        return bool(self.tls.certificate and self.http.tls)
 
     def has_policy(self, login: str) -> bool:
         return any(login in policy.users for policy in self.policy)

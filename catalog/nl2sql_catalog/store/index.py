@@ -1,7 +1,8 @@
 """One database's part of the stored index."""
 
 import json
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import AsyncIterator, Collection, Mapping, Sequence
+from contextlib import asynccontextmanager, suppress
 from dataclasses import asdict, dataclass
 from datetime import datetime
 from functools import cached_property
@@ -9,12 +10,15 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
+from nl2sql_catalog.postgres.connect import CONNECTION_ERRORS
 from nl2sql_catalog.schema import Table, TableName
 from nl2sql_catalog.store.store import Store
 
 Vector = NDArray[np.float32]
 
+TURN_SECONDS = 120
 _HERE = "source = $1 AND database = $2"
+_HEAD = f"SELECT fingerprint, sampled_at FROM nl2sql_index.catalogs WHERE {_HERE}"
 
 
 @dataclass(frozen=True)
@@ -22,6 +26,10 @@ class Snapshot:
     tables: Mapping[TableName, Table]
     fingerprint: str
     sampled_at: datetime
+
+    @property
+    def head(self) -> tuple[str, datetime]:
+        return self.fingerprint, self.sampled_at
 
     @cached_property
     def lacks_samples(self) -> bool:
@@ -33,16 +41,28 @@ class StoredIndex:
         self._store = store
         self._key = (source, database)
 
+    @asynccontextmanager
+    async def turn(self) -> AsyncIterator[None]:
+        """One replica indexes at a time. That only saves work, so none waits for ever."""
+        async with self._store.own_connection() as connection:
+            lock = "SELECT pg_advisory_lock(hashtext($1), hashtext($2))"
+            with suppress(*CONNECTION_ERRORS):
+                await connection.execute(lock, *self._key, timeout=TURN_SECONDS)
+            yield
+
+    async def head(self) -> tuple[str, datetime] | None:
+        """Its fingerprint, and when it was sampled."""
+        async with self._store.connection() as connection:
+            head = await connection.fetchrow(_HEAD, *self._key)
+        return (head[0], head[1]) if head else None
+
     async def load(self, fingerprint_prefix: str) -> Snapshot | None:
         """None if there is no index, or one built in another format or with other settings."""
         async with (
             self._store.connection() as connection,
             connection.transaction(isolation="repeatable_read", readonly=True),
         ):
-            head = await connection.fetchrow(
-                f"SELECT fingerprint, sampled_at FROM nl2sql_index.catalogs WHERE {_HERE}",
-                *self._key,
-            )
+            head = await connection.fetchrow(_HEAD, *self._key)
             if head is None or not head["fingerprint"].startswith(fingerprint_prefix):
                 return None
             rows = await connection.fetch(

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
@@ -49,18 +49,26 @@ class Store:
 
     @asynccontextmanager
     async def connection(self) -> AsyncIterator[StoreConnection]:
-        try:
+        with _as_unavailable():
             pool, connection = await self._acquire()
             try:
                 yield connection
             finally:
                 await pool.release(connection)
-        except (*CONNECTION_ERRORS, CannotConnect) as error:
-            reason = str(error).partition("\n")[0] or "no answer in time"
-            raise Unavailable(
-                f"the nl2sql store is unavailable: {reason}",
-                hint="Run `nl2sql doctor` where nl2sql runs. A shared store needs pgvector.",
-            ) from error
+
+    @asynccontextmanager
+    async def own_connection(self) -> AsyncIterator[asyncpg.Connection[asyncpg.Record]]:
+        """For whoever keeps one for long, and would starve the pool."""
+        async with self.connection():
+            url = self._url
+        with _as_unavailable():
+            connection = await connect(url)
+        try:
+            with _as_unavailable():  # So that the server notices a peer that vanished.
+                await connection.execute("SET tcp_keepalives_idle = 20")
+            yield connection
+        finally:
+            connection.terminate()
 
     async def close(self) -> None:
         if self._pool:
@@ -84,6 +92,7 @@ class Store:
         url = self._location
         if isinstance(url, EmbeddedServer):
             url = await in_thread(url.join)
+        self._url = url
         connection = await connect(url)
         try:
             await migrate(connection)
@@ -96,6 +105,18 @@ class Store:
             command_timeout=COMMAND_SECONDS,
             reset=_keep_session,
         )
+
+
+@contextmanager
+def _as_unavailable() -> Iterator[None]:
+    try:
+        yield
+    except (*CONNECTION_ERRORS, CannotConnect) as error:
+        reason = str(error).partition("\n")[0] or "no answer in time"
+        raise Unavailable(
+            f"the nl2sql store is unavailable: {reason}",
+            hint="Run `nl2sql doctor` where nl2sql runs. A shared store needs pgvector.",
+        ) from error
 
 
 async def _keep_session(_: object) -> None:

@@ -23,6 +23,8 @@ class Asked:
     scope: Scope | None = None
     sql: str = ""
     """Once it is answered."""
+    is_named: bool = False
+    """The caller gave its words, so it needs no past on this connection."""
 
 
 class History:
@@ -39,6 +41,14 @@ class History:
             asked = Asked(clean_question(text, self._longest))
         self._last.keep(connection, "", asked)
         return asked
+
+    def after(self, earlier: str, text: str) -> Asked:
+        """For a caller that keeps its own history. `earlier` is a question in full, or empty."""
+        then = _THEN.match(text)
+        if not (earlier or then):
+            return Asked(clean_question(text, self._longest))
+        last = Asked(clean_question(earlier, self._longest), is_named=True) if earlier else None
+        return self._follow_up(text[then.end() if then else 0 :], last)
 
     def last(self, connection: str, scope: Scope) -> Asked | None:
         last = self._last.find(connection)

@@ -19,20 +19,26 @@ if TYPE_CHECKING:
 Record = dict[str, Any]
 
 _RECORDS = "SELECT to_jsonb(pins) - 'key' - 'gist' FROM nl2sql.pins"
+_REVIEW = "UPDATE nl2sql.pins SET reviewed_by = $2 WHERE id = $1"
 
 
 @dataclass(frozen=True)
 class Ledger:
     store: Store
     admin: str
+    source: str | None = None
+    """The admin of one server has no say over another's pins."""
 
-    async def latest(self, count: int, text: str, *, retired: bool, flagged: bool) -> list[Record]:
+    async def latest(
+        self, count: int, text: str, *, retired: bool, flagged: bool, unreviewed: bool = False
+    ) -> list[Record]:
         """Those whose question, SQL or scope holds the text. The oldest comes first."""
         records = await self._read(
             f"""{_RECORDS} WHERE ($3 OR retired_at IS NULL) AND (flag <> '' OR NOT $4)
             AND strpos(lower(concat_ws(' ', question, sql, published_to, scope)), lower($2)) > 0
+            AND (origin = 'taught' AND reviewed_by = '' OR NOT $5) AND scope @> $6
             ORDER BY pinned_at DESC, id DESC LIMIT $1""",
-            *(count, text, retired, flagged),
+            *(count, text, retired, flagged, unreviewed, self._within),
         )
         return records[::-1]
 
@@ -41,8 +47,9 @@ class Ledger:
         records = await self._read(
             f"""{_RECORDS}
             WHERE (key, published_to) = (SELECT key, published_to FROM nl2sql.pins WHERE id = $1)
-            ORDER BY pinned_at, id""",
+            AND scope @> $2 ORDER BY pinned_at, id""",
             id,
+            self._within,
         )
         if not records:
             raise _unknown(id)
@@ -52,7 +59,9 @@ class Ledger:
         async with self._changing(id) as (connection, scope, pin):
             current = await locked(connection, scope, pin.question, pin.published_to)
             if not current or current.id != id:
-                raise Nl2sqlError(f"pin {id} is not in use", hint=f"See nl2sql pins show {id}.")
+                raise Nl2sqlError(
+                    f"pin {id} is not in use", hint=f"See nl2sql pins show {id}.", sqlstate="55000"
+                )
             await retire(connection, pin, f"{self.admin} forgot it")
 
     async def restore(self, id: int) -> Pin:
@@ -68,16 +77,27 @@ class Ledger:
                 raise Nl2sqlError(
                     f"nobody has verified pin {id}",
                     hint="Check its SQL, teach it with nl2sql_teach, and publish the new pin.",
+                    sqlstate="55000",
                 )
             new = replace(pin, origin="published", author=self.admin, published_to=role, flag="")
             why = f"{self.admin} published pin {id}"
+            await connection.execute(_REVIEW, id, self.admin)
             return await put(connection, scope.whole_database, new, why)
+
+    async def approve(self, id: int) -> None:
+        """It stays in its own scope, and no longer waits for review."""
+        async with self._changing(id) as (connection, _, _):
+            await connection.execute(_REVIEW, id, self.admin)
+
+    @property
+    def _within(self) -> str:
+        return json.dumps({"source": self.source} if self.source else {})
 
     @asynccontextmanager
     async def _changing(self, id: int) -> AsyncIterator[tuple[StoreConnection, Scope, Pin]]:
         async with self.store.connection() as connection, connection.transaction():
-            query = f"SELECT {FIELDS}, scope FROM nl2sql.pins WHERE id = $1"
-            if not (row := await connection.fetchrow(query, id)):
+            query = f"SELECT {FIELDS}, scope FROM nl2sql.pins WHERE id = $1 AND scope @> $2"
+            if not (row := await connection.fetchrow(query, id, self._within)):
                 raise _unknown(id)
             yield connection, Scope(**json.loads(row["scope"])), Pin.from_row(row)
 
@@ -88,5 +108,7 @@ class Ledger:
 
 def _unknown(id: int) -> Nl2sqlError:
     return Nl2sqlError(
-        f"there is no pin {id}", hint="Use the home or [store] url of the proxy that made it."
+        f"there is no pin {id}",
+        hint="Use the home or [store] url of the proxy that made it.",
+        sqlstate="02000",
     )

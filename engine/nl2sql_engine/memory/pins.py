@@ -75,6 +75,13 @@ class Pins:
             scope.whole_database.json,
         )
 
+    async def verified_anywhere(self, database: Scope) -> list[Pin]:
+        """Of all the scopes in a database. The newest comes first."""
+        return await self._fetch(
+            f"{_CURRENT} AND origin NOT IN ('model', 'paraphrase') AND scope @> $1 {_NEWEST_FIRST}",
+            database.json,
+        )
+
     async def paraphrases(self, scope: Scope, question: str) -> list[Pin]:
         """None for a question that has had a pin: whoever dropped that wants other SQL."""
         return await self._fetch(

@@ -27,6 +27,10 @@ class ModelCalls:
         self._most = most
         self._calls: dict[str, _Call] = {}
 
+    @property
+    def in_flight(self) -> int:
+        return len(self._calls)
+
     async def complete(self, scope: Scope, request: Request, report: Report) -> Reply:
         """The call is stopped once nobody waits for it."""
         key = scope.key(repr(request))

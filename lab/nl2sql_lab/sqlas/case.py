@@ -15,6 +15,8 @@ class Run:
     rows: Result = ()
     seconds: float = 0
     error: str = ""
+    is_watched: bool = True
+    """If not, its rows went to a client, and nothing is known of them."""
 
 
 @dataclass(frozen=True)

@@ -24,6 +24,7 @@ JUDGED = {
 WEIGHTS = JUDGED | {"schema_compliance": 0.10, "scan_efficiency": 0.10}
 HABIT_PENALTY = 0.2
 BEST_GRADE = 5
+_GRADES = 'root ::= "{" ' + ' ", " '.join(rf'"\"{name}\": " [1-5]' for name in JUDGED) + ' "}"'
 
 
 def quality(metrics: Mapping[str, float]) -> float:
@@ -80,14 +81,16 @@ def has_cross_join(case: Case) -> bool:
 
 async def judged(case: Case, judge: Model) -> dict[str, float]:
     """Those that the judge graded. It sees the question, the SQL and any response, but no rows."""
+    outcome = f"It gave {len(case.given.rows)} rows." if case.given.is_watched else "It is valid."
     prompt = Template((files(__package__) / "judge.txt").read_text()).substitute(
         question=case.question,
         sql=case.given.shape.sql,
-        outcome="It failed." if case.given.error else f"It gave {len(case.given.rows)} rows.",
+        outcome="It failed." if case.given.error else outcome,
         response=case.response or "(none: the rows were the answer)",
     )
+    request = Request(prompt, grammar=_GRADES)
     with suppress(OverLimit, ValueError):
-        reply = (await judge.complete(Request(prompt), lambda activity: None)).text
+        reply = (await judge.complete(request, lambda activity: None)).text
         grades = json.loads("".join(re.findall(r"\{[^{}]*\}", reply)[-1:]))
         return {
             name: (grades[name] - 1) / (BEST_GRADE - 1)

@@ -19,7 +19,7 @@ from nl2sql_engine.model.weights import fetch_weights
 from nl2sql_proxy.demo.shop import TENANTS, open_shop
 from nl2sql_proxy.postgres.database import PostgresDatabase
 from nl2sql_proxy.serving import serving
-from nl2sql_proxy.settings import Settings
+from nl2sql_proxy.settings import HttpOptions, Settings
 
 log = logging.getLogger(__name__)
 
@@ -38,6 +38,9 @@ Your turn. End each line with a semicolon; \\q leaves.
   which products cost more than 200?;
   EXPLAIN ASK 'average order total by status';
   \\c - {GLOBEX}      (the other tenant: same tables, other rows)
+
+While psql is open, the console is at {{console}}
+Sign in as {ACME} (an admin) or {GLOBEX}, with the password {{password}}
 """
 
 
@@ -65,7 +68,10 @@ def run(arguments: Namespace, settings: Settings) -> int:
     for number in (signal.SIGTERM, signal.SIGHUP):  # So that the servers are stopped.
         signal.signal(number, signal.default_int_handler)
     try:
-        settings = replace(settings, source=SourceOptions("demo"))
+        # Rows go to no model on another machine, unless the settings say so.
+        summaries = settings.http.summaries or not settings.model.url
+        http = HttpOptions("127.0.0.1:0", admins=(ACME,), summaries=summaries)
+        settings = replace(settings, source=SourceOptions("demo"), http=http)
         return uvloop.run(_demo(server.join(), server.folder, programs, settings, arguments.once))
     finally:
         server.leave()
@@ -77,6 +83,7 @@ async def _demo(
     url = await open_shop(superuser, folder)
     async with serving(PostgresDatabase(url), settings, "127.0.0.1:0") as running:
         log.info("the proxy listens on %s:%d", running.host, running.port)
+        log.info("the console is at %s", running.console)
         log.info("%s and %s share the shop's tables under row-level security", *TENANTS)
         psql = Psql(programs / "psql", replace(url, host=running.host, port=running.port))
         failures, interrupted = 0, asyncio.Event()
@@ -88,6 +95,6 @@ async def _demo(
                 return 128 + signal.SIGINT
         if once:
             return int(failures > 0)
-        print(INVITATION, file=sys.stderr)
+        print(INVITATION.format(console=running.console, password=url.password), file=sys.stderr)
         await psql.run(ACME, "--set=PROMPT1=%n%R%# ", "--set=PROMPT2=%n%R%# ")
     return 0

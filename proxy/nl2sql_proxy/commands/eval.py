@@ -10,9 +10,14 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from nl2sql_catalog.errors import BadInput, Nl2sqlError
+from nl2sql_catalog.schema import digest
+from nl2sql_engine.caller import Scope
+from nl2sql_engine.memory.pins import Pins
 from nl2sql_lab import report
+from nl2sql_lab.evaluation import Item
 from nl2sql_lab.questions import Question, read_predictions, read_questions, sample
 from nl2sql_lab.summary import Summary, compare, read_verdicts, summarise
+from nl2sql_proxy.assembly import open_store
 from nl2sql_proxy.database import Database, database_at
 from nl2sql_proxy.examination import Examination
 from nl2sql_proxy.output import print_rows, printable
@@ -24,7 +29,10 @@ _SUFFIXES = (".sqlite", ".db", ".sqlite3")
 
 
 def run(arguments: Namespace, settings: Settings) -> int:
-    questions = read_questions(arguments.file)
+    if arguments.verified:
+        questions = asyncio.run(_verified(arguments.databases, settings))
+    else:
+        questions = read_questions(arguments.file)
     predictions = arguments.predictions and read_predictions(arguments.predictions, questions)
     earlier = arguments.compare and read_verdicts(arguments.compare)
     questions = sample(questions, arguments.sample, arguments.seed)
@@ -53,12 +61,43 @@ def run(arguments: Namespace, settings: Settings) -> int:
     if arguments.report:
         arguments.report.write_text(report.as_html(summary), "utf-8", "replace")
     print(json.dumps(summary)) if arguments.format == "json" else _print(summary)
+    if arguments.verified and arguments.format != "json":
+        _print_changes(items)
     if not summary["total"]:
         raise Nl2sqlError("no gold query runs", hint="Check --databases, and the SQL's dialect.")
     if 100 * summary["correct"] < arguments.fail_under * summary["total"]:
         log.error("accuracy is under %g%%", arguments.fail_under)
         return 1
     return 0
+
+
+async def _verified(url: str, settings: Settings) -> list[Question]:
+    """A question that was taught in several ways, for several scopes, has several golds."""
+    if Path(url).is_dir():
+        raise BadInput("--verified replays one database", hint="Give --databases its URL or file.")
+    database = database_at(url)
+    scope = Scope(database.dialect(settings).source, database.name)
+    async with open_store(settings) as store:
+        pins = await Pins(store).verified_anywhere(scope)
+    golds = defaultdict(list)
+    for pin in reversed(pins):
+        golds[pin.question].append(pin.sql)
+    if not golds:
+        raise Nl2sqlError(
+            f"the store has no verified example for {database.name}",
+            hint="Teach some, or use the home, [store] url and [source] name of the proxy.",
+        )
+    return [
+        Question(digest(text)[:8], "", text, tuple(dict.fromkeys(sql)))
+        for text, sql in golds.items()
+    ]
+
+
+def _print_changes(items: Sequence[Item]) -> None:
+    for item in (item for item in items if item.correct is False):
+        given = item.sql or item.error or ""
+        lines = [f"changes: {item.question}", f"  verified: {item.gold}", f"  model:    {given}"]
+        print(*map(printable, lines), sep="\n")
 
 
 def _check_report(file: Path) -> None:

@@ -3,8 +3,10 @@
 Each message names its `kind` and the `id` of the question that it belongs to.
 
     relay to engine:  ask, teach, forget, screen, verifier, rows or failed (the reply to a run),
-                      cancel, ran (how an answer's SQL ended), closed (a connection), ping
-    engine to relay:  ready, run (or columns, or glance), activity, done or failed
+                      cancel, ran (how an answer's SQL ended), closed (a connection), ping,
+                      cancel_elsewhere (a key that it does not know), load, retire
+    engine to relay:  ready, run (or columns, or glance), activity, done or failed,
+                      cancel_here (from another replica), http_ended
 """
 
 import asyncio

@@ -5,7 +5,7 @@ import itertools
 import pickle
 import socket
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -39,8 +39,17 @@ class Inquiry:
 
 
 class Child:
-    def __init__(self, database: Database, settings: Settings) -> None:
+    def __init__(
+        self,
+        database: Database,
+        settings: Settings,
+        http: socket.socket | None,
+        on_cancel: Callable[[bytes], None],
+    ) -> None:
         self.settings = settings
+        self.serves_http = False
+        self._http = http
+        self._on_cancel = on_cancel
         self.is_ready = False
         self.is_retired = False
         self._database = database
@@ -60,26 +69,34 @@ class Child:
         if self._stopped.is_set():
             return
         ours, theirs = socket.socketpair()
+        # The relay holds the HTTP socket, so that requests wait for a new engine and do not fail.
+        passed = [s.fileno() for s in (theirs, self._http) if s and s.fileno() >= 0]
         with theirs:
             self._process = process = await asyncio.create_subprocess_exec(
                 sys.executable,
-                *("-P", "-m", "nl2sql_proxy.link.engine_process", str(theirs.fileno())),
+                *("-P", "-m", "nl2sql_proxy.link.engine_process", *map(str, passed)),
                 stdin=asyncio.subprocess.PIPE,
-                pass_fds=[theirs.fileno()],
+                pass_fds=passed,
                 start_new_session=True,  # Ctrl-C in the terminal is for us to act on.
             )
         assert process.stdin
         process.stdin.write(pickle.dumps((self._database, self.settings)))
         process.stdin.close()
         self._channel = channel = await Channel.over(ours)
-        if self._stopped.is_set():
+        self.serves_http = len(passed) > 1
+        if self.is_retired:
             channel.close()
         async for message in channel.messages():
             self._heard += 1
             self.is_ready = True
             if inquiry := self._inquiries.get(message["id"]):
                 inquiry.inbox.put_nowait(message)
-        self.is_ready = False
+            elif message["kind"] == "cancel_here":
+                self._on_cancel(bytes.fromhex(message["key"]))
+            elif message["kind"] == "http_ended":
+                self.serves_http = False
+                self._stop_if_done()
+        self.is_ready = self.serves_http = False
         channel.close()
         for inquiry in self._inquiries.values():
             inquiry.stop(engine_down())
@@ -90,7 +107,11 @@ class Child:
 
     def retire(self) -> None:
         self.is_retired = True
-        if not self._inquiries:
+        self.tell("retire")
+        self._stop_if_done()
+
+    def _stop_if_done(self) -> None:
+        if self.is_retired and not (self._inquiries or self.serves_http):
             asyncio.get_running_loop().call_later(LAST_NEWS_SECONDS, self.stop)
 
     def stop(self) -> None:
@@ -122,8 +143,7 @@ class Child:
         finally:
             timer.cancel()
             del self._inquiries[id]
-            if self.is_retired:
-                self.retire()
+            self._stop_if_done()
 
     def _give_up(self, inquiry: Inquiry) -> None:
         """The engine keeps to the time limit itself. If it has not even said so, it is stuck."""

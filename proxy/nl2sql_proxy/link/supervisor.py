@@ -2,8 +2,9 @@
 
 import asyncio
 import logging
+import socket
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -19,15 +20,34 @@ log = logging.getLogger(__name__)
 START_SECONDS = 30
 LONGEST_PAUSE = 10
 GATHER_SECONDS = 0.05
+LONGEST_KEY = 260
 
 
 class Supervisor:
-    def __init__(self, database: Database, settings: Settings) -> None:
+    def __init__(self, database: Database, settings: Settings, http: socket.socket | None) -> None:
+        self.on_cancel: Callable[[bytes], None] = lambda key: None
+        """For a cancel request that reached another replica."""
         self._database = database
+        self._http = http
         self._runs: dict[str, str | None] = {}
         self.results: ResultCache | None = None
-        self._child = Child(database, settings)
+        self._child = self._new_child(settings)
         self._running: dict[Child, asyncio.Task[None]] = {}
+
+    @property
+    def has_replicas(self) -> bool:
+        return bool(self._child.settings.store.url)
+
+    def cancel_elsewhere(self, key: bytes) -> None:
+        if self.has_replicas and self._child.is_ready and len(key) <= LONGEST_KEY:
+            self._child.tell("cancel_elsewhere", key=key.hex())
+
+    async def drain_http(self) -> None:
+        if self._http:
+            self._http.close()
+        self.tell("retire")
+        while any(child.serves_http for child in self._running):
+            await asyncio.sleep(0.02)
 
     def replace(self, settings: Settings) -> None:
         """New work goes to a new engine. The old one ends when it has finished its own."""
@@ -70,8 +90,11 @@ class Supervisor:
         for child in self._running:
             child.tell(kind, **fields)
 
+    def _new_child(self, settings: Settings) -> Child:
+        return Child(self._database, settings, self._http, lambda key: self.on_cancel(key))
+
     def _start(self, settings: Settings, pause: float) -> None:
-        self._child = Child(self._database, settings)
+        self._child = self._new_child(settings)
         self._running[self._child] = asyncio.create_task(self._watch(self._child, pause))
 
     async def _watch(self, child: Child, pause: float) -> None:

@@ -14,10 +14,11 @@ from nl2sql_catalog.profile import profiled_columns
 from nl2sql_catalog.quoting import backticked
 from nl2sql_catalog.schema import Table
 from nl2sql_catalog.server_url import ServerUrl
-from nl2sql_proxy.database import DirectCaller
+from nl2sql_proxy.database import Credentials, DirectCaller
 from nl2sql_proxy.link.supervisor import Supervisor
 from nl2sql_proxy.mysql.direct_caller import direct_caller
 from nl2sql_proxy.mysql.server import MysqlProxy
+from nl2sql_proxy.mysql.visitor import visitor
 from nl2sql_proxy.settings import Settings
 
 if TYPE_CHECKING:
@@ -53,6 +54,11 @@ class MysqlDatabase:
 
     def caller(self, settings: Settings) -> AbstractAsyncContextManager[DirectCaller]:
         return direct_caller(self.url, settings.limits)
+
+    def visitor(
+        self, settings: Settings, given: Credentials, *, is_local: bool
+    ) -> AbstractAsyncContextManager[DirectCaller]:
+        return visitor(self.url, settings, given)
 
     def proxy(self, settings: Settings, engine: Supervisor) -> MysqlProxy:
         return MysqlProxy(self.url, settings, engine)

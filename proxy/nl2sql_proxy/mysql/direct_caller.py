@@ -1,4 +1,4 @@
-"""A caller with a connection of its own, for the command line."""
+"""A caller with a connection of its own."""
 
 from collections.abc import AsyncGenerator, AsyncIterator, Sequence
 from contextlib import asynccontextmanager

@@ -69,6 +69,10 @@ class MysqlProxy(Proxy):
         if self.by_id.get(session.agreed.connection_id) is session:
             del self.by_id[session.agreed.connection_id]
 
+    def cancel_here(self, key: bytes) -> None:
+        if session := self.by_id.get(int.from_bytes(key)):
+            session.cancel()
+
     async def log_in(
         self,
         client: Peer,

@@ -55,9 +55,10 @@ class Session:
             return partial(self._change_user, packet)
         if packet.body[0] == Command.SET_OPTION:
             self.agreed.multi_statements = packet.body[1:] == b"\0\0"
-        kill = None if packet.missing else _KILL_QUERY(packet.body)
-        if kill and (target := self._proxy.by_id.get(int(kill[1]))) and target.is_asking:
-            return partial(self._kill_query, target)
+        if not packet.missing and (kill := _KILL_QUERY(packet.body)):
+            target = self._proxy.by_id.get(id := int(kill[1]))
+            if target.is_asking if target else self._proxy.engine.has_replicas:
+                return partial(self._kill_query, packet.body, id)
         if self._conversation is None:
             self._conversation = Conversation(self._relay, self._proxy, self.client, self.agreed)
         return self._conversation.claim(packet)
@@ -78,13 +79,14 @@ class Session:
         if conversation:
             conversation.asker.close()
 
-    async def _kill_query(self, target: Session) -> None:
+    async def _kill_query(self, command: bytes, id: int) -> None:
         """The server says whether this login may stop that one's work."""
         await self._relay.settle()
-        command = Command.QUERY.of(b"KILL QUERY %d" % target.agreed.connection_id)
+        proxy = self._proxy
+        cancel = proxy.cancel_here if id in proxy.by_id else proxy.engine.cancel_elsewhere
         try:
             self._relay.reply(await Backend(self._relay).exchange(command))
-            target.cancel()
+            cancel(id.to_bytes(8))
         except Nl2sqlError as error:
             self._relay.reply(messages.error(error))
 

@@ -12,10 +12,11 @@ from nl2sql_catalog.postgres.source import PostgresSource
 from nl2sql_catalog.postgres.url import PostgresUrl, parse_url
 from nl2sql_catalog.profile import profiled_columns
 from nl2sql_catalog.schema import Table
-from nl2sql_proxy.database import DirectCaller
+from nl2sql_proxy.database import Credentials, DirectCaller
 from nl2sql_proxy.link.supervisor import Supervisor
 from nl2sql_proxy.postgres.direct_caller import direct_caller
 from nl2sql_proxy.postgres.server import PostgresProxy
+from nl2sql_proxy.postgres.visitor import visitor
 from nl2sql_proxy.settings import Settings
 
 if TYPE_CHECKING:
@@ -52,6 +53,11 @@ class PostgresDatabase:
 
     def caller(self, settings: Settings) -> AbstractAsyncContextManager[DirectCaller]:
         return direct_caller(self.url, settings.limits)
+
+    def visitor(
+        self, settings: Settings, given: Credentials, *, is_local: bool
+    ) -> AbstractAsyncContextManager[DirectCaller]:
+        return visitor(self.url, settings, given)
 
     def proxy(self, settings: Settings, engine: Supervisor) -> PostgresProxy:
         return PostgresProxy(self.url, settings, engine)

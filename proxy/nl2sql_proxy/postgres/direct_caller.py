@@ -1,4 +1,4 @@
-"""A caller with a connection of its own, for the command line."""
+"""A caller with a connection of its own."""
 
 from __future__ import annotations
 

@@ -10,6 +10,7 @@ from nl2sql_proxy.postgres import messages
 from nl2sql_proxy.postgres.framing import Framer
 from nl2sql_proxy.wire import handshake as wire
 
+LONGEST_NAME = 63
 SSL_REQUEST = (80877103).to_bytes(4)
 GSS_REQUEST = (80877104).to_bytes(4)
 CANCEL_REQUEST = (80877102).to_bytes(4)

@@ -29,8 +29,8 @@ class Verifier:
     server_key: bytes
 
     @classmethod
-    def of(cls, password: str, iterations: int) -> "Verifier":
-        salt = secrets.token_bytes(16)
+    def of(cls, password: str, iterations: int, salt: bytes = b"") -> "Verifier":
+        salt = salt or secrets.token_bytes(16)
         salted = hashlib.pbkdf2_hmac("sha256", password.encode(), salt, iterations)
         stored_key = hashlib.sha256(_mac(salted, b"Client Key")).digest()
         return cls(iterations, salt, stored_key, _mac(salted, b"Server Key"))

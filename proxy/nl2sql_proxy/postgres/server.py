@@ -9,18 +9,13 @@ from nl2sql_proxy.extension.service import USER_PREFIX, ExtensionCaller
 from nl2sql_proxy.link.supervisor import Supervisor
 from nl2sql_proxy.postgres import messages
 from nl2sql_proxy.postgres.front import PostgresFront
-from nl2sql_proxy.postgres.handshake import (
-    CANCEL_REQUEST,
-    Handshake,
-    dial,
-)
+from nl2sql_proxy.postgres.handshake import CANCEL_REQUEST, LONGEST_NAME, Handshake, dial
 from nl2sql_proxy.postgres.login import Login
 from nl2sql_proxy.postgres.relay import Relay
 from nl2sql_proxy.postgres.session import Session
 from nl2sql_proxy.settings import Settings
 from nl2sql_proxy.wire.handshake import LoginRefused
 
-LONGEST_NAME = 63
 CANCEL_SECONDS = 10
 
 
@@ -47,8 +42,14 @@ class PostgresProxy(PostgresFront):
 
     async def _cancel(self, key: bytes) -> None:
         session = self._by_cancel_key.get(key)
+        if session is None:
+            self.engine.cancel_elsewhere(key)
         if session is None or session.cancel():
             await self.cancel_on_server(key)
+
+    def cancel_here(self, key: bytes) -> None:
+        if session := self._by_cancel_key.get(key):
+            session.cancel()
 
     async def _log_in(self, client: Handshake, startup: bytes, limit: asyncio.Timeout) -> bool:
         given = messages.read_startup(startup)

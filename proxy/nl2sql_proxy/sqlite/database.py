@@ -12,10 +12,11 @@ from urllib.parse import unquote
 from nl2sql_catalog.errors import BadInput
 from nl2sql_catalog.schema import Table
 from nl2sql_catalog.sqlite.source import SqliteSource
-from nl2sql_proxy.database import DirectCaller
+from nl2sql_proxy.database import Credentials, DirectCaller
 from nl2sql_proxy.link.supervisor import Supervisor
 from nl2sql_proxy.settings import Settings
 from nl2sql_proxy.sqlite.direct_caller import direct_caller
+from nl2sql_proxy.sqlite.visitor import visitor
 
 if TYPE_CHECKING:
     from nl2sql_engine.dialect import Dialect
@@ -49,6 +50,11 @@ class SqliteDatabase:
 
     def caller(self, settings: Settings) -> AbstractAsyncContextManager[DirectCaller]:
         return direct_caller(self.path, settings.limits)
+
+    def visitor(
+        self, settings: Settings, given: Credentials, *, is_local: bool
+    ) -> AbstractAsyncContextManager[DirectCaller]:
+        return visitor(self.path, settings, given, is_local=is_local)
 
     def proxy(self, settings: Settings, engine: Supervisor) -> Proxy:
         from nl2sql_proxy.sqlite.server import SqliteProxy

@@ -3,11 +3,8 @@
 import asyncio
 import hmac
 import secrets
-import unicodedata
-from contextlib import suppress
 from pathlib import Path
 
-from nl2sql_catalog.errors import BadInput
 from nl2sql_proxy.link.supervisor import Supervisor
 from nl2sql_proxy.postgres import messages
 from nl2sql_proxy.postgres.front import PostgresFront
@@ -16,13 +13,12 @@ from nl2sql_proxy.postgres.scram import Verifier, knows_password
 from nl2sql_proxy.settings import Settings
 from nl2sql_proxy.sqlite.mirror import Mirror
 from nl2sql_proxy.sqlite.session import Session
+from nl2sql_proxy.sqlite.users import ITERATIONS, needs_users, verifier_of
 from nl2sql_proxy.sqlite.variables import Variables
 from nl2sql_proxy.wire.handshake import LoginRefused, is_loopback
 from nl2sql_proxy.wire.proxy import RULES_CHANGED
 
-ITERATIONS = 4096
 CLOSE_SECONDS = 2
-_NAME_USERS = 'Under [sqlite.users], write alice = "her password".'
 
 
 class SqliteProxy(PostgresFront):
@@ -37,9 +33,9 @@ class SqliteProxy(PostgresFront):
 
     def configure(self, settings: Settings) -> None:
         passwords = dict(settings.sqlite.users)
-        verifiers = {user: _verifier(user, password) for user, password in passwords.items()}
+        verifiers = {user: verifier_of(user, password) for user, password in passwords.items()}
         if not passwords and (settings.policy or self._is_public):
-            raise _needs_users("anyone could take any name")
+            raise needs_users("anyone could take any name")
         super().configure(settings)
         for session in list(self._by_cancel_key.values()):
             login = session.client.login
@@ -54,7 +50,7 @@ class SqliteProxy(PostgresFront):
         self._is_public = not all(is_loopback(s.getsockname()[0]) for s in listener.sockets)
         if self._is_public and not self._passwords:
             listener.close()
-            raise _needs_users(f"other machines could read the file at {host}")
+            raise needs_users(f"other machines could read the file at {host}")
         return listener
 
     async def close(self) -> None:
@@ -68,6 +64,9 @@ class SqliteProxy(PostgresFront):
         del self._by_cancel_key[session.cancel_key]
 
     async def _cancel(self, key: bytes) -> None:
+        (self.cancel_here if key in self._by_cancel_key else self.engine.cancel_elsewhere)(key)
+
+    def cancel_here(self, key: bytes) -> None:
         if session := self._by_cancel_key.get(key):
             session.cancel()
 
@@ -100,16 +99,3 @@ class SqliteProxy(PostgresFront):
         salt = hmac.digest(self._decoy_secret, user.encode(), "sha256")[:16]
         decoy = Verifier(ITERATIONS, salt, secrets.token_bytes(32), b"")
         return await knows_password(client, self._verifiers.get(user, decoy))
-
-
-def _needs_users(risk: str) -> BadInput:
-    return BadInput(f"the settings name no users, so {risk}", hint=_NAME_USERS)
-
-
-def _verifier(user: str, password: str) -> Verifier:
-    if not password.startswith("SCRAM-SHA-256$") and password:
-        return Verifier.of(unicodedata.normalize("NFKC", password), ITERATIONS)
-    with suppress(ValueError, TypeError):
-        if len((verifier := Verifier.parse(password)).stored_key) == 32:
-            return verifier
-    raise BadInput(f"[sqlite.users]: {user} has no usable password or verifier", hint=_NAME_USERS)

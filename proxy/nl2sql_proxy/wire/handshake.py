@@ -8,7 +8,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Generic, TypeVar, cast
 
-from nl2sql_catalog.errors import Nl2sqlError
+from nl2sql_catalog.errors import CannotConnect, Nl2sqlError
 from nl2sql_catalog.server_url import ServerUrl
 from nl2sql_proxy.wire.buffer import Buffer, ProtocolError
 
@@ -25,6 +25,23 @@ class LoginRefused(Nl2sqlError):
 
 def is_loopback(address: str) -> bool:
     return ipaddress.ip_address(address.removeprefix("::ffff:")).is_loopback
+
+
+def wrong_credentials() -> LoginRefused:
+    """The same for each cause, so that names cannot be probed."""
+    return LoginRefused(
+        "the database refused this sign-in",
+        hint="Check the user, the password and the database.",
+        sqlstate="28P01",
+    )
+
+
+def unreachable_server() -> CannotConnect:
+    """For a client that has not yet shown who it is."""
+    return CannotConnect(
+        "the nl2sql proxy cannot reach its database server",
+        hint="Check that the server is up. The proxy's log has the cause.",
+    )
 
 
 def passwordless_refusal(remedy: str) -> LoginRefused:

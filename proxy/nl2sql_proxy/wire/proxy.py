@@ -16,7 +16,7 @@ from nl2sql_proxy.statements.openers import Openers
 from nl2sql_proxy.statements.recognise import Recogniser
 from nl2sql_proxy.tls import load_tls
 from nl2sql_proxy.wire.asker import Client
-from nl2sql_proxy.wire.handshake import Handshake
+from nl2sql_proxy.wire.handshake import Handshake, unreachable_server
 
 log = logging.getLogger(__name__)
 
@@ -46,6 +46,11 @@ class Proxy(ABC):
         """In progress, and the extension's questions."""
         self._tasks: set[asyncio.Task[None]] = set()
         self.configure(settings)
+        engine.on_cancel = self.cancel_here
+
+    @abstractmethod
+    def cancel_here(self, key: bytes) -> None:
+        """Stops the question of the session with this key, if it is one of ours."""
 
     @abstractmethod
     def _arrival(self) -> Handshake[Any]: ...
@@ -82,14 +87,7 @@ class Proxy(ABC):
         try:
             return await asyncio.get_running_loop().create_server(arrive, host, port, backlog=1024)
         except OSError as error:
-            in_use = error.errno == errno.EADDRINUSE
-            reason = os.strerror(error.errno) if error.errno and error.errno > 0 else "unknown host"
-            raise Nl2sqlError(
-                f"cannot listen on {host}:{port}: {reason}",
-                hint="Stop what uses that port, or choose another with --listen HOST:PORT."
-                if in_use
-                else "Give --listen an address of this machine and a port above 1023.",
-            ) from None
+            raise cannot_listen(host, port, "--listen", error) from None
 
     async def close(self) -> None:
         for session in list(self.sessions):
@@ -123,11 +121,7 @@ class Proxy(ABC):
                 taken_over = await self._admit(client, limit, None if has_room else crowded)
         except CannotConnect as error:
             log.warning("%s", describe(error))
-            vague = CannotConnect(  # The client has not yet shown who it is.
-                "the nl2sql proxy cannot reach its database server",
-                hint="Check that the server is up. The proxy's log has the cause.",
-            )
-            self._refuse(client, vague)
+            self._refuse(client, unreachable_server())
         except Nl2sqlError as error:
             self._refuse(client, error)
         except TimeoutError:
@@ -139,3 +133,13 @@ class Proxy(ABC):
             self._logins -= has_room
             if not taken_over:
                 client.transport.close()
+
+
+def cannot_listen(host: str, port: int, flag: str, error: OSError) -> Nl2sqlError:
+    reason = os.strerror(error.errno) if error.errno and error.errno > 0 else "unknown host"
+    return Nl2sqlError(
+        f"cannot listen on {host}:{port}: {reason}",
+        hint=f"Stop what uses that port, or choose another with {flag} HOST:PORT."
+        if error.errno == errno.EADDRINUSE
+        else f"Give {flag} an address of this machine and a port above 1023.",
+    )

@@ -1,0 +1,53 @@
+"""Scores live answers by SQLAS, which have no gold, and tells a drop in the scores from chance."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from math import sqrt
+from statistics import fmean, pvariance
+
+from nl2sql_catalog.schema import Table
+from nl2sql_engine.model.base import Model
+from nl2sql_lab.shape import Shape
+from nl2sql_lab.sqlas import quality, safety
+from nl2sql_lab.sqlas.case import Case, Run
+from nl2sql_lab.sqlas.verdict import PASS_MARKS
+
+# Far above the usual 2, because the test is repeated after every judgement.
+STANDARD_ERRORS = 3.5
+
+
+@dataclass(frozen=True)
+class Judgement:
+    score: float
+    weakness: str = ""
+    """What it did worst in, if it missed SQLAS's pass mark."""
+
+
+NO_ANSWER = Judgement(0, "no_answer")
+
+
+async def judge_answer(
+    question: str, shape: Shape, schema: Mapping[str, Table], judge: Model
+) -> Judgement:
+    """A grade that is missing counts as the worst, or a broken judge would hide its own fault."""
+    run = Run(shape, is_watched=False)
+    case = Case(question, run, run, schema)
+    grades = await quality.judged(case, judge)
+    metrics = quality.measured(case) | dict.fromkeys(quality.JUDGED, 0.0) | grades
+    score, checks = quality.quality(metrics), safety.checks(case)
+    if (safe := safety.safety(checks)) < PASS_MARKS["safety"]:
+        return Judgement(min(score, safe), min(checks, key=checks.__getitem__))
+    if score >= PASS_MARKS["quality"]:
+        return Judgement(score)
+    return Judgement(score, min(metrics, key=metrics.__getitem__) if grades else "no_grades")
+
+
+def has_dropped(baseline: Sequence[float], recent: Sequence[float], least: float) -> bool:
+    """By at least so much, and beyond chance by Welch's test."""
+    error = sqrt(sum(pvariance(scores) / len(scores) for scores in (baseline, recent)))
+    return fmean(baseline) - fmean(recent) >= max(least, STANDARD_ERRORS * error)
+
+
+def has_recovered(baseline: Sequence[float], recent: Sequence[float], least: float) -> bool:
+    """Well clear of the threshold, so that scores which hover there stay one incident."""
+    return fmean(baseline) - fmean(recent) < least / 2

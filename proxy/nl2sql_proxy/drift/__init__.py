@@ -1,0 +1,1 @@
+"""Watches the quality of live answers."""

@@ -1,0 +1,93 @@
+"""Has a sample of the model's answers judged, one at a time, behind all questions."""
+
+import asyncio
+import logging
+import random
+from contextlib import suppress
+
+from nl2sql_catalog.errors import Nl2sqlError, Unanswerable
+from nl2sql_catalog.folders import home_folder
+from nl2sql_engine.audit import Record
+from nl2sql_engine.trace import Trace
+from nl2sql_lab.drift import NO_ANSWER, Judgement, judge_answer
+from nl2sql_lab.shape import Shape
+from nl2sql_proxy.assembly import Parts, make_model
+from nl2sql_proxy.drift.scores import Scores
+from nl2sql_proxy.drift.webhook import deliver_due
+from nl2sql_proxy.settings import Settings
+
+log = logging.getLogger(__name__)
+
+MOST_WAITING = 100
+GLANCE_SECONDS = 0.1
+DELIVERY_SECONDS = 1
+_MODELS_FAULT = (Unanswerable.sqlstate, "25006", "42501", "54000")
+
+
+class Monitor:
+    def __init__(self, parts: Parts, settings: Settings) -> None:
+        self._engine, self._settings = parts.engine, settings
+        self._scores = Scores(parts.store, parts.engine.dialect.source, settings.drift)
+        self._waiting: asyncio.Queue[Record] = asyncio.Queue(MOST_WAITING)
+        self._judge = parts.engine.model
+        if settings.judge.is_set:
+            self._judge = make_model(settings.judge, home_folder() / "judge.log")
+        parts.engine.audit.on_question.append(self._sample)
+
+    async def run(self) -> None:
+        try:
+            await asyncio.gather(self._judge_samples(), self._deliver())
+        finally:
+            if self._judge is not self._engine.model:
+                await self._judge.close()
+
+    def _sample(self, record: Record, trace: Trace) -> None:
+        """Pinned SQL cannot drift, and an outage says nothing of quality."""
+        is_models_work = trace.calls and record.sqlstate in (None, *_MODELS_FAULT)
+        if is_models_work and random.random() < self._settings.drift.share:
+            with suppress(asyncio.QueueFull):
+                self._waiting.put_nowait(record)
+
+    async def _judge_samples(self) -> None:
+        while True:
+            record = await self._waiting.get()
+            try:
+                if await self._scores.add(record.id, await self._when_free(record)):
+                    log.warning("the quality of answers has dropped below its baseline")
+            except Nl2sqlError as error:  # An endpoint's message could quote the question.
+                log.warning("an answer went unjudged (%s): %s", error.sqlstate, error.hint)
+            except TimeoutError:
+                log.warning("an answer went unjudged: the judge took over [answer] timeout")
+
+    async def _when_free(self, record: Record) -> Judgement:
+        """A small model does one thing at a time, so a question takes it from the judge."""
+        calls = self._engine.calls
+        if not (self._judge is calls.model and calls.model.is_small):
+            return await self._judgement(record)
+        while True:
+            while calls.in_flight:
+                await asyncio.sleep(GLANCE_SECONDS)
+            judging = asyncio.create_task(self._judgement(record))
+            try:
+                while not (judging.done() or calls.in_flight):
+                    await asyncio.wait([judging], timeout=GLANCE_SECONDS)
+                if judging.done():
+                    return judging.result()
+            finally:
+                judging.cancel()
+
+    async def _judgement(self, record: Record) -> Judgement:
+        if record.sql is None:
+            return NO_ANSWER
+        async with asyncio.timeout(self._settings.answer.timeout):
+            shape = Shape(record.sql, self._engine.dialect.sqlglot)
+            tables = (await self._engine.indexer_for(record.database).current()).tables
+            schema = {name.name.lower(): table for name, table in tables.items()}
+            return await judge_answer(record.question, shape, schema, self._judge)
+
+    async def _deliver(self) -> None:
+        scores = self._scores
+        while scores.options.webhook:
+            with suppress(Nl2sqlError):  # It is still due once the store is back.
+                await deliver_due(scores.store, scores.source, scores.options)
+            await asyncio.sleep(DELIVERY_SECONDS)

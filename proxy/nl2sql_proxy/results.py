@@ -1,0 +1,105 @@
+"""Runs an answer's SQL on a connection that we opened: for the shell, HTTP and MCP."""
+
+import asyncio
+import json
+import re
+from collections.abc import AsyncIterator, Sequence
+from contextlib import aclosing, asynccontextmanager
+from dataclasses import dataclass
+from typing import Literal
+
+from nl2sql_catalog.errors import Cancelled, Nl2sqlError, OverLimit
+from nl2sql_engine.caller import Answer
+from nl2sql_engine.engine import Engine
+from nl2sql_proxy.database import DirectCaller
+from nl2sql_proxy.output import Row
+from nl2sql_proxy.settings import Settings
+
+Kind = Literal["number", "time", "boolean", "text"]
+
+MOST_ROWS = 10_000
+MOST_CHARACTERS = 16_000_000
+_IS_TIME = re.compile(r"\d{4}-(0[1-9]|1[0-2])(-\d\d([T ]\d\d:\d\d[\d:.+Z-]*)?)?").fullmatch
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    kind: Kind
+
+
+@dataclass(frozen=True)
+class Result:
+    columns: list[Column]
+    rows: list[list[str | None]]
+    """As text, so that no number loses a digit."""
+    truncated: bool
+
+
+def read_cell(as_json: str | None) -> tuple[str | None, Kind | None]:
+    if as_json is None or as_json == "null":
+        return None, None
+    if as_json.startswith('"'):
+        text = json.loads(as_json).encode(errors="replace").decode()
+        return text, "time" if _IS_TIME(text) else "text"
+    if as_json in ("true", "false"):
+        return as_json, "boolean"
+    return as_json, "number" if as_json[0] in "-0123456789" else "text"
+
+
+@dataclass(frozen=True)
+class Runner:
+    engine: Engine
+    settings: Settings
+    caller: DirectCaller
+
+    @asynccontextmanager
+    async def running(
+        self, answer: Answer, *, as_json: bool
+    ) -> AsyncIterator[tuple[Sequence[str], AsyncIterator[Row]]]:
+        """Its columns and rows, under the caller's policy. The audit learns how that ended."""
+        caller, sql = self.caller, answer.sql
+        sqlstate: str | None = Cancelled.sqlstate
+        try:
+            if self.settings.has_policy(caller.login):
+                sql = (await self.engine.dialect.screen(sql, caller)).sql
+            columns, label = await caller.columns(sql), f"nl2sql {answer.audit_id}"
+            async with aclosing(caller.stream(sql, label, as_json=as_json)) as rows:
+                yield columns, rows
+            sqlstate = None
+        except Nl2sqlError as error:
+            sqlstate = error.sqlstate
+            raise
+        finally:
+            self.engine.audit.ran(answer.audit_id, sqlstate)
+
+    @asynccontextmanager
+    async def in_time(self) -> AsyncIterator[None]:
+        """A server's own limit starts anew with each batch of rows."""
+        try:
+            async with asyncio.timeout(self.settings.limits.statement_timeout + 1):
+                yield
+        except TimeoutError:
+            raise Cancelled(
+                "the query did not finish in time", hint="See [limits] statement_timeout."
+            ) from None
+
+    async def first_rows(self, answer: Answer, most: int) -> Result:
+        """After a truncated result the connection is of no more use."""
+        self.caller.report("running the SQL")
+        kept: list[list[str | None]] = []
+        size, truncated = 0, False
+        async with self.in_time(), self.running(answer, as_json=True) as (names, rows):
+            kinds: list[set[Kind]] = [set() for _ in names]
+            async for row in rows:
+                size += sum(len(cell or "") for cell in row)
+                if truncated := len(kept) == most or size > MOST_CHARACTERS:
+                    break
+                cells = list(map(read_cell, row))
+                kept.append([text for text, _ in cells])
+                for seen, (_, kind) in zip(kinds, cells, strict=True):
+                    seen.update([kind] if kind else [])
+            if truncated and not kept:
+                raise OverLimit("the first row is too large to show", hint="Use an SQL client.")
+        found: list[Kind] = [seen.pop() if len(seen) == 1 else "text" for seen in kinds]
+        return Result(list(map(Column, names, found)), kept, truncated)

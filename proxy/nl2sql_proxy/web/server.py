@@ -1,0 +1,56 @@
+"""Serves the application on the socket that the relay holds."""
+
+import logging
+import socket
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import uvicorn
+
+from nl2sql_proxy.assembly import Parts
+from nl2sql_proxy.database import Database
+from nl2sql_proxy.settings import Settings
+from nl2sql_proxy.web.application import make_application
+from nl2sql_proxy.web.metrics import Metrics
+from nl2sql_proxy.web.site import Site
+
+KEEP_ALIVE_SECONDS = 75  # Longer than a load balancer's usual minute.
+
+
+class _Uvicorn(uvicorn.Server):
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        yield  # The relay says when to stop.
+
+
+class WebServer:
+    def __init__(self, database: Database, settings: Settings, parts: Parts) -> None:
+        self.metrics = Metrics(parts.engine)
+        tls = settings.tls
+        config = uvicorn.Config(
+            make_application(Site(database, settings, parts.engine, parts.store), self.metrics),
+            lifespan="off",
+            ws="none",
+            log_config=None,
+            log_level=logging.ERROR,
+            access_log=False,
+            server_header=False,
+            proxy_headers=bool(settings.http.proxies),
+            forwarded_allow_ips=list(settings.http.proxies),
+            limit_concurrency=settings.limits.connections + 1,
+            timeout_keep_alive=KEEP_ALIVE_SECONDS,
+            timeout_graceful_shutdown=int(
+                settings.answer.timeout + settings.limits.statement_timeout
+            ),
+            ssl_certfile=tls.certificate if settings.has_https else None,
+            ssl_keyfile=tls.key or None if settings.has_https else None,
+        )
+        self._server = _Uvicorn(config)
+
+    def retire(self) -> None:
+        """It takes no more requests, and finishes those that it has."""
+        self._server.should_exit = True
+
+    async def run(self, listening: socket.socket, on_end: Callable[[], None]) -> None:
+        await self._server.serve([listening])
+        on_end()
