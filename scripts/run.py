@@ -47,6 +47,8 @@ def main():
         os.execv(BIN / "nl2sql", ["nl2sql", "demo", *arguments])
     os.chdir(ROOT)
     if job == "test":
+        # The tests start hundreds of processes, each of which would compile the source again.
+        os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
         os.execv(BIN / "python", [BIN / "python", "-m", "pytest", "-n2", *arguments])
     statuses = [subprocess.call([BIN / tool, *options]) for tool, *options in LINTERS]
     sys.exit(any(statuses))

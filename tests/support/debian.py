@@ -13,7 +13,13 @@ def _root():
 
 
 def environment():
-    libraries = [*_root().glob("usr/lib/*-linux-*"), *_root().glob("lib/*-linux-*")]
+    places = (
+        "usr/lib/*-linux-*",
+        "usr/lib/*-linux-*/pulseaudio",
+        "usr/lib/*-linux-*/systemd",
+        "lib/*-linux-*",
+    )
+    libraries = [folder for place in places for folder in _root().glob(place)]
     return os.environ | {"LD_LIBRARY_PATH": ":".join(map(str, libraries))}
 
 
