@@ -1,4 +1,4 @@
-"""Plain SQL direct, through PgBouncer in session mode, and through nl2sql, in one run.
+"""Plain SQL direct, through PgBouncer in session mode, and through nl2sql with HTTP on.
 
     python -m bench.relay
 
@@ -15,6 +15,7 @@ from pathlib import Path
 
 from tests.support.pgbouncer import run_pgbouncer
 from tests.support.servers import run_postgres, run_proxy
+from tests.support.web import HTTP
 
 DATABASE = "bench"
 SERVER = {"shared_buffers": "512MB", "max_connections": "1100"}
@@ -43,7 +44,7 @@ def three_routes(**settings):
         with (
             run_pgbouncer(postgres) as pgbouncer,
             run_proxy(
-                postgres.url(DATABASE), Path(scratch, "home"), **NO_MODEL | settings
+                postgres.url(DATABASE), Path(scratch, "home"), *HTTP, **NO_MODEL | settings
             ) as proxy,
         ):
             select_rate(proxy, 4, "simple", 4)  # Warms the cache, and lets the engine start.

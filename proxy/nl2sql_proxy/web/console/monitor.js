@@ -60,7 +60,7 @@ export function usagePage() {
 }
 
 export function historyPage(id) {
-  const [match, failed] = [search(id), choice("Show", { "All questions": false, "Only failures": true })];
+  const [match, failed] = [search(id), choice("Show", { "All questions": "false", "Only failures": "true" })];
   return page("History", [match, failed], async () => {
     const records = await api.get("admin/history", { match: match.value, failed: failed.value, limit: 100 });
     if (!records.length) return empty("No such questions.");
