@@ -26,7 +26,8 @@ GROUP ORDER BY HAVING ASC DESC LIMIT UNION INTERSECT EXCEPT ALL CASE WHEN THEN E
 COUNT SUM AVG MIN MAX ROUND LOWER UPPER LENGTH count sum avg min max strftime"""
 GRAMMAR = r"""root ::= "SELECT" (gap token)+ gap? ";"
 gap ::= [ (),=<>!*/+-]{{1,6}}
-token ::= word | table | ((table | alias) ".")? column | alias | "AS " [A-Za-z_]{{1,30}} [0-9]? | value
+token ::= word | table | ((table | alias) ".")? column | alias | naming | value
+naming ::= "AS " [A-Za-z_]{{1,30}} [0-9]?
 alias ::= [a-zT] [a-z0-9]?
 value ::= [0-9.]+ | "'" [^'\n]* "'"
 word ::= {words}

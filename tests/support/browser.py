@@ -14,7 +14,9 @@ def run_chromium(folder):
         "fonts-liberation", "usr/share/fonts/*/liberation/LiberationSans-Regular.ttf"
     )
     (fonts := folder / "fonts.conf").write_text(
-        f"<fontconfig><dir>{font.parent}</dir><cachedir>{folder}</cachedir></fontconfig>"
+        f"""<fontconfig><dir>{font.parent}</dir><cachedir>{folder}</cachedir>
+        <match><edit name="family" mode="append"><string>Liberation Sans</string></edit></match>
+        </fontconfig>"""
     )
     environment = debian.environment() | {"FONTCONFIG_FILE": str(fonts)}
     with sync_playwright() as playwright:

@@ -52,7 +52,6 @@ export function answerView(answer, asking, { session, ask, again }) {
   }
 
   return [
-    told.meaning && h("p", { class: "meaning" }, sentence(told.meaning)),
     fill(words, remarks(answer.remarks)),
     answer.truncated && h("p", { class: "remark" },
       `These are only the first ${count(rows.length, "row")}. The CSV has them all.`),
@@ -64,6 +63,7 @@ export function answerView(answer, asking, { session, ask, again }) {
     }, h("span", { class: "end row" },
       told.verified && badge(`Verified, ${told.verified}`, "good"),
       h("span", { class: "quiet" }, count(rows.length, "row")))),
+    told.meaning && h("p", { class: "meaning" }, h("strong", {}, "What the SQL does. "), told.meaning),
     h("div", { class: "row" },
       !told.verified && button("This is right", notes, () => teach(answer.sql)),
       button("Correct it", notes, correct),

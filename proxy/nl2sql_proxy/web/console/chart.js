@@ -76,12 +76,12 @@ function curves(series, kind, axis, measure) {
   };
 }
 
-export function plot({ traces, height, xaxis, yaxis }, description) {
+export function plot({ traces, height, xaxis, yaxis, barmode = "group" }, description) {
   const place = h("div", { class: "chart", role: "img", "aria-label": description, style: `height: ${height}px` });
   const style = getComputedStyle(document.body);
   const axis = { automargin: true, fixedrange: true, zeroline: false, gridcolor: style.getPropertyValue("--line") };
   const layout = {
-    colorway: COLOURS, paper_bgcolor: "transparent", plot_bgcolor: "transparent", bargap: 0.3,
+    colorway: COLOURS, paper_bgcolor: "transparent", plot_bgcolor: "transparent", bargap: 0.3, barmode,
     font: { family: style.fontFamily, color: style.color, size: 13 },
     margin: { l: 8, r: 8, t: 8, b: 8 }, showlegend: traces.length > 1,
     legend: { orientation: "h", yanchor: "bottom", y: 1 },

@@ -4,6 +4,8 @@ import * as api from "./api.js";
 import { plot } from "./chart.js";
 import { badge, button, code, count, empty, h, loader, sentence, table, when } from "./dom.js";
 
+const DAY = 86_400_000;
+
 /** A page that is loaded again whenever one of its controls changes. */
 export function page(title, controls, load) {
   const content = h("div", { class: "stack" });
@@ -32,10 +34,10 @@ export function usagePage() {
     const usage = await api.get("admin/usage", { days: days.value });
     if (!usage.days.length) return empty("Nobody asked anything in this period.");
     const sum = (key) => usage.days.reduce((total, day) => total + day[key], 0);
-    const bar = (name, y) => ({ type: "bar", name, x: usage.days.map((day) => day.name), y: usage.days.map(y) });
+    const bar = (name, y) => ({ type: "bar", name, width: 0.7 * DAY, x: usage.days.map((day) => day.name), y: usage.days.map(y) });
     const failures = Object.entries(usage.failures);
     const now = Date.now();
-    const range = [now - Math.max(days.value, 7) * 86_400_000, now + 86_400_000];
+    const range = [now - Math.max(days.value, 7) * DAY, now + DAY / 2];
     return [
       tiles({
         Questions: grouped(sum("questions")),
@@ -45,7 +47,7 @@ export function usagePage() {
       }),
       section("Questions a day", plot({
         traces: [bar("Answered", (day) => day.questions - day.failures), bar("Failed", (day) => day.failures)],
-        height: 240, xaxis: { type: "date", showgrid: false, range },
+        height: 240, barmode: "stack", xaxis: { type: "date", showgrid: false, range },
       }, "Questions a day")),
       section("Failures by category", failures.length
         ? table(numbers("Category", "Questions"), failures.map(([name, total]) => [sentence(name), grouped(total)]))
@@ -69,9 +71,9 @@ export function historyPage(id) {
     const outcome = (record) => badge(record.category ?? record.outcome, record.category ? "bad" : "good");
     return [
       h("div", { class: "card tall" }, table(
-        [...["Asked", "Login", "Question"].map((name) => ({ name })), ...numbers("Outcome", "Tokens", "Seconds")],
+        [...["Question", "Outcome", "Login"].map((name) => ({ name })), ...numbers("Asked", "Tokens", "Seconds")],
         records.map((record) => [
-          when(record.asked_at), record.login, question(record), outcome(record),
+          question(record), outcome(record), record.login, when(record.asked_at),
           grouped(record.prompt_tokens + record.reply_tokens), record.seconds?.toFixed(2) ?? "",
         ]))),
       records.length === 100 && empty("These are the latest 100. Search for older ones."),
@@ -100,7 +102,7 @@ export function driftPage() {
       needed > 0 && h("p", { class: "remark" }, `It takes ${count(needed, "more judgement")} before a drop can be told.`),
       judgements.length > 0 && section("Scores", plot({
         traces: [{ type: "scatter", mode: "markers", x: judgements.map((each) => each.judged_at), y: judgements.map((each) => each.score) }],
-        height: 240, xaxis: { type: "date", showgrid: false, title: { text: "UTC" } }, yaxis: { range: [-0.05, 1.05] },
+        height: 240, xaxis: { type: "date", showgrid: false, nticks: 4, title: { text: "UTC" } }, yaxis: { range: [-0.05, 1.05] },
       }, "The score of each judged answer")),
       incidents.length > 0 && section("Incidents", table(
         ["Began", "Ended", "Score", "Webhook"].map((name) => ({ name })),

@@ -8,7 +8,7 @@ const BOX = { width: 168, height: 34, across: 236, down: 50 };
 
 export function schemaPage() {
   const content = h("div", {}, empty("Reading the schema…"));
-  const match = h("input", { type: "search", "aria-label": "Table name", placeholder: "Part of a table's name" });
+  const match = h("input", { type: "search", "aria-label": "Table name", placeholder: "Find a table" });
   let whole;
   const load = loader(content, async () => {
     whole ??= await api.get("schema", { limit: 2000 });
