@@ -4,6 +4,9 @@ COPY . /src
 RUN python -m venv /opt/nl2sql && /opt/nl2sql/bin/pip install --no-cache-dir /src
 
 FROM python:3.11-slim-bookworm
+# The embedded model's runtime needs it.
+RUN apt-get update && apt-get install --yes --no-install-recommends libgomp1 \
+    && rm -rf /var/lib/apt/lists/*
 COPY --from=build /opt/nl2sql /opt/nl2sql
 RUN useradd --uid 10001 --user-group --create-home --home-dir /var/lib/nl2sql nl2sql
 USER 10001:10001

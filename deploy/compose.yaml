@@ -17,9 +17,8 @@ services:
     # Only this machine, until you have set up TLS.
     ports: ["127.0.0.1:6543:6543", "127.0.0.1:8080:8080"]
     extra_hosts: ["host.docker.internal:host-gateway"]
-    volumes: ["proxy:/var/lib/nl2sql"]
+    volumes: ["proxy:/var/lib/nl2sql", "spool:/tmp"]
     read_only: true
-    tmpfs: [/tmp]
     cap_drop: [ALL]
     security_opt: ["no-new-privileges:true"]
     init: true
@@ -57,5 +56,6 @@ services:
 
 volumes:
   proxy:
+  spool:
   store:
   model:

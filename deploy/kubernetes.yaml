@@ -16,6 +16,7 @@ data:
 
     [http]
     tls = false  # An ingress adds that, and the probes speak plain HTTP.
+    proxies = ["10.0.0.0/8"]  # Narrow this to where that ingress connects from.
 ---
 apiVersion: apps/v1
 kind: Deployment
@@ -24,7 +25,7 @@ metadata:
 spec:
   selector:
     matchLabels: { app.kubernetes.io/name: nl2sql }
-  strategy:
+  strategy: # Before a new release, read "Replicas" in docs/deployment.md.
     rollingUpdate: { maxUnavailable: 0, maxSurge: 1 }
   template:
     metadata:
@@ -59,17 +60,16 @@ spec:
             requests: { cpu: "1", memory: 768Mi }
             limits: { memory: 2Gi }
           startupProbe:
-            httpGet: { path: /healthz, port: http }
-            periodSeconds: 2
+            httpGet: { path: /readyz, port: http }
+            periodSeconds: 3
+            timeoutSeconds: 3
             failureThreshold: 60
-          # The relay restarts its own engine, so only a dead relay is worth a new container.
+          # From then on only the relay counts: it restarts its engine, and SQL needs none.
           livenessProbe:
             tcpSocket: { port: sql }
           readinessProbe:
-            httpGet: { path: /readyz, port: http }
+            tcpSocket: { port: sql }
             periodSeconds: 5
-            timeoutSeconds: 4
-            failureThreshold: 6
           lifecycle:
             preStop: # So that the Service has stopped sending connections when the drain begins.
               exec: { command: [sleep, "10"] }

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from nl2sql_catalog.background import detach
-from nl2sql_catalog.errors import Cancelled, OverLimit
+from nl2sql_catalog.errors import Cancelled, NotPermitted, OverLimit
 from nl2sql_catalog.indexer import Indexer
 from nl2sql_catalog.retrieval import Retriever, Selection
 from nl2sql_engine import summary
@@ -58,7 +58,9 @@ class Engine:
         self._history = History(self.limits.question_characters)
         self._rate = RateLimit(self.limits.questions_per_minute)
         self._recall = Recall(self.pins, self.dialect, self.options)
-        self.teacher = Teacher(self._recall, self.library, self._history, self._rate)
+        self.teacher = Teacher(
+            self._recall, self.library, self._history, self._rate, self._passing_pins
+        )
         queue = self.limits.model_queue
         rewrites = ModelCalls(self.rewriter, queue) if self.rewriter else None
         self.calls = ModelCalls(self.model, queue)
@@ -87,6 +89,7 @@ class Engine:
                 columns = await session.column_names(checked.sql) if wants_columns else ()
                 cache_key = await self._cache_key(checked, session)
             record.sql = asked.sql = checked.sql
+            asked.is_pinned = bool(pin.id)
         self._last_answers.keep(caller.connection, asked.question, (session.scope, checked))
         told = facts(asked, checked, pin, self.dialect) | trace.explanation() | {"audit": record.id}
         return Answer(checked.sql, told, record.id, columns, cache_key)
@@ -111,8 +114,10 @@ class Engine:
         with self.audit.recording(f"(summary) {question}", caller, trace):
             self._rate.count(caller.login)
             async with self._in_time(trace):
-                scope = (await self.dialect.open(caller)).scope
-                reply = await self.calls.complete(scope, request, trace.report)
+                session = await self.dialect.open(caller)
+                if await self._recall.is_verified_only(session):
+                    raise NotPermitted("this role gets only verified answers")
+                reply = await self.calls.complete(session.scope, request, trace.report)
             trace.prompt_tokens, trace.reply_tokens = reply.prompt_tokens, reply.reply_tokens
             return summary.checked(reply.text, question, [columns, *rows])
 
@@ -187,6 +192,7 @@ class Engine:
             # Found again, as its caller may see it now.
             stored = await self.pins.find(session.scope, before.question)
             checked, pin = await self._find(before, stored, session, caller, trace)
+            asked.rests_on_new_sql = bool(trace.calls)
             context = fill("follow_up", sql=checked.sql, addition=asked.addition)
             shareable = shareable and bool(pin.id)
         generate = partial(self._generate, caller=caller, stale=stale, shareable=shareable)
@@ -218,6 +224,7 @@ class Engine:
             definitions=task.lessons.definitions(checked, self.dialect),
         )
         if task.has_failed(draft):  # The caller gets the server's own error.
+            trace.failed_trial = True
             trace.steps.append("not pinned, since it failed its trial")
         elif shareable:
             if revision != (await self.library.current(session.scope.database)).revision:

@@ -7,8 +7,12 @@ from nl2sql_engine.wording.query import in_plain_words
 
 # A flag's own words may name a definition that the caller may not see.
 _FLAGGED = (
-    "a definition or an answer that this SQL rests on has changed since it was pinned. "
+    "a definition that this SQL rests on has changed since it was pinned. "
     "Check it, and teach or forget the question."
+)
+_LENDER_GONE = (
+    "this SQL was borrowed from a paraphrase, whose answer or definitions have changed since. "
+    "Forget this question to get new SQL."
 )
 
 
@@ -16,6 +20,12 @@ def facts(asked: Asked, checked: Checked, pin: Pin, dialect: Dialect) -> dict[st
     used = [label for label, is_used in pin.definitions.items() if is_used]
     ignored = [label for label, is_used in pin.definitions.items() if not is_used]
     warnings = [f"the SQL does not follow the {label} as it is defined." for label in ignored]
+    if pin.flag:
+        warnings.append(_LENDER_GONE if pin.origin == "paraphrase" else _FLAGGED)
+    if asked.rests_on_new_sql:
+        warnings.append(
+            "the question before had no stored SQL, so that was written anew. Check it."
+        )
     published = f"published to {pin.published_to}" if pin.published_to else ""
     given = {
         "question": asked.question if asked.before else "",
@@ -23,7 +33,7 @@ def facts(asked: Asked, checked: Checked, pin: Pin, dialect: Dialect) -> dict[st
         "meaning": in_plain_words(checked.sql, dialect.sqlglot),
         "reading": pin.reading,
         "definitions": ", ".join(used),
-        "warning": " ".join(warnings + [_FLAGGED] * bool(pin.flag)),
+        "warning": " ".join(warnings),
         "verified": published or (f"taught by {pin.author}" if pin.is_verified else ""),
         "confidence": "" if pin.confidence is None else f"{pin.confidence:.2f}",
         "pin": str(pin.id or ""),

@@ -111,7 +111,8 @@ class Preparation:
         """Before it is known what the caller may read. An evaluation is not shown its answer."""
         knowledge = await self.library.current(session.scope.database)
         verified = await for_caller(await self.pins.verified(session.scope), session)
-        others = [pin for pin in verified if canonical(pin.question) != canonical(question)]
+        sound = [pin for pin in verified if not pin.flag]
+        others = [pin for pin in sound if canonical(pin.question) != canonical(question)]
         examples = await most_alike(question, others, indexer)
         return Lessons(knowledge, knowledge.mentioned(question), examples)
 

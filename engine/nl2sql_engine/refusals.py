@@ -5,7 +5,7 @@ from difflib import get_close_matches
 
 from nl2sql_catalog.errors import NotPermitted, NotReadOnly, NotSupported, OverLimit, QueryError
 
-ALLOW_IT = "Use built-in functions, or have an admin list it in [guard] allow_functions."
+ALLOW_IT = "Use this database's built-in functions, or see [guard] allow_functions."
 
 
 def not_a_read(what: str, hand_written: bool) -> NotReadOnly:

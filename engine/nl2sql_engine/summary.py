@@ -11,7 +11,12 @@ from nl2sql_engine.model.base import Request
 from nl2sql_engine.prompt import fill
 
 MOST_ROWS, MOST_CHARACTERS = 50, 6000
-_NUMBER = re.compile(r"\d{1,3}(?:,\d{3})+(?!\d)(?:\.\d+)?|\d+(?:\.\d+)?", re.ASCII)
+_NUMBER = re.compile(
+    r"((?<!\w)-)?(\d{1,3}(?:,\d{3})+(?!\d)|\d+)(\.\d+)?"
+    r"( ?%| ?(?:[kmb]|bn|percent|thousand|[mb]illion)\b)?",
+    re.ASCII | re.IGNORECASE,
+)
+_SCALES = {"k": 3, "t": 3, "m": 6, "b": 9}
 
 
 def request(question: str, columns: Sequence[str], rows: Rows) -> Request:
@@ -34,15 +39,24 @@ def checked(reply: str, question: str, table: Rows) -> str:
     """Each of its numbers must be a given one, perhaps rounded. `table` has a heading."""
     words = " ".join(reply.rpartition("</think>")[2].split())
     cells = [cell for row in table for cell in row if cell]
-    given = _numbers(" ".join([question, str(len(table) - 1), *cells]))
-    for number in _numbers(words):
+    given = _numbers(" ; ".join([question, *cells]))
+    for number, is_share in _numbers(words):
         leeway = Decimal("0.5").scaleb(int(number.as_tuple().exponent))
-        if not any(abs(number - other) <= leeway for other in given):
+        is_row_count = number == len(table) - 1 and not is_share
+        if not (is_row_count or any(abs(number - other) <= leeway for other, _ in given)):
             raise Unanswerable(
                 "the model's summary has a number that is not in the result", hint="Read the rows."
             )
     return words
 
 
-def _numbers(text: str) -> list[Decimal]:
-    return [Decimal(found.replace(",", "")) for found in _NUMBER.findall(text)]
+def _numbers(text: str) -> list[tuple[Decimal, bool]]:
+    """Each with whether it is a percentage."""
+    found = []
+    for sign, whole, fraction, unit in _NUMBER.findall(text):
+        number, initial = (
+            Decimal(sign + whole.replace(",", "") + fraction),
+            unit.strip()[:1].lower(),
+        )
+        found.append((number.scaleb(_SCALES.get(initial, 0)), initial in ("%", "p")))
+    return found

@@ -11,15 +11,15 @@ Row = dict[str, Any]
 
 MOST_LOGINS = 100
 _CATEGORIES = {
-    "NL001": "cannot be answered",
-    "NL002": "model or store unavailable",
-    "25006": "not read-only",
-    "42501": "not permitted",
-    "54000": "over a limit",
-    "57014": "cancelled or timed out",
-    "55P03": "cancelled or timed out",
-    "22023": "unusable question",
-    "XX000": "internal error",
+    "NL001": "unanswerable",
+    "NL002": "unavailable",
+    "25006": "not_read_only",
+    "42501": "not_permitted",
+    "54000": "over_limit",
+    "57014": "cancelled",
+    "55P03": "cancelled",
+    "22023": "bad_input",
+    "XX000": "internal_error",
 }
 _LATELY = "FROM nl2sql.audit WHERE source = $1 AND asked_at > now() - make_interval(days => $2)"
 _TOTALS = """count(*) AS questions, count(sqlstate) AS failures,
@@ -27,7 +27,7 @@ _TOTALS = """count(*) AS questions, count(sqlstate) AS failures,
 
 
 def category(sqlstate: str) -> str:
-    return _CATEGORIES.get(sqlstate, "database error")
+    return _CATEGORIES.get(sqlstate, "database_error")
 
 
 @dataclass(frozen=True)

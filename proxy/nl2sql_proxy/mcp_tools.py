@@ -18,14 +18,14 @@ from nl2sql_proxy.logs import describe, for_user
 from nl2sql_proxy.results import Runner
 from nl2sql_proxy.settings import Settings
 from nl2sql_proxy.shapes import (
-    Answered,
     Follows,
     MaxRows,
     Question,
     Rows,
+    RowsAnswer,
     Schema,
     SchemaTable,
-    Written,
+    SqlAnswer,
 )
 
 T = TypeVar("T")
@@ -54,23 +54,25 @@ class Tools:
 
     async def ask(
         self, context: Context, question: Question, follows: Follows = "", max_rows: MaxRows = ROWS
-    ) -> Answered:
+    ) -> RowsAnswer:
         """Answer a question from the database, with the team's definitions and verified answers."""
 
-        async def work(runner: Runner) -> Answered:
+        async def work(runner: Runner) -> RowsAnswer:
             answer = await self.engine.answer(question, runner.caller, follows)
             result = await runner.first_rows(answer, max_rows)
-            return Answered(**dict(Written.of(answer, question)), **vars(result))
+            return RowsAnswer(**dict(SqlAnswer.of(answer, question)), **vars(result))
 
         return await self._connected(context, work)
 
     async def write_sql(
         self, context: Context, question: Question, follows: Follows = ""
-    ) -> Written:
+    ) -> SqlAnswer:
         """Give checked SQL for a question, and what it does in plain words, but no rows."""
 
-        async def work(runner: Runner) -> Written:
-            return Written.of(await self.engine.answer(question, runner.caller, follows), question)
+        async def work(runner: Runner) -> SqlAnswer:
+            return SqlAnswer.of(
+                await self.engine.answer(question, runner.caller, follows), question
+            )
 
         return await self._connected(context, work)
 

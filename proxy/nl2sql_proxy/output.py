@@ -11,7 +11,11 @@ Row = Sequence[str | None]
 
 ROWS_MEASURED = 1000
 _NUMBER = re.compile(r"[-+]?\d+(\.\d+)?([eE][-+]?\d+)?")
-_SURVIVES_AS_NUMBER = re.compile(r"0|-?[1-9]\d{0,10}")
+_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sept?|oct|nov|dec)(\w*ary|ch|il|e|y|ust|\w*ber)?"
+_CONVERTED = re.compile(
+    rf"(?i)true|false|(?=.*\d)[\d\s.,:/%$€£()+-]*(({_MONTH}|[ap]m|e)[\d\s.,/+-]*)?"
+)
+_SURVIVES = re.compile(r"0|-?[1-9]\d{0,10}")
 _FORMULA = re.compile(r"[\t\r\n]|\s*[-=+@\uff1d\uff0b\uff0d\uff20]")
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
@@ -67,10 +71,11 @@ async def print_table(columns: Sequence[str], rows: AsyncIterable[Row]) -> None:
 
 
 def for_spreadsheet(cell: str | None, *, is_text: bool = False) -> str | None:
-    """It would run what starts like a formula, and turn text such as 007 or +49 into a number."""
-    if cell and _NUMBER.fullmatch(cell):
-        return f"'{cell}" if is_text and not _SURVIVES_AS_NUMBER.fullmatch(cell) else cell
-    return f"'{cell}" if cell and _FORMULA.match(cell) else cell
+    """It would run what starts like a formula, and turn text such as 007 or 3/4 into a value."""
+    if not cell or _SURVIVES.fullmatch(cell):
+        return cell
+    is_formula = _FORMULA.match(cell) and not _NUMBER.fullmatch(cell)
+    return f"'{cell}" if is_formula or (is_text and _CONVERTED.fullmatch(cell.strip())) else cell
 
 
 async def print_csv(columns: Sequence[str], rows: AsyncIterable[Row]) -> None:

@@ -5,7 +5,6 @@ import gc
 import ipaddress
 import resource
 import socket
-import time
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass
@@ -111,7 +110,7 @@ def _http_socket(settings: Settings) -> Iterator[tuple[socket.socket | None, str
 
 async def _report_load(proxy: Proxy) -> None:
     while True:
-        proxy.engine.tell("load", connections=len(proxy.sessions), seconds=time.process_time())
+        proxy.engine.report_load(len(proxy.sessions))
         await asyncio.sleep(LOAD_SECONDS)
 
 

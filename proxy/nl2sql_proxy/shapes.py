@@ -16,17 +16,17 @@ Follows = Annotated[
 MaxRows = Annotated[int, Field(ge=1, le=MOST_ROWS, description="More sets `truncated`.")]
 
 
-class Written(BaseModel):
-    id: str = Field(description="Of its audit record.")
+class SqlAnswer(BaseModel):
+    audit_id: str
     question: str = Field(description="In full, with all that a follow-up added.")
     sql: str
     remarks: list[str] = Field(description="Readings and warnings. Show them with the answer.")
     explanation: dict[str, str] = Field(description="The items of EXPLAIN ASK.")
 
     @staticmethod
-    def of(answer: Answer, asked: str) -> "Written":
-        return Written(
-            id=answer.audit_id,
+    def of(answer: Answer, asked: str) -> "SqlAnswer":
+        return SqlAnswer(
+            audit_id=answer.audit_id,
             question=answer.explanation.get("question", asked.strip()),
             sql=answer.sql,
             remarks=answer.remarks,
@@ -40,7 +40,7 @@ class Rows(BaseModel):
     truncated: bool = Field(description="If true, there are more rows than these.")
 
 
-class Answered(Rows, Written):
+class RowsAnswer(Rows, SqlAnswer):
     pass
 
 

@@ -94,6 +94,20 @@ def test_an_import_adds_to_a_store_or_leaves_it_untouched(
         assert one(connection, "SELECT nl2sql('count books')") == AWKWARD
 
 
+def test_an_import_puts_taught_before_guessed_and_carries_a_forget(
+    backup, nl2sql, start_proxy, database, model, tmp_path
+):
+    with start_proxy(home=tmp_path / "new") as proxy, proxy.connect(database) as connection:
+        model.script("SELECT 1", "SELECT 2")
+        assert one(connection, "count books") == 1
+        nl2sql("store", "import", "old.jsonl", home=tmp_path / "new")
+        assert one(connection, "SELECT nl2sql('count books')") == AWKWARD
+        forgotten = backup.replace('"retired_at": null', '"retired_at": "2030-01-01"')
+        (tmp_path / "later.jsonl").write_text(forgotten)
+        nl2sql("store", "import", "later.jsonl", home=tmp_path / "new")
+        assert one(connection, "count books") == 2
+
+
 def test_a_store_of_version_5_keeps_its_pins(postgres, start_proxy, database, nl2sql, model):
     postgres.create_database(store := f"store_{database}")
     postgres.run(store, "CREATE SCHEMA nl2sql; CREATE TABLE nl2sql.migrations (version int)")

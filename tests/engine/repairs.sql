@@ -164,3 +164,39 @@ SELECT quantity / (60 * 60), (quantity + order_id - 1) / order_id FROM items
 
 sqlite: valid
 SELECT MOD(quantity, 2.5) FROM items WHERE order_id = NULL
+
+sqlite postgres: invalid
+SELECT id, city FROM orders
+
+sqlite: valid
+SELECT TOTAL(o.total) FROM orders AS o JOIN items AS i ON i.order_id = o.id
+refused
+
+sqlite: valid
+SELECT id FROM orders WHERE STRFTIME('%Y', placed) = 2022 OR STRFTIME('%m', placed) = '01'
+SELECT id FROM orders WHERE CAST(STRFTIME('%Y', placed) AS INTEGER) = 2022 OR STRFTIME('%m', placed) = '01'
+
+sqlite: valid
+SELECT name + ' of ' + city FROM customers
+SELECT name || ' of ' || city FROM customers
+
+sqlite: invalid
+SELECT id FROM orders WHERE placed < NOW()
+SELECT id FROM orders WHERE placed < CURRENT_TIMESTAMP
+
+sqlite mysql: valid
+SELECT id FROM orders WHERE placed >= CURRENT_DATE - 30
+refused
+
+sqlite mysql: valid
+SELECT MAX(placed) - MIN(placed) FROM orders
+refused
+
+postgres: valid
+SELECT id FROM orders WHERE placed >= CURRENT_DATE - 30
+
+mysql: valid
+SELECT id FROM orders WHERE placed >= CURRENT_DATE - INTERVAL 30 DAY
+
+sqlite: valid
+SELECT JULIANDAY('now') - JULIANDAY(placed), total - 1 FROM orders

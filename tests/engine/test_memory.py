@@ -11,7 +11,7 @@ SAME = [
     ("How many orders are there?", "count the orders"),
     ("What is the total number of orders?", "How many orders do we have"),
     ("Show me the names of all customers.", "what are the names of the customers?"),
-    ("list orders with more than five lines", "Find the orders that have over 5 lines"),
+    ("list the orders with more than five lines", "Find the orders that have above 5 lines"),
     ("mean price for each city", "What is the average price per city?"),
 ]
 DIFFERENT = [
@@ -33,6 +33,16 @@ DIFFERENT = [
     ("songs called 'The One'", "songs called 'One'"),
     ("the number of the flight", "how many flights"),
     ("a and b or c", "a or b and c"),
+    ("which staff with managers are in Paris", "which staff have managers who are in Paris"),
+    ("which staff with managers are in Paris", "staff with managers in Paris"),
+    ("what is the order number of each customer", "what is the order count of each customer"),
+    ("return date of order 5", "date of order 5"),
+    ("list price of each product", "price of each product"),
+    ("show sales in total", "show sales"),
+    ("show an order from Paris", "list all orders from Paris"),
+    ("show us customers", "show customers"),
+    ("products that have unique prices", "products that have different prices"),
+    ("revenue over 3 months", "revenue more than 3 months"),
     ("who are the owners", "how many owners"),
 ]
 
@@ -69,6 +79,8 @@ def test_no_name_number_or_sign_is_ignored(pair, place, word):
         ("SELECT paid, sum(price * (1 - off)) FROM l GROUP BY paid", False),
         ("SELECT sum(price * (off - 1)) FROM l WHERE paid", False),
         ("SELECT sum(DISTINCT price * (1 - off)) FROM l WHERE paid", False),
+        ("SELECT sum(price * (1 - off)) FROM l WHERE y IN (SELECT y FROM l WHERE paid)", False),
+        ("SELECT sum(price * (1 - off)) FROM l LEFT JOIN c ON c.y = l.y AND paid", False),
         ("SELECT avg(price * (1 - off)) FROM l WHERE paid", False),
     ],
 )

@@ -46,7 +46,7 @@ def known(dialect, **more):
 @pytest.mark.parametrize(("dialect", "is_valid", "before", "after"), CASES)
 def test_a_repair_is_sure_and_idempotent(dialect, is_valid, before, after):
     if after == "refused":
-        with pytest.raises(QueryError, match="repeats the rows of orders"):
+        with pytest.raises(QueryError, match=r"repeats the rows of orders|a date for a number"):
             repair(before, known(dialect, is_valid=is_valid))
     else:
         assert repair(before, known(dialect, is_valid=is_valid)).sql == after
@@ -76,6 +76,16 @@ def test_a_sort_key_is_shown_only_if_asked_for(question, is_dropped):
     assert repaired.sql == (alone if is_dropped else BUSIEST)
 
 
+def test_a_table_is_joined_or_a_count_changed_only_if_the_question_means_it():
+    joined = repair("SELECT total, city FROM orders", known("sqlite", question="with customers"))
+    assert "JOIN s.customers" in joined.sql
+    sql = "SELECT COUNT(p.id) FROM products AS p JOIN items AS i ON i.product_id = p.id"
+    sold = repair(sql, known("sqlite", is_valid=True, question="how many products sales has hit"))
+    assert "DISTINCT" in sold.sql
+    with pytest.raises(QueryError, match="repeats the rows"):
+        repair(sql, known("sqlite", is_valid=True, question="how many product sales were there"))
+
+
 def test_a_word_of_the_question_is_no_slip():
     sql = "SELECT id FROM staff WHERE country = 'US'"
     assert repair(sql, known("sqlite", question="staff whose country is US")).sql == sql
@@ -90,6 +100,6 @@ def test_mangled_sql_is_repaired_left_or_refused(case, data):
     try:
         repaired = repair(text := " ".join(words), known(dialect, is_valid=is_valid))
     except QueryError as refusal:
-        assert refusal.sqlstate == "42803"
+        assert refusal.sqlstate in ("42803", "42804")
     else:
         assert bool(repaired.steps) or repaired.sql == text

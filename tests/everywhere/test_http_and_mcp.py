@@ -8,7 +8,7 @@ import json
 import pytest
 from mcp import Client, StdioServerParameters
 
-from tests.support.servers import ADMIN, NL2SQL, PASSWORD, environment
+from tests.support.servers import ADMIN, NL2SQL, PASSWORD, environment, eventually
 from tests.support.sites import ALL_MAKES, rows
 from tests.support.web import HTTP, Api, console_of, failure, ok, signed_in
 
@@ -27,7 +27,7 @@ PRICES = "SELECT title, id * 2 AS copies FROM books ORDER BY id"
 @pytest.fixture(scope="module")
 def web(site, tmp_path_factory):
     (file := tmp_path_factory.mktemp("web") / "nl2sql.toml").write_text(POLICY)
-    with site.start_proxy("--config", file, *HTTP) as proxy:
+    with site.start_proxy("--config", file, *HTTP, limits_plan_cost=1e15) as proxy:
         yield proxy
     assert "failed with" not in proxy.log
 
@@ -79,6 +79,23 @@ def test_http_and_sql_clients_share_what_was_taught(web, library, model):
         assert failure(stale) == (409, "55000")
         assert failure(api.call("ask", question="THEN only Kokoro")) == (400, "22023")
         assert failure(api.call("ask", question="delete all books")) == (422, "25006")
+
+
+def test_leaving_stops_the_running_sql(site, web, library):
+    tables = ", ".join(f"authors a{n}" for n in range(15))
+    endless = f"SELECT sum({' + '.join(f'a{n}.id' for n in range(15))}) FROM {tables}"
+    running = {
+        "postgresql": "SELECT 1 FROM pg_stat_activity WHERE state = 'active' AND query ^@ '/* nl'",
+        "sqlite": "SELECT 1 WHERE false",
+    }.get(site.make, "SELECT 1 FROM information_schema.processlist WHERE info LIKE '/* nl%'")
+    with signed_in(web, library.name) as api:
+        ok(api.call("teach", question="endless", sql=endless))
+        with api.stream("POST", "/v1/ask/stream", json={"question": "endless"}) as response:
+            lines = response.iter_lines()
+            assert '{"progress": "running the SQL"}' in lines
+            eventually(lambda: site.make == "sqlite" or library.run(running))
+        eventually(lambda: not library.run(running), 5)
+        assert api.ask("echo SELECT 1")["rows"] == [["1"]]
 
 
 def test_an_agent_uses_each_tool_over_mcp(site, library, model, home, tmp_path):

@@ -78,6 +78,27 @@ def test_an_answer_names_the_definitions_that_it_used(session, model):
     assert model.requests == []
 
 
+def test_descriptions_are_definitions_and_a_roles_example_goes_first(session, knowledge, model):
+    model.script("SELECT count(*) FROM authors")
+    assert explained(session, "how many write for us")["definitions"] == "table authors"
+    example = '[[example]]\nquestion = "our worth"\nsql = "SELECT {}"\n'
+    examples = example.format(1) + 'roles = ["admin"]\n' + example.format(2)
+    imported = knowledge("import", KNOWLEDGE.replace("a contract", "an agent") + examples)
+    assert '"our worth" does not follow the metric stock value' in imported.stderr
+    assert "has changed" in explained(session, "how many write for us")["warning"]
+    assert rows(session, "ASK our worth") == [(1,)]
+
+
+def test_an_import_keeps_a_correction_and_says_what_goes(session, knowledge, nl2sql):
+    rows(session, "SELECT nl2sql_teach('titles of cheap books', 'SELECT 42')")
+    pin = explained(session, "titles of cheap books")["pin"]
+    nl2sql("pins", "publish", pin, "--role", "public")
+    assert "kept a correction" in knowledge("import", KNOWLEDGE).stdout
+    assert "replaced pin" in knowledge("import", KNOWLEDGE.replace("< 9", "< 8")).stdout
+    assert "removed the metric reach\n" in (told := knowledge("import", "version = 1").stdout)
+    assert "retired pin" in told
+
+
 def test_only_entries_on_what_is_visible_reach_a_prompt(session, site, library, model, tmp_path):
     model.script("SELECT 1")
     (file := tmp_path / "nl2sql.toml").write_text(

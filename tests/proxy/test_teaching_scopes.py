@@ -43,6 +43,20 @@ def test_with_tenants_that_the_scope_lacks_nothing_is_kept(proxy, postgres, data
         assert "SECRET" not in one(alice, "SELECT nl2sql('THEN again')") + model.prompts[-1]
 
 
+def test_what_is_pinned_for_one_connection_is_forgotten_but_not_taught(
+    proxy, postgres, database, model
+):
+    postgres.run(database, CRM + by_setting("current_setting('app.other')"))
+    model.script("SELECT 'SECRET Merger'", "SELECT 0")
+    with proxy.connect(database, "alice") as alice:
+        alice.execute("SET app.other = 'b'")
+        assert one(alice, QUESTION) == "SECRET Merger"
+        with fails_with("42501", "not pinned"):
+            teach(alice, "the big deal")
+        assert one(alice, "SELECT nl2sql_forget(%s)", [QUESTION]).startswith("forgotten")
+        assert one(alice, QUESTION) == 0
+
+
 def test_a_role_s_members_get_what_is_published(connection, proxy, database, model, nl2sql):
     role = f"readers_{database}"
     connection.execute(f"CREATE ROLE {role}; CREATE ROLE in_{role} IN ROLE {role} ROLE alice")

@@ -4,14 +4,18 @@ import csv
 import io
 import json
 import signal
+import socket
 import ssl
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 
 import httpx2
 import psycopg
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
+from nl2sql_catalog.errors import Unanswerable
+from nl2sql_engine import summary
 from tests.support.servers import PASSWORD, eventually, run_postgres
 from tests.support.web import HTTP, Api, console_of, failure, ok, signed_in
 
@@ -80,8 +84,9 @@ def test_guesses_are_limited_even_in_parallel(alice, database, store):
         guesses = pool.map(lambda n: alice.try_sign_in(database, "bob", str(n)), range(8))
         assert sorted(guess.status_code for guess in guesses) == [401] * 3 + [429] * 5
     assert 0 < int(alice.try_sign_in(database, "bob").headers["retry-after"]) <= 300
-    for _ in range(4):
-        alice.sign_in(database, "alice")
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(lambda _: alice.try_sign_in(database, "alice"), range(8)))
+    alice.sign_in(database, "alice")
     store("UPDATE nl2sql_live.failed_sign_ins SET since = since - interval '5 minutes'")
     alice.sign_in(database, "bob")
 
@@ -135,13 +140,13 @@ def test_progress_streams_and_leaving_stops_the_model(alice, model):
 
 
 def test_no_digit_is_lost_and_a_spreadsheet_keeps_text(alice):
-    texts = ["=1+1", " @x", "+4912", "007", "1e5", "-5.0", "1997", "é"]
+    texts = ["=1+1", " @x", "+4912", "007", "1e5", "3/4", "1997", "é 1"]
     cells = [*(f"'{text}'::text" for text in texts), "-1.50", "12345678901234567890", "NULL"]
     ok(alice.call("teach", question="odd", sql=f'SELECT {", ".join(cells)} AS "=x"'))
     assert alice.ask("odd")["rows"] == [[*texts, "-1.50", "12345678901234567890", None]]
     head, row = csv.reader(io.StringIO(alice.call("ask/csv", question="odd").text))
     assert head[-1] == "'=x"
-    assert row[:9] == [*(f"'{text}" for text in texts[:6]), "1997", "é", "-1.50"]
+    assert row[:9] == [*(f"'{text}" for text in texts[:6]), "1997", "é 1", "-1.50"]
 
 
 def test_a_late_error_gives_no_file(alice):
@@ -161,6 +166,21 @@ def test_a_summary_holds_only_the_results_numbers(alice, model):
     assert "whole result" in alice.ask("titles", summary=True, max_rows=1)["remarks"][-1]
 
 
+@pytest.mark.parametrize(
+    ("cell", "words", "is_shown"),
+    [
+        ("-500", "It was -500.", True),
+        ("-500", "It was 500.", False),
+        ("1234.56", "About 1,235 in 2030-2031.", True),
+        ("1.7", "It was 2 billion.", False),
+        ("7", "It was 7, up 1%.", False),
+    ],
+)
+def test_a_summary_keeps_signs_and_scales(cell, words, is_shown):
+    with nullcontext() if is_shown else pytest.raises(Unanswerable):
+        assert summary.checked(words, "profit of 2030 and 2031", [["profit"], [cell]]) == words
+
+
 def test_only_admins_see_history_cost_and_reviews(alice, admin, web, database, store):
     paths = ok(alice.get("/openapi.json"))["paths"]
     for path in (path for path in paths if path.startswith("/v1/admin")):
@@ -171,10 +191,10 @@ def test_only_admins_see_history_cost_and_reviews(alice, admin, web, database, s
     answer = alice.ask("echo SELECT 41 + 1")
     alice.call("ask", question="delete all books")
     (record,) = eventually(lambda: admin.read("admin/history", failed=True))
-    assert (record["login"], record["category"]) == ("alice", "not read-only")
-    eventually(lambda: admin.read("admin/history", match=answer["id"])[0]["outcome"] == "ran")
+    assert (record["login"], record["category"]) == ("alice", "not_read_only")
+    eventually(lambda: admin.read("admin/history", match=answer["audit_id"])[0]["outcome"] == "ran")
     usage = admin.read("admin/usage")
-    assert usage["failures"] == {"not read-only": 1}
+    assert usage["failures"] == {"not_read_only": 1}
     assert usage["logins"][0]["cost"] == pytest.approx((11 * 2 + 7 * 10) / 1e6)
 
     for question in ("kept", "shared"):
@@ -242,7 +262,11 @@ def test_the_servers_trust_in_the_proxy_lets_nobody_in(start_proxy, tmp_path):
 
 
 def test_a_file_without_users_is_served_only_to_this_machine(site_of, start_proxy):
-    with start_proxy(*HTTP, url=site_of("sqlite").url()) as proxy, Api(console_of(proxy)) as api:
+    settings = {"url": site_of("sqlite").url(), "limits_login_timeout": 2}
+    with start_proxy(*HTTP, **settings) as proxy, Api(console_of(proxy)) as api:
+        with socket.create_connection(("127.0.0.1", api.base_url.port), 30) as silent:
+            silent.sendall(b"GET / HT")
+            assert silent.recv(1) == b""
         for headers in ({"host": "rebound.example"}, {"x-forwarded-for": "203.0.113.9"}):
             assert failure(api.try_sign_in("", "me", "", headers=headers)) == (401, "28000")
         api.sign_in("", "me", "")

@@ -10,13 +10,13 @@ from typing import Any
 import aiomysql
 from pymysql.constants import CLIENT
 
+from nl2sql_catalog.batches import in_batches
 from nl2sql_catalog.errors import CannotConnect, Nl2sqlError
 from nl2sql_catalog.mysql.errors import server_error
 from nl2sql_catalog.server_url import ServerUrl
 from nl2sql_catalog.tls import requires_tls, tls_context, wants_tls
 
 CONNECT_SECONDS = 10
-ROWS_AT_ONCE = 1000
 LONGEST_CONCATENATION = 2**24  # By default MySQL cuts GROUP_CONCAT short at 1,024 bytes.
 _HINTS = {
     1044: "Check the database name. The login needs GRANT REFERENCES, SHOW VIEW ON database.*",
@@ -61,9 +61,8 @@ class Connection:
 
     async def stream(self, sql: str) -> AsyncIterator[Sequence[Any]]:
         async with self._cursor(sql) as cursor:
-            while rows := await cursor.fetchmany(ROWS_AT_ONCE):
-                for row in rows:
-                    yield row
+            async for row in in_batches(cursor.fetchmany):
+                yield row
 
     async def columns(self, sql: str) -> list[str]:
         async with self._cursor(sql) as cursor:

@@ -40,6 +40,17 @@ _COPY_PINS = """WITH added AS (
     WHERE NOT EXISTS (SELECT FROM nl2sql.pins WHERE (key, pinned_at) = (given.key, given.pinned_at))
     RETURNING retired_because)
 SELECT count(*), count(*) FILTER (WHERE retired_because = $2) FROM added"""
+# What was retired or flagged there is so here, and a person's answer goes before the model's.
+_MAKE_WAY = """UPDATE nl2sql.pins SET retired_at = given.retired_at,
+    retired_because = given.retired_because, flag = coalesce(nullif(given.flag, ''), pins.flag)
+FROM {given} given
+WHERE (pins.key, pins.pinned_at) = (given.key, given.pinned_at) AND pins.retired_at IS NULL"""
+_OUTRANK = """UPDATE nl2sql.pins
+SET retired_at = now(), retired_because = 'a verified answer was imported' FROM {given} given
+WHERE (pins.key, pins.published_to) = (given.key, given.published_to)
+  AND pins.retired_at IS NULL AND pins.origin IN ('model', 'paraphrase')
+  AND given.retired_at IS NULL AND given.origin NOT IN ('model', 'paraphrase')
+  AND NOT EXISTS (SELECT FROM nl2sql.pins WHERE (key, pinned_at) = (given.key, given.pinned_at))"""
 _NUMBER_PAST = """SELECT setval('nl2sql.pins_id_seq', greatest(last_value, $1))
 FROM nl2sql.pins_id_seq"""
 _WHY_DISPLACED = "another was in use when it was imported"
@@ -91,6 +102,8 @@ async def _add(connection: StoreConnection, table: str, rows: list[Any]) -> dict
     columns = ", ".join(n for n in names if n not in ("id", "retired_at", "retired_because"))
     highest = await connection.fetchval(f"SELECT max(id) FROM {given}", json.dumps(rows))
     await connection.execute(_NUMBER_PAST, highest)
+    for statement in (_MAKE_WAY, _OUTRANK):
+        await connection.execute(statement.format(given=given), json.dumps(rows))
     query = _COPY_PINS.format(columns=columns, given=given)
     ((added, displaced),) = await connection.fetch(query, json.dumps(rows), _WHY_DISPLACED)
     return {table: added} | ({DISPLACED: displaced} if displaced else {})

@@ -75,9 +75,22 @@ class Knowledge:
         self, bearing: Iterable[Entry], checked: Checked, dialect: Dialect
     ) -> dict[str, bool]:
         """The labels of what the SQL uses, and of metrics that it should but does not."""
-        joins = [entry for entry in self.entries if entry.kind == "join"]
-        used = {entry: _is_used(entry, checked, dialect) for entry in (*bearing, *joins)}
+        of_schema = [entry for entry in self.entries if entry.kind != "metric"]
+        used = {entry: _is_used(entry, checked, dialect) for entry in (*bearing, *of_schema)}
         return {e.label: is_used for e, is_used in used.items() if is_used or e.kind == "metric"}
+
+    def for_example(self, question: str, checked: Checked, dialect: Dialect) -> dict[str, bool]:
+        return self.definitions(
+            longest_mentions(self.mentioned(question), question), checked, dialect
+        )
+
+
+def longest_mentions(entries: Sequence[Entry], question: str) -> list[Entry]:
+    """Where "net revenue" is defined, it is no mention of "revenue"."""
+    words = stemmed(question)
+    spans = {entry: list(map(set, mentions(entry, words))) for entry in entries}
+    every = [span for own in spans.values() for span in own]
+    return [e for e in entries if any(not any(own < span for span in every) for own in spans[e])]
 
 
 def _is_used(entry: Entry, checked: Checked, dialect: Dialect) -> bool:

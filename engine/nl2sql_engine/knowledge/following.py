@@ -21,9 +21,13 @@ def follows(sql: str, definition: str, dialect: str) -> bool:
 
 def _tests(query: exp.Expr) -> set[str]:
     """Those that every row must pass."""
-    conditions = [clause.this for clause in query.find_all(exp.Where, exp.Having)]
-    conditions += [join.args.get("on") for join in query.find_all(exp.Join)]
-    return {_form(test) for condition in conditions if condition for test in conjuncts(condition)}
+    return {
+        clause.text("side") + _form(test)
+        for clause in query.find_all(exp.Where, exp.Having, exp.Join)
+        if not clause.find_ancestor(exp.Where, exp.Having)
+        and (condition := clause.args.get("on" if isinstance(clause, exp.Join) else "this"))
+        for test in conjuncts(condition)
+    }
 
 
 def _form(node: exp.Expr) -> str:

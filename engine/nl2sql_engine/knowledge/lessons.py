@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from nl2sql_catalog.errors import NotPermitted, NotReadOnly, OverLimit, QueryError
 from nl2sql_catalog.schema import Access, TableName
 from nl2sql_engine.dialect import Checked, Dialect, Session
-from nl2sql_engine.knowledge.entries import Entry, Knowledge, mentions, stemmed
+from nl2sql_engine.knowledge.entries import Entry, Knowledge, longest_mentions
 from nl2sql_engine.memory.pins import Pin
 from nl2sql_engine.strategies.draft import is_mistake
 
@@ -38,21 +38,13 @@ class Lessons:
         for pin in self.examples:
             if len(examples) < EXAMPLES_SHOWN and await _may_see(pin, access, session):
                 examples.append(pin)
-        return Lessons(self.knowledge, _longest_mentions(entries, question), examples)
+        return Lessons(self.knowledge, longest_mentions(entries, question), examples)
 
     def definitions(self, checked: Checked, dialect: Dialect) -> dict[str, bool]:
         return self.knowledge.definitions(self.entries, checked, dialect)
 
     def ignored_by(self, checked: Checked, dialect: Dialect) -> list[str]:
         return [label for label, used in self.definitions(checked, dialect).items() if not used]
-
-
-def _longest_mentions(entries: Sequence[Entry], question: str) -> list[Entry]:
-    """Where "net revenue" is defined, it is no mention of "revenue"."""
-    words = stemmed(question)
-    spans = {entry: list(map(set, mentions(entry, words))) for entry in entries}
-    every = [span for own in spans.values() for span in own]
-    return [e for e in entries if any(not any(own < span for span in every) for own in spans[e])]
 
 
 async def _may_see(
@@ -68,7 +60,7 @@ async def _may_see(
         with suppress(OverLimit):  # Too costly as it stands, which a question may yet narrow.
             await session.check(lesson.sql, None)
     except (NotPermitted, NotReadOnly, QueryError) as error:
-        if not (isinstance(error, NotReadOnly) or is_mistake(error)):
-            raise
+        if isinstance(lesson, Entry) and not (isinstance(error, NotReadOnly) or is_mistake(error)):
+            raise  # A locked table costs an example, but must not cost a definition.
         return False
     return await session.may_read(lesson.sql, lesson.tables)

@@ -11,6 +11,7 @@ from nl2sql_catalog.store.store import Store
 from nl2sql_engine.caller import Scope
 from nl2sql_engine.knowledge.entries import Entry, Knowledge, mentions, stemmed
 from nl2sql_engine.memory.pins import FIELDS, Pin, locked, put, retire
+from nl2sql_engine.question import canonical
 
 if TYPE_CHECKING:
     from nl2sql_catalog.store.store import StoreConnection
@@ -19,6 +20,8 @@ _LATEST = """FROM nl2sql.knowledge WHERE source = $1 AND database = $2
     ORDER BY imported_at DESC LIMIT 1"""
 _PUBLISHED = f"""SELECT {FIELDS} FROM nl2sql.pins
     WHERE scope = $1 AND origin NOT IN ('model', 'paraphrase') AND retired_at IS NULL ORDER BY id"""
+_LAST_IMPORTED = """SELECT sql FROM nl2sql.pins
+    WHERE key = $1 AND published_to = $2 AND origin = 'knowledge' ORDER BY pinned_at DESC LIMIT 1"""
 
 
 class Library:
@@ -40,8 +43,8 @@ class Library:
 
     async def replace(
         self, database: str, file: str, knowledge: Knowledge, examples: Sequence[Pin]
-    ) -> int:
-        """At one stroke. Returns how many pins were flagged."""
+    ) -> tuple[int, list[str]]:
+        """At one stroke. Returns how many pins were flagged, and what went or stayed."""
         scope = Scope(self._source, database)
         async with self._store.connection() as connection, connection.transaction():
             await locked(connection, scope, "")
@@ -54,12 +57,9 @@ class Library:
                 knowledge.revision,
             )
             flagged = await _flag(connection, scope, {*before.entries} ^ {*knowledge.entries})
-            why = "the knowledge file changed"
-            kept = [(await put(connection, scope, example, why)).id for example in examples]
-            for pin in map(Pin.from_row, await connection.fetch(_PUBLISHED, scope.json)):
-                if pin.origin == "knowledge" and pin.id not in kept:
-                    await retire(connection, pin, why)
-        return flagged
+            gone = {e.label for e in before.entries} - {e.label for e in knowledge.entries}
+            news = [f"removed the {label}" for label in sorted(gone)]
+            return flagged, news + await _publish(connection, scope, examples)
 
     async def _current(self, connection: StoreConnection, database: str) -> Knowledge:
         revision, knowledge = self._known.get(database, ("", Knowledge()))
@@ -71,6 +71,29 @@ class Library:
             knowledge = Knowledge([Entry.from_json(entry) for entry in json.loads(row[1])])
             self._known[database] = row[0], knowledge
         return knowledge if row else Knowledge()
+
+
+async def _publish(connection: StoreConnection, scope: Scope, examples: Sequence[Pin]) -> list[str]:
+    why, news, kept = "the knowledge file changed", [], set()
+
+    def tell(what: str, pin: Pin) -> None:
+        news.append(f"{what} pin {pin.id} for {pin.published_to}: {pin.question}")
+
+    for example in examples:
+        current = await locked(connection, scope, example.question, example.published_to)
+        if current and current.sql != example.sql:
+            key = scope.key(canonical(example.question))
+            last = await connection.fetchval(_LAST_IMPORTED, key, example.published_to)
+            if current.origin == "published" and last == example.sql:
+                tell("kept a correction that the file lacks,", current)
+                continue
+            tell("replaced", current)
+        kept.add((await put(connection, scope, example, why)).id)
+    for pin in map(Pin.from_row, await connection.fetch(_PUBLISHED, scope.json)):
+        if pin.origin == "knowledge" and pin.id not in kept:
+            await retire(connection, pin, why)
+            tell("retired", pin)
+    return news
 
 
 async def _flag(connection: StoreConnection, scope: Scope, changed: set[Entry]) -> int:

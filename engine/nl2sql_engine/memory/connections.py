@@ -1,6 +1,7 @@
 """What is kept for one connection, and forgotten with it or when room runs out."""
 
 from collections import OrderedDict
+from collections.abc import Callable
 from typing import Generic, TypeVar
 
 T = TypeVar("T")
@@ -21,6 +22,9 @@ class ConnectionMemory(Generic[T]):
         if len(self._kept) > MOST_IN_MEMORY:
             self._kept.popitem(last=False)
 
-    def forget(self, connection: str) -> None:
-        for entry in [entry for entry in self._kept if entry[0] == connection]:
-            del self._kept[entry]
+    def forget(self, connection: str, is_meant: Callable[[T], bool] = lambda _: True) -> bool:
+        """Whether there was any."""
+        found = [key for key, kept in self._kept.items() if key[0] == connection and is_meant(kept)]
+        for key in found:
+            del self._kept[key]
+        return bool(found)

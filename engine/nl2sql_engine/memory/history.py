@@ -23,6 +23,8 @@ class Asked:
     scope: Scope | None = None
     sql: str = ""
     """Once it is answered."""
+    is_pinned: bool = False
+    rests_on_new_sql: bool = False
     is_named: bool = False
     """The caller gave its words, so it needs no past on this connection."""
 

@@ -59,9 +59,7 @@ class Ledger:
         async with self._changing(id) as (connection, scope, pin):
             current = await locked(connection, scope, pin.question, pin.published_to)
             if not current or current.id != id:
-                raise Nl2sqlError(
-                    f"pin {id} is not in use", hint=f"See nl2sql pins show {id}.", sqlstate="55000"
-                )
+                raise _not_in_use(id)
             await retire(connection, pin, f"{self.admin} forgot it")
 
     async def restore(self, id: int) -> Pin:
@@ -79,6 +77,9 @@ class Ledger:
                     hint="Check its SQL, teach it with nl2sql_teach, and publish the new pin.",
                     sqlstate="55000",
                 )
+            current = await locked(connection, scope, pin.question, pin.published_to)
+            if not current or current.id != id:
+                raise _not_in_use(id)
             new = replace(pin, origin="published", author=self.admin, published_to=role, flag="")
             why = f"{self.admin} published pin {id}"
             await connection.execute(_REVIEW, id, self.admin)
@@ -104,6 +105,11 @@ class Ledger:
     async def _read(self, query: str, *arguments: object) -> list[Record]:
         async with self.store.connection() as connection:
             return [json.loads(row[0]) for row in await connection.fetch(query, *arguments)]
+
+
+def _not_in_use(id: int) -> Nl2sqlError:
+    hint = f"See nl2sql pins show {id}."
+    return Nl2sqlError(f"pin {id} is not in use", hint=hint, sqlstate="55000")
 
 
 def _unknown(id: int) -> Nl2sqlError:

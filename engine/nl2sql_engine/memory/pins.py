@@ -136,7 +136,8 @@ async def locked(
 async def put(connection: StoreConnection, scope: Scope, new: Pin, why: str) -> Pin:
     """Makes it the current pin. `why` goes on the record of the one that it replaces."""
     current = await locked(connection, scope, new.question, new.published_to)
-    if current and (current.sql, current.origin, current.flag) == (new.sql, new.origin, ""):
+    wanted = new.sql, new.origin, new.definitions, ""
+    if current and (current.sql, current.origin, current.definitions, current.flag) == wanted:
         return current
     if current:
         await retire(connection, current, why, is_outdated=current.sql != new.sql)

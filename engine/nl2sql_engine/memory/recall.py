@@ -26,12 +26,14 @@ class Recall:
     options: AnswerOptions
 
     async def is_verified_only(self, session: Session) -> bool:
-        listed = set(self.options.verified_only)
-        return bool(listed and listed & {EVERYONE, *await session.roles()})
+        listed = set(map(str.lower, self.options.verified_only))
+        return bool(listed and listed & {EVERYONE, *map(str.lower, await session.roles())})
 
     async def choose(self, found: list[Pin], session: Session) -> Pin | None:
         """The newest verified answer, or else the model's."""
         found = await for_caller(found, session)
+        if any(pin.published_to not in ("", EVERYONE) for pin in found):  # A role's own goes first.
+            found = [pin for pin in found if pin.published_to != EVERYONE]
         if verified := next((pin for pin in found if pin.is_verified), None):
             return verified
         if await self.is_verified_only(session):

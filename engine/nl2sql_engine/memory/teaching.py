@@ -10,10 +10,11 @@ from nl2sql_engine.columns import with_unique_columns
 from nl2sql_engine.dates import needs_today, refuse_frozen_dates
 from nl2sql_engine.dialect import Checked, Dialect, Session
 from nl2sql_engine.knowledge.library import Library
+from nl2sql_engine.memory.connections import ConnectionMemory
 from nl2sql_engine.memory.history import History
 from nl2sql_engine.memory.pins import Pin
 from nl2sql_engine.memory.recall import Recall, for_caller
-from nl2sql_engine.question import require_text
+from nl2sql_engine.question import canonical, require_text
 from nl2sql_engine.rate import RateLimit
 
 
@@ -23,10 +24,11 @@ class Teacher:
     library: Library
     history: History
     rate: RateLimit
+    passing_pins: ConnectionMemory[Pin]
 
     async def teach(self, text: str | None, sql: str | None, caller: Caller) -> str:
         """What is left out is taken from the connection's last answer."""
-        session = await self._open(caller)
+        session, whose = await self._open(caller), ""
         if text is None or sql is None:
             last = self.history.last(caller.connection, session.scope)
             if not (last and last.sql):
@@ -34,6 +36,13 @@ class Teacher:
                     "this connection's last question has no answer to teach",
                     hint="Ask first, or give the SQL: SELECT nl2sql_teach('question', 'SQL')",
                 )
+            if sql is None and not last.is_pinned:
+                raise NotPermitted(
+                    "the last answer is not pinned: it failed, or may quote rows that others with "
+                    "this login cannot see",
+                    hint="Give the SQL yourself, or see [tenancy] settings.",
+                )
+            whose = last.question if sql is None else ""
             text, sql = last.question if text is None else text, last.sql if sql is None else sql
         question = self.history.in_full(text, caller.connection, session.scope)
         access = await session.access()
@@ -41,18 +50,22 @@ class Teacher:
         await _require_one_tenant([t for t in checked.tables if access[t].protected], session)
         knowledge = await self.library.current(session.scope.database)
         # It is right even where it departs from a definition. What it uses, its teacher may see.
-        found = knowledge.definitions(knowledge.mentioned(question), checked, self.recall.dialect)
+        found = knowledge.for_example(question, checked, self.recall.dialect)
         definitions = {label: True for label, is_used in found.items() if is_used}
         pin = Pin(
             question, checked.sql, checked.tables, "taught", caller.login, definitions=definitions
         )
         await self.recall.pins.replace(session.scope, pin, f"{caller.login} taught other SQL")
-        return f"taught: {question}"
+        is_renamed = whose and canonical(whose) != canonical(question)
+        return f"taught: {question}" + f" (with the SQL of: {whose})" * bool(is_renamed)
 
     async def forget(self, text: str, caller: Caller) -> str:
         session, pins = await self._open(caller), self.recall.pins
         question = self.history.in_full(text, caller.connection, session.scope)
         was_pinned = await pins.forget(session.scope, question, f"{caller.login} forgot it")
+        was_pinned |= self.passing_pins.forget(
+            caller.connection, lambda pin: canonical(pin.question) == canonical(question)
+        )
         if await for_caller(await pins.find(session.scope, question), session):
             return f"the published answer stays, as only an admin can forget that: {question}"
         return f"{'forgotten' if was_pinned else 'nothing was stored for'}: {question}"

@@ -50,9 +50,11 @@ WHERE {USER_RELATION} AND {{among}}
   AND has_schema_privilege({{role}}, n.oid, 'USAGE')
   AND has_any_column_privilege({{role}}, c.oid, 'SELECT')"""
 # By grants, since pg_has_role takes a superuser for a member of every role.
+# The grant that a role's creator gets makes no member.
 _ROLES = """WITH RECURSIVE held(oid) AS (
     SELECT oid FROM pg_roles WHERE rolname = {role}
-    UNION SELECT roleid FROM pg_auth_members JOIN held ON member = held.oid)
+    UNION SELECT roleid FROM pg_auth_members m JOIN held ON member = held.oid
+    WHERE NOT to_jsonb(m) @> '{{"inherit_option": false, "set_option": false}}')
 SELECT rolname FROM pg_roles JOIN held USING (oid)"""
 _OUTPUT_SETTINGS = """SELECT current_date, array_agg(current_setting(name)) FROM unnest(ARRAY[
     'TimeZone', 'DateStyle', 'IntervalStyle', 'extra_float_digits', 'bytea_output', 'xmlbinary',

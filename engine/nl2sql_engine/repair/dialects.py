@@ -53,6 +53,9 @@ def _is_whole(query: exp.Expr) -> bool:
 
 def translate_functions(query: exp.Expr, known: Known) -> None:
     for call in list(query.find_all(exp.Anonymous)):
+        if known.dialect == "sqlite" and call.name.lower() in ("now", "getdate"):
+            call.replace(exp.CurrentTimestamp())
+            continue
         for reader in _DIALECTS:
             with suppress(sqlglot.errors.SqlglotError):
                 other = sqlglot.parse_one(call.sql(known.dialect), reader)

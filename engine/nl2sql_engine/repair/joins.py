@@ -6,7 +6,7 @@ from itertools import pairwise, permutations
 from sqlglot import exp
 
 from nl2sql_catalog.schema import ForeignKey, Table
-from nl2sql_catalog.words import stems
+from nl2sql_catalog.words import fold, stems
 from nl2sql_engine.repair.names import is_implicit
 from nl2sql_engine.repair.scope import Known, Scope, Source, keys_between, scopes
 
@@ -97,8 +97,23 @@ def _route_to(scope: Scope, column: exp.Column) -> Route | None:
             route = (
                 _only_route(scope.sources, near[0], scope.known, steps) if len(near) == 1 else None
             )
-            return route if route and not _repeats(scope, route[1]) else None
+            is_meant = named or _is_spoken_of(near[0], column, scope)
+            return route if route and is_meant and not _repeats(scope, route[1]) else None
     return None
+
+
+def _is_spoken_of(table: Table, column: exp.Column, scope: Scope) -> bool:
+    """Otherwise a customer's birth date would be taken from the employee who looks after them."""
+    present = {word for s in scope.sources if s.table for word in stems(s.table.name.name)}
+    said = stems(f"{scope.known.question} {column.name}")
+    if (set(stems(table.name.name)) - present).intersection(said):
+        return True
+    own = Source(column, table).column(column.name)
+    assert own and column.parent
+    found = (value.value for value in scope.known.values if value[:2] == (table.name, own.name))
+    stored = {fold(value) for value in (*own.values, *own.labels, *found)}
+    texts = (text for text in column.parent.iter_expressions() if text.is_string)
+    return isinstance(column.parent, exp.Predicate) and any(fold(t.name) in stored for t in texts)
 
 
 def _is_wrong(scope: Scope, test: exp.EQ) -> bool:

@@ -1,17 +1,32 @@
 """Finds a sum or count whose rows a join repeats, and repairs or refuses it."""
 
+import re
+
 from sqlglot import exp
 
 from nl2sql_catalog.errors import QueryError
-from nl2sql_catalog.words import split_words
+from nl2sql_catalog.words import split_words, stem, stems
 from nl2sql_engine.repair.scope import Known, Place, Scope, Source, conjuncts, has_key, scopes
+
+_COUNTED = re.compile(
+    r"\b(?:how many|number of|count(?: of| the)?) (\w+)(?: (?!does|this|ids|names)(\w{3,}s)\b)?"
+)
 
 
 def count_distinct_rows(query: exp.Expr, known: Known) -> None:
     for scope in filter(lambda scope: scope.is_plain, scopes(query, known)):
-        for call, _ in _multiplied(scope):
-            if _counts_key(call, scope):
+        for call, source in _multiplied(scope):
+            if _counts_key(call, scope) and not _asks_for_repeats(known.question, source):
                 call.set("this", exp.Distinct(expressions=[call.this]))
+
+
+def _asks_for_repeats(question: str, source: Source) -> bool:
+    """A count of track sales is no count of tracks."""
+    return any(
+        first == "times"
+        or (second and not first.endswith("s") and stem(first) in stems(source.node.name))
+        for first, second in _COUNTED.findall(question.lower())
+    )
 
 
 def refuse_multiplied(query: exp.Expr, known: Known) -> None:
@@ -21,13 +36,15 @@ def refuse_multiplied(query: exp.Expr, known: Known) -> None:
                 f"a join repeats the rows of {source.node.name}, so {call.sql(known.dialect)} "
                 "would count each several times",
                 hint="Aggregate each table in a subquery of its own, or filter with EXISTS. "
-                "If each repeat should count, multiply by the number of repeats.",
+                "If each repeat should count, use count(*) or multiply by the number of repeats.",
                 sqlstate="42803",
             )
 
 
 def _multiplied(scope: Scope) -> list[tuple[exp.Expr, Source]]:
-    totals = [(call, s) for call in scope.own(exp.Sum, exp.Count) if (s := _measured(call, scope))]
+    calls = scope.own(exp.Sum, exp.Count)
+    calls += [call for call in scope.own(exp.Anonymous) if call.name.lower() == "total"]
+    totals = [(call, source) for call in calls if (source := _measured(call, scope))]
     group = scope.select.args.get("group")
     grouped = set(filter(None, map(scope.place, group.expressions if group else ())))
     beside_others = len({source for _, source in totals}) > 1
@@ -36,7 +53,7 @@ def _multiplied(scope: Scope) -> list[tuple[exp.Expr, Source]]:
 
     def is_of_own_rows(call: exp.Expr, source: Source) -> bool:
         """Counting a parent's column is also a common way to count its children."""
-        if isinstance(call, exp.Sum):
+        if not isinstance(call, exp.Count):
             return True
         is_subject = source is scope.sources[0] and source not in one_a_group
         if is_subject and _counts_key(call, scope):

@@ -7,7 +7,16 @@ from typing import NamedTuple
 
 from sqlglot import ErrorLevel, UnsupportedError, exp
 
-from nl2sql_engine.repair import dialects, grouping, joins, multiplying, names, outputs, values
+from nl2sql_engine.repair import (
+    arithmetic,
+    dialects,
+    grouping,
+    joins,
+    multiplying,
+    names,
+    outputs,
+    values,
+)
 from nl2sql_engine.repair.scope import Known
 
 Edit = Callable[[exp.Expr, Known], None]
@@ -39,6 +48,8 @@ PASSES = (
     Pass(values.move_values, "looked for a value in the column that holds it"),
     Pass(values.compare_null, "compared with IS NULL"),
     Pass(values.use_stored_values, "wrote a value as it is stored"),
+    Pass(arithmetic.compare_date_parts, "compared a part of a date as a number"),
+    Pass(arithmetic.join_texts, "joined texts instead of adding them"),
     Pass(values.divide_exactly, "kept the fraction of a ratio"),
     Pass(values.compare_floats, "allowed for the rounding of a float"),
     Pass(values.round_floats, "rounded a float as a numeric", mends_errors=True),
@@ -54,7 +65,7 @@ class Repaired:
 
 
 def repair(sql: str, known: Known) -> Repaired:
-    """Raises if a join multiplies a sum or count that no rule can mend."""
+    """Raises if the SQL would give a wrong number that no rule can mend."""
     query, is_own = next(dialects.readings(sql, known.dialect), (None, True))
     if query is None or (known.is_valid and not is_own):
         return Repaired(sql)
@@ -70,7 +81,12 @@ def repair(sql: str, known: Known) -> Repaired:
         with suppress(UnsupportedError):
             if steps:
                 text = query.sql(known.dialect, comments=False, unsupported_level=ErrorLevel.RAISE)
-                multiplying.refuse_multiplied(query, known)
+                _refuse_wrong_numbers(query, known)
                 return Repaired(text, tuple(dict.fromkeys(steps)))
-    multiplying.refuse_multiplied(original, known)
+    _refuse_wrong_numbers(original, known)
     return Repaired(sql)
+
+
+def _refuse_wrong_numbers(query: exp.Expr, known: Known) -> None:
+    multiplying.refuse_multiplied(query, known)
+    arithmetic.refuse_sums_of_dates(query, known)

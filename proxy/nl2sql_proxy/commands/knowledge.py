@@ -5,12 +5,15 @@ import sys
 from argparse import Namespace
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from nl2sql_catalog.errors import Nl2sqlError
 from nl2sql_catalog.schema import Table
+from nl2sql_engine.dialect import Checked, Dialect
 from nl2sql_engine.knowledge.entries import Knowledge
 from nl2sql_engine.knowledge.library import Library
+from nl2sql_engine.memory.pins import Pin
 from nl2sql_proxy.assembly import open_store
 from nl2sql_proxy.database import Database, DirectCaller, database_at
 from nl2sql_proxy.knowledge.check import Checker
@@ -58,6 +61,8 @@ async def _check(database: Database, settings: Settings, file: Path, *, keep: bo
             f"{len(problems)} of the entries cannot be used{', so none was imported' * keep}",
             hint="Correct them. The URL's login must be able to run their SQL.",
         )
+    knowledge = Knowledge(outcome.entries)
+    examples = [_defined(pin, knowledge, database.dialect(settings)) for pin in outcome.examples]
     counts = Counter(entry.kind for entry in written).items()
     summary = ", ".join(f"{count} {kind}{'s' * (count > 1)}" for kind, count in counts) or "nothing"
     if not keep:
@@ -65,11 +70,20 @@ async def _check(database: Database, settings: Settings, file: Path, *, keep: bo
         return
     async with open_store(settings) as store:
         library = Library(store, database.dialect(settings).source)
-        knowledge = Knowledge(outcome.entries)
-        flagged = await library.replace(database.name, text, knowledge, outcome.examples)
-    print(f'imported into "{database.name}": {summary}')
+        flagged, news = await library.replace(database.name, text, knowledge, examples)
+    print(f'imported into "{database.name}": {summary}', *map(printable, news), sep="\n")
     if flagged:
         print(f"pins flagged: {flagged}; see nl2sql pins --flagged")
+
+
+def _defined(example: Pin, knowledge: Knowledge, dialect: Dialect) -> Pin:
+    """With the definitions that it uses. It is right even where it departs from one."""
+    checked = Checked(example.sql, tuple(example.tables), selects_all=False, unrivalled=False)
+    found = knowledge.for_example(example.question, checked, dialect)
+    for label in (label for label, is_used in found.items() if not is_used):
+        warning = f'warning: the example "{example.question}" does not follow the {label}'
+        print(printable(warning), file=sys.stderr)
+    return replace(example, definitions={label: True for label in found if found[label]})
 
 
 async def _export(database: Database, settings: Settings) -> str:

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import random
 from contextlib import suppress
+from dataclasses import replace
 
 from nl2sql_catalog.errors import Nl2sqlError, Unanswerable
 from nl2sql_catalog.folders import home_folder
@@ -14,6 +15,7 @@ from nl2sql_lab.shape import Shape
 from nl2sql_proxy.assembly import Parts, make_model
 from nl2sql_proxy.drift.scores import Scores
 from nl2sql_proxy.drift.webhook import deliver_due
+from nl2sql_proxy.logs import for_user
 from nl2sql_proxy.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -46,7 +48,9 @@ class Monitor:
         is_models_work = trace.calls and record.sqlstate in (None, *_MODELS_FAULT)
         if is_models_work and random.random() < self._settings.drift.share:
             with suppress(asyncio.QueueFull):
-                self._waiting.put_nowait(record)
+                self._waiting.put_nowait(
+                    replace(record, sql=None) if trace.failed_trial else record
+                )
 
     async def _judge_samples(self) -> None:
         while True:
@@ -54,10 +58,11 @@ class Monitor:
             try:
                 if await self._scores.add(record.id, await self._when_free(record)):
                     log.warning("the quality of answers has dropped below its baseline")
-            except Nl2sqlError as error:  # An endpoint's message could quote the question.
-                log.warning("an answer went unjudged (%s): %s", error.sqlstate, error.hint)
             except TimeoutError:
                 log.warning("an answer went unjudged: the judge took over [answer] timeout")
+            except Exception as fault:
+                error = for_user(fault, "the judge")  # Its message could quote the question.
+                log.warning("an answer went unjudged (%s): %s", error.sqlstate, error.hint)
 
     async def _when_free(self, record: Record) -> Judgement:
         """A small model does one thing at a time, so a question takes it from the judge."""

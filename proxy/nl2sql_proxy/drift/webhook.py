@@ -73,5 +73,5 @@ async def _send(incident: Mapping[str, Any], options: DriftOptions) -> str:
             client.stream("POST", options.webhook, content=body, headers=headers) as response,
         ):
             return "" if response.is_success else f"status {response.status_code}"
-    except (httpx2.HTTPError, httpx2.InvalidURL, TimeoutError) as error:
+    except Exception as error:  # A web proxy or certificate in the environment can fail in any way.
         return type(error).__name__

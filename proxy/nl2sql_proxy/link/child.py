@@ -148,9 +148,12 @@ class Child:
     def _give_up(self, inquiry: Inquiry) -> None:
         """The engine keeps to the time limit itself. If it has not even said so, it is stuck."""
         if inquiry.inbox.empty():
-            self.tell("ping")
-            asyncio.get_running_loop().call_later(GRACE_SECONDS, self._kill_if_silent, self._heard)
+            self.expect_pulse(GRACE_SECONDS)
         inquiry.stop(Cancelled("the nl2sql engine did not answer in time", hint="Ask again."))
+
+    def expect_pulse(self, seconds: float) -> None:
+        self.tell("ping")
+        asyncio.get_running_loop().call_later(seconds, self._kill_if_silent, self._heard)
 
     def _kill_if_silent(self, heard_before: int) -> None:
         if self._heard == heard_before and self._process:

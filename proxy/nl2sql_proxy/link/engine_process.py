@@ -31,8 +31,8 @@ log = logging.getLogger(__package__)
 async def _warm_up(part: str, starting: Awaitable[object]) -> None:
     try:
         await starting
-    except Nl2sqlError as error:
-        log.warning("the %s is not ready: %s", part, describe(error))
+    except Exception as error:
+        log.warning("the %s is not ready: %s", part, describe(for_user(error, "the start")))
 
 
 async def _warn_of_policies(database: Database, settings: Settings) -> None:

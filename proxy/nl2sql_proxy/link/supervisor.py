@@ -20,6 +20,7 @@ log = logging.getLogger(__name__)
 START_SECONDS = 30
 LONGEST_PAUSE = 10
 GATHER_SECONDS = 0.05
+SILENT_SECONDS = 60
 LONGEST_KEY = 260
 
 
@@ -41,6 +42,12 @@ class Supervisor:
     def cancel_elsewhere(self, key: bytes) -> None:
         if self.has_replicas and self._child.is_ready and len(key) <= LONGEST_KEY:
             self._child.tell("cancel_elsewhere", key=key.hex())
+
+    def report_load(self, connections: int) -> None:
+        """HTTP does not pass through the relay, so nothing else would show a hung engine."""
+        self.tell("load", connections=connections, seconds=time.process_time())
+        if self._child.is_ready:
+            self._child.expect_pulse(SILENT_SECONDS)
 
     async def drain_http(self) -> None:
         if self._http:

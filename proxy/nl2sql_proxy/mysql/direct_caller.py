@@ -1,10 +1,12 @@
 """A caller with a connection of its own."""
 
+import asyncio
 from collections.abc import AsyncGenerator, AsyncIterator, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
+from nl2sql_catalog.errors import Nl2sqlError
 from nl2sql_catalog.mysql.connect import Connection, briefly, connect
 from nl2sql_catalog.server_url import ServerUrl
 from nl2sql_engine.caller import GLANCE_SECONDS, OwnConnection, Rows
@@ -56,4 +58,10 @@ def _without_rows(sql: str) -> str:
 async def direct_caller(url: ServerUrl, limits: LimitOptions) -> AsyncIterator[MysqlCaller]:
     timeouts = {"seconds": limits.statement_timeout, "lock_seconds": limits.lock_timeout}
     async with connect(url, **timeouts) as connection:
-        yield MysqlCaller(url.database, url.user, connection)
+        try:
+            yield MysqlCaller(url.database, url.user, connection)
+        except asyncio.CancelledError:  # The server would not notice that we have gone.
+            with suppress(Nl2sqlError):
+                async with connect(url, **timeouts) as other:
+                    await other.fetch(f"KILL QUERY {connection.driver.thread_id():d}")
+            raise

@@ -9,6 +9,7 @@ from typing import Any
 
 import asyncpg
 
+from nl2sql_catalog.batches import in_batches
 from nl2sql_catalog.errors import revive
 from nl2sql_catalog.postgres.connect import CONNECTION_ERRORS, connect, connection_failure
 from nl2sql_catalog.postgres.quoting import identifier
@@ -46,7 +47,7 @@ class PostgresCaller(OwnConnection):
         cells = ", ".join(cell.format(identifier(column)) for column in await self.columns(sql))
         query = f"/* {label} */ SELECT {cells} FROM ({sql}) answer"
         async with self.read_only() as connection:
-            async for row in connection.cursor(query, prefetch=1000):
+            async for row in in_batches((await connection.cursor(query)).fetch):
                 yield list(row)
 
     @asynccontextmanager

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from nl2sql_catalog.sqlite.file import ROWS_AT_ONCE, SqliteFile
+from nl2sql_catalog.batches import in_batches
+from nl2sql_catalog.sqlite.file import SqliteFile
 from nl2sql_engine.caller import GLANCE_SECONDS, OwnConnection, Rows
 from nl2sql_engine.options import LimitOptions
 from nl2sql_proxy.database import ALL_ROWS
@@ -36,9 +37,8 @@ class SqliteCaller(OwnConnection):
         self, sql: str, label: str, *, as_json: bool
     ) -> AsyncGenerator[Sequence[str | None]]:
         async with self.file.execute(sql, (), self.seconds) as cursor:
-            while rows := await cursor.fetchmany(ROWS_AT_ONCE):
-                for row in rows:
-                    yield cells(row, in_json=as_json)
+            async for row in in_batches(cursor.fetchmany):
+                yield cells(row, in_json=as_json)
 
 
 @asynccontextmanager

@@ -54,13 +54,13 @@ class Totals(BaseModel):
     cost: float | None = Field(description="By [audit] prompt_price and reply_price.")
 
 
-class Overview(BaseModel):
+class UsageReport(BaseModel):
     days: list[Totals] = Field(description="In UTC.")
     logins: list[Totals] = Field(description="The 100 that used the most tokens.")
     failures: dict[str, int] = Field(description="By category.")
 
 
-class Judged(BaseModel):
+class Judgement(BaseModel):
     audit_id: str
     judged_at: datetime
     score: float
@@ -82,7 +82,7 @@ class Drift(BaseModel):
     baseline: float | None
     recent: float | None
     needed: int = Field(description="Judgements until a drop can be told.")
-    judgements: list[Judged]
+    judgements: list[Judgement]
     incidents: list[Incident]
 
 
@@ -101,7 +101,7 @@ class StoredPin(BaseModel):
     retired_because: str | None
 
 
-class Publishing(Body):
+class PublishRequest(Body):
     role: str = Field(pattern=r"^[^\x00\s]([^\x00]*[^\x00\s])?$", description="`public` for all.")
 
 
@@ -129,11 +129,11 @@ async def history(
 
 
 @router.get("/usage")
-async def usage(visit: Admin, days: Annotated[int, Query(ge=1, le=3660)] = 30) -> Overview:
+async def usage(visit: Admin, days: Annotated[int, Query(ge=1, le=3660)] = 30) -> UsageReport:
     """Questions, failures, tokens and cost."""
     of = _usage(visit.site)
     totals = {"days": await of.by_day(days), "logins": await of.by_login(days)}
-    return Overview.model_validate(totals | {"failures": await of.failures(days)})
+    return UsageReport.model_validate(totals | {"failures": await of.failures(days)})
 
 
 @router.get("/drift")
@@ -172,7 +172,7 @@ async def approve_pin(visit: Admin, id: PinId) -> None:
 
 
 @router.post("/pins/{id}/publish", status_code=204)
-async def publish_pin(visit: Admin, id: PinId, publishing: Publishing) -> None:
+async def publish_pin(visit: Admin, id: PinId, publishing: PublishRequest) -> None:
     await _ledger(visit).publish(id, publishing.role)
 
 

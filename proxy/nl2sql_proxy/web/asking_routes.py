@@ -17,7 +17,15 @@ from nl2sql_engine import summary
 from nl2sql_engine.caller import Answer
 from nl2sql_proxy.logs import for_user
 from nl2sql_proxy.results import Result, Runner
-from nl2sql_proxy.shapes import Answered, Follows, MaxRows, Question, Schema, SchemaTable, Written
+from nl2sql_proxy.shapes import (
+    Follows,
+    MaxRows,
+    Question,
+    RowsAnswer,
+    Schema,
+    SchemaTable,
+    SqlAnswer,
+)
 from nl2sql_proxy.web.bodies import Body, Failure, Match
 from nl2sql_proxy.web.chart import Chart, pick_chart
 from nl2sql_proxy.web.download import as_csv
@@ -28,28 +36,28 @@ router = APIRouter(prefix="/v1", tags=["asking"])
 HEARTBEAT_SECONDS = 5
 
 
-class Asking(Body):
+class AskRequest(Body):
     question: Question
     follows: Follows = ""
     expected_sql: str = Field("", description="If the question now has other SQL, fail with 409.")
 
 
-class AskingForRows(Asking):
+class RowsRequest(AskRequest):
     max_rows: MaxRows = 1000
     summary: bool = Field(False, description="Have the model put the rows into words.")
 
 
-class Shown(Answered):
+class FullAnswer(RowsAnswer):
     chart: Chart | None
     summary: str | None = Field(description="If it was withheld, `remarks` says why.")
 
 
-class Teaching(Body):
+class TeachRequest(Body):
     question: Question
     sql: str
 
 
-class Forgetting(Body):
+class ForgetRequest(Body):
     question: Question
 
 
@@ -58,7 +66,7 @@ class Outcome(BaseModel):
 
 
 @router.post("/ask")
-async def ask(asking: AskingForRows, visit: SignedIn) -> Shown:
+async def ask(asking: RowsRequest, visit: SignedIn) -> FullAnswer:
     """The first rows of the answer, with its SQL, its explanation and a chart."""
     return await _shown(asking, visit, lambda activity: None)
 
@@ -68,7 +76,7 @@ async def ask(asking: AskingForRows, visit: SignedIn) -> Shown:
     response_class=StreamingResponse,
     responses={200: {"content": {"application/x-ndjson": {}}}},
 )
-async def ask_with_progress(asking: AskingForRows, visit: SignedIn) -> StreamingResponse:
+async def ask_with_progress(asking: RowsRequest, visit: SignedIn) -> StreamingResponse:
     """Lines of `{"progress": TEXT}`, then `{"answer": ...}` or `{"error": ...}`."""
     lines, unbuffered = _lines(asking, visit), {"x-accel-buffering": "no"}
     return StreamingResponse(lines, media_type="application/x-ndjson", headers=unbuffered)
@@ -77,7 +85,7 @@ async def ask_with_progress(asking: AskingForRows, visit: SignedIn) -> Streaming
 @router.post(
     "/ask/csv", response_class=StreamingResponse, responses={200: {"content": {"text/csv": {}}}}
 )
-async def ask_for_csv(asking: Asking, visit: SignedIn) -> StreamingResponse:
+async def ask_for_csv(asking: AskRequest, visit: SignedIn) -> StreamingResponse:
     """All rows of the answer."""
 
     async def work(runner: Runner) -> StreamingResponse:
@@ -87,20 +95,20 @@ async def ask_for_csv(asking: Asking, visit: SignedIn) -> StreamingResponse:
 
 
 @router.post("/ask/sql")
-async def ask_for_sql(asking: Asking, visit: SignedIn) -> Written:
+async def ask_for_sql(asking: AskRequest, visit: SignedIn) -> SqlAnswer:
     """The SQL and its explanation, with no rows."""
-    return Written.of(await visit.connected(lambda r: _answer(asking, r)), asking.question)
+    return SqlAnswer.of(await visit.connected(lambda r: _answer(asking, r)), asking.question)
 
 
 @router.post("/teach")
-async def teach(teaching: Teaching, visit: SignedIn) -> Outcome:
+async def teach(teaching: TeachRequest, visit: SignedIn) -> Outcome:
     """Marks an answer right, or corrects it, as `nl2sql_teach` does."""
     teacher, question, sql = visit.site.engine.teacher, teaching.question, teaching.sql
     return Outcome(outcome=await visit.connected(lambda r: teacher.teach(question, sql, r.caller)))
 
 
 @router.post("/forget")
-async def forget(forgetting: Forgetting, visit: SignedIn) -> Outcome:
+async def forget(forgetting: ForgetRequest, visit: SignedIn) -> Outcome:
     """As `nl2sql_forget`."""
     teacher, question = visit.site.engine.teacher, forgetting.question
     return Outcome(outcome=await visit.connected(lambda r: teacher.forget(question, r.caller)))
@@ -118,31 +126,31 @@ async def schema(
     return Schema(tables=tables, total=len(names))
 
 
-async def _answer(asking: Asking, runner: Runner) -> Answer:
+async def _answer(asking: AskRequest, runner: Runner) -> Answer:
     answer = await runner.engine.answer(asking.question, runner.caller, asking.follows)
     if asking.expected_sql not in ("", answer.sql):
         raise Nl2sqlError("this question has other SQL by now", hint="Ask again.", sqlstate="55000")
     return answer
 
 
-async def _shown(asking: AskingForRows, visit: Visit, report: Callable[[str], object]) -> Shown:
+async def _shown(asking: RowsRequest, visit: Visit, report: Callable[[str], object]) -> FullAnswer:
     if asking.summary and not visit.site.settings.http.summaries:
         raise NotPermitted(
             "summaries are off, since they show the model rows", hint="See [http] summaries."
         )
 
-    async def work(runner: Runner) -> Shown:
+    async def work(runner: Runner) -> FullAnswer:
         runner.caller.listeners.append(report)
         answer = await _answer(asking, runner)
-        written = Written.of(answer, asking.question)
+        written = SqlAnswer.of(answer, asking.question)
         result = await runner.first_rows(answer, asking.max_rows)
         words = await _summary(written, result, runner) if asking.summary else None
-        return Shown(**dict(written), **vars(result), chart=pick_chart(result), summary=words)
+        return FullAnswer(**dict(written), **vars(result), chart=pick_chart(result), summary=words)
 
     return await visit.connected(work)
 
 
-async def _summary(written: Written, result: Result, runner: Runner) -> str | None:
+async def _summary(written: SqlAnswer, result: Result, runner: Runner) -> str | None:
     """Its failure costs only a remark."""
     try:
         if result.truncated:
@@ -154,7 +162,7 @@ async def _summary(written: Written, result: Result, runner: Runner) -> str | No
         return None
 
 
-async def _lines(asking: AskingForRows, visit: Visit) -> AsyncIterator[str]:
+async def _lines(asking: RowsRequest, visit: Visit) -> AsyncIterator[str]:
     news: asyncio.Queue[str | None] = asyncio.Queue()
     working = detach(_shown(asking, visit, news.put_nowait))
     working.add_done_callback(lambda _: news.put_nowait(None))

@@ -10,7 +10,16 @@ from nl2sql_proxy.results import Result
 MOST_BARS, MOST_SERIES = 40, 8
 WIDEST_RATIO = 20
 _KEYS = frozenset(["id", "key", "code", "zip", "phone", "rank"])
-_PERIODS = frozenset(["year", "quarter", "month", "week", "day", "hour", "decade"])
+_SPANS = frozenset(["per", "this", "last", "next", "previous", "prior", "current", "a", "to"])
+_PERIODS = {
+    "decade": range(1000, 3000),
+    "year": range(1000, 3000),
+    "quarter": range(1, 5),
+    "month": range(1, 13),
+    "week": range(54),
+    "day": range(32),
+    "hour": range(24),
+}
 
 
 @dataclass(frozen=True)
@@ -26,12 +35,12 @@ class Chart:
 def pick_chart(result: Result) -> Chart | None:
     if result.truncated or not result.rows:
         return None
-    roles = [_role(column.name, column.kind) for column in result.columns]
+    roles = [_role(result, place) for place in range(len(result.columns))]
 
     def places(*wanted: str) -> list[int]:
         return [place for role in wanted for place, own in enumerate(roles) if own == role]
 
-    measures, labels = places("measure"), places("period", "label") or places("key")
+    measures, labels = places("measure"), places("label", "period") or places("key")
     if len(result.rows) == 1:
         return (
             Chart("number", None, [0]) if [c.kind for c in result.columns] == ["number"] else None
@@ -54,18 +63,24 @@ def _along_labels(
     if x is None or (series is not None and count(series) > MOST_SERIES):
         return None
     y = _on_one_scale(result, measures)[: MOST_SERIES if series is None else 1]
+    if roles[x] == "period" and series is None and len(labels) > 1:
+        return None  # Another label tells its rows apart, as the year does beside the month.
     if roles[x] == "period" and all(row[x] for row in result.rows):
         return Chart("line", x, y, series)
     return Chart("bar", x, y, series) if count(x) <= MOST_BARS else None
 
 
-def _role(name: str, kind: str) -> str:
-    if kind != "number":
-        return "period" if kind == "time" else "label"
-    words = split_words(name) or [""]
-    if words[-1] in _PERIODS and "per" not in words:
-        return "period"
-    return "key" if words[-1] in _KEYS else "measure"
+def _role(result: Result, place: int) -> str:
+    column = result.columns[place]
+    if column.kind != "number":
+        return "period" if column.kind == "time" else "label"
+    *before, last = split_words(column.name) or [""]
+    cells = [cell for row in result.rows if (cell := row[place])]
+    are_whole = all(float(cell).is_integer() for cell in cells)
+    if last in _PERIODS and are_whole and _SPANS.isdisjoint(before):
+        return "period" if all(int(float(cell)) in _PERIODS[last] for cell in cells) else "measure"
+    is_id = last.endswith("id") and not last.endswith(("paid", "bid", "valid", "void"))
+    return "key" if last in _KEYS or (is_id and are_whole) else "measure"
 
 
 def _on_one_scale(result: Result, measures: Sequence[int]) -> list[int]:

@@ -40,7 +40,7 @@ async def _write(runner: Runner, answer: Answer, file: IO[str]) -> None:
             size = writer.writerow(map(for_spreadsheet, columns))
             async for row in rows:
                 cells = map(read_cell, row)
-                size += writer.writerow(for_spreadsheet(c, is_text=k != "number") for c, k in cells)
+                size += writer.writerow(for_spreadsheet(c, is_text=k == "text") for c, k in cells)
                 if size > MOST_CHARACTERS:
                     raise _too_large("the result is over 500 MB")
             file.flush()

@@ -27,14 +27,15 @@ class Metrics:
         self._questions = Counter("questions", "Questions, by outcome.", ["outcome"], **ours)
         self._runs = Counter("runs", "Runs of an answer's SQL, by outcome.", ["outcome"], **ours)
         self._seconds = Histogram(
-            "question_seconds", "Time to find the SQL.", ["source"], buckets=_SECONDS, **ours
+            "question_seconds", "Time to find the SQL.", ["origin"], buckets=_SECONDS, **ours
         )
         self._tokens = Counter("tokens", "Tokens of the model.", ["kind"], **ours)
         self._connections = Gauge("connections", "Open SQL connections.", **ours)
-        self._relay = Gauge("relay_cpu_seconds", "Processor time of the relay so far.", **ours)
+        self._relay_seconds = 0.0
+        self._relay = Counter("relay_cpu_seconds", "Processor time of the relay.", **ours)
         self.requests = Counter("http_requests", "HTTP requests.", ["route", "status"], **ours)
         self.up = Gauge("up", "Whether a part can be reached.", ["part"], **ours)
-        self.drift = Gauge("drift_score", "Mean SQLAS score of answers.", ["of"], **ours)
+        self.drift = Gauge("drift_score", "Mean SQLAS score of answers.", ["window"], **ours)
         self.incident = Gauge("drift_incident", "Whether an incident is open.", **ours)
         calls = Gauge("model_calls", "Model calls running or waiting.", **ours)
         calls.set_function(lambda: engine.calls.in_flight)
@@ -44,7 +45,8 @@ class Metrics:
 
     def set_load(self, load: Mapping[str, Any]) -> None:
         self._connections.set(load["connections"])
-        self._relay.set(load["seconds"])
+        self._relay.inc(load["seconds"] - self._relay_seconds)
+        self._relay_seconds = load["seconds"]
 
     def text(self) -> bytes:
         return generate_latest(self._registry)

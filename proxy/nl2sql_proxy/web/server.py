@@ -1,11 +1,14 @@
 """Serves the application on the socket that the relay holds."""
 
+import asyncio
 import logging
 import socket
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+import h11
 import uvicorn
+from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from nl2sql_proxy.assembly import Parts
 from nl2sql_proxy.database import Database
@@ -23,12 +26,35 @@ class _Uvicorn(uvicorn.Server):
         yield  # The relay says when to stop.
 
 
+def _impatient(seconds: float) -> type[H11Protocol]:
+    class Impatient(H11Protocol):
+        """Uvicorn would keep a connection for ever that never finishes its request."""
+
+        def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+            super().connection_made(transport)
+            self._timer = self.loop.call_later(seconds, self._look, False)
+
+        def connection_lost(self, exc: Exception | None) -> None:
+            self._timer.cancel()
+            super().connection_lost(exc)
+
+        def _look(self, waited_on: object) -> None:
+            is_ours = self.conn.their_state not in (h11.IDLE, h11.SEND_BODY)
+            is_waiting = not (is_ours or self.timeout_keep_alive_task)
+            if is_waiting and waited_on is self.cycle:
+                self.transport.abort()
+            self._timer = self.loop.call_later(seconds, self._look, is_waiting and self.cycle)
+
+    return Impatient
+
+
 class WebServer:
     def __init__(self, database: Database, settings: Settings, parts: Parts) -> None:
         self.metrics = Metrics(parts.engine)
         tls = settings.tls
         config = uvicorn.Config(
             make_application(Site(database, settings, parts.engine, parts.store), self.metrics),
+            http=_impatient(settings.limits.login_timeout / 2),
             lifespan="off",
             ws="none",
             log_config=None,

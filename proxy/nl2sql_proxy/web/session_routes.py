@@ -15,7 +15,7 @@ router = APIRouter(prefix="/v1/session", tags=["session"])
 _PRINTABLE = r"^[^\x00-\x1f\x7f]*$"
 
 
-class Login(Body):
+class SignInRequest(Body):
     user: str = Field(min_length=1, max_length=256, pattern=_PRINTABLE)
     password: str = Field("", max_length=16_384, pattern=r"^[^\x00]*$")
     database: str = Field(
@@ -36,7 +36,7 @@ class NewSession(Session):
 
 
 @router.post("")
-async def sign_in(login: Login, site: TheSite, request: Request) -> NewSession:
+async def sign_in(login: SignInRequest, site: TheSite, request: Request) -> NewSession:
     """With a login of the database."""
     given = Credentials(login.database or site.database.name, login.user, login.password)
     async with (

@@ -17,7 +17,7 @@ from datetime import datetime
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
-from nl2sql_catalog.errors import Nl2sqlError, OverLimit
+from nl2sql_catalog.errors import OverLimit
 from nl2sql_catalog.store.store import Store
 from nl2sql_proxy.database import Credentials
 from nl2sql_proxy.settings import HttpOptions
@@ -67,19 +67,22 @@ class SignIns:
             self._hashed("address", address): most * LOGINS_AN_ADDRESS,
             self._hashed("user", user.casefold()): most,
         }
-        async with self.store.connection() as connection:
-            await connection.execute(_FORGET_OLD)
-            for key, limit in limits.items():
-                ((count, age),) = await connection.fetch(_COUNT, key)
-                if count > limit:
-                    raise TooManyFailures(WINDOW_SECONDS - float(age))
+        counted, is_failure = [], False
         try:
+            async with self.store.connection() as connection:
+                await connection.execute(_FORGET_OLD)
+                for key, limit in limits.items():
+                    ((count, age),) = await connection.fetch(_COUNT, key)
+                    counted.append(key)
+                    if count > limit:
+                        raise TooManyFailures(WINDOW_SECONDS - float(age))
             yield
-        except Nl2sqlError as error:
-            if not isinstance(error, LoginRefused):  # An outage is nobody's guess.
-                await self._uncount(*limits)
+        except LoginRefused:
+            is_failure = True
             raise
-        await self._uncount(*limits)
+        finally:
+            if counted and not is_failure:
+                await self._uncount(*counted)
 
     async def begin(self, credentials: Credentials) -> tuple[str, SignIn]:
         token = secrets.token_urlsafe(32)

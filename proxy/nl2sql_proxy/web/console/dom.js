@@ -20,7 +20,7 @@ export const svg = (tag, attributes = {}, ...children) =>
   dress(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 
 export const sentence = (text) =>
-  /^[a-z]+ /.test(text) ? text[0].toUpperCase() + text.slice(1) : text;
+  /^[a-z]+( |$)/.test(text) ? text[0].toUpperCase() + text.slice(1) : text;
 
 export const count = (number, noun) =>
   `${number.toLocaleString("en")} ${noun}${number === 1 ? "" : "s"}`;

@@ -50,7 +50,7 @@ export function usagePage() {
         height: 240, barmode: "stack", xaxis: { type: "date", showgrid: false, range },
       }, "Questions a day")),
       section("Failures by category", failures.length
-        ? table(numbers("Category", "Questions"), failures.map(([name, total]) => [sentence(name), grouped(total)]))
+        ? table(numbers("Category", "Questions"), failures.map(([name, total]) => [sentence(name.replaceAll("_", " ")), grouped(total)]))
         : empty("None.")),
       section("By login", table(
         numbers("Login", "Questions", "Failures", "Prompt tokens", "Reply tokens", "Cost"),
@@ -68,7 +68,7 @@ export function historyPage(id) {
     if (!records.length) return empty("No such questions.");
     const question = (record) => h("details", {},
       h("summary", {}, record.question), record.sql && code(record.sql), h("p", { class: "quiet" }, `Record ${record.id}`));
-    const outcome = (record) => badge(record.category ?? record.outcome, record.category ? "bad" : "good");
+    const outcome = (record) => badge(record.category?.replaceAll("_", " ") ?? record.outcome, record.category ? "bad" : "good");
     return [
       h("div", { class: "card tall" }, table(
         [...["Question", "Outcome", "Login"].map((name) => ({ name })), ...numbers("Asked", "Tokens", "Seconds")],
