@@ -69,7 +69,7 @@ class Bench:
             return sample(data / "bird/dev.jsonl", SAMPLE), data / "bird/databases"
         if row == "defog":
             return sample(data / "defog/questions_postgres.jsonl", SAMPLE), self.defog
-        questions = sample(data / "defog/unanswerable.jsonl", None)
+        questions = sample(data / "defog/unanswerable.jsonl", SAMPLE)
         return [item | {"answerable": False} for item in questions], self.defog
 
     def _baseline(self, row, questions, databases):

@@ -20,9 +20,9 @@ def compare_date_parts(query: exp.Expr, known: Known) -> None:
     """SQLite's strftime gives text, which equals no number."""
     for part in list(query.find_all(exp.TimeToStr)) if known.dialect == "sqlite" else ():
         test = part.parent or part
-        if type(test) in _COMPARISONS and re.fullmatch("%[YmdHMjwW]", part.text("format")):
-            if all(side is part or side.is_int for side in test.iter_expressions()):
-                part.replace(exp.cast(part.copy(), "int"))
+        is_tested = type(test) in _COMPARISONS and re.fullmatch("%[YmdHMjwW]", part.text("format"))
+        if is_tested and all(side is part or side.is_int for side in test.iter_expressions()):
+            part.replace(exp.cast(part.copy(), "int"))
 
 
 def join_texts(query: exp.Expr, known: Known) -> None:

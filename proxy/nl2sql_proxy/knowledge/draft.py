@@ -33,8 +33,26 @@ def draft(
             query = query.expression if isinstance(query, exp.Create) else query
             if isinstance(query, exp.Select):
                 yield from _metrics(view, query, dialect)
-                for scope in scopes(query, known):
+                for scope in scopes(_unbracketed(query), known):
                     yield from _joins(scope, names)
+
+
+def _unbracketed(query: exp.Select) -> exp.Select:
+    """MySQL keeps a view's joins as ((a JOIN b) JOIN c)."""
+    query = query.copy()
+    for select in list(query.find_all(exp.Select)):
+        while clause := select.args.get("from_"):
+            inner = clause.this.this
+            if not (
+                isinstance(clause.this, exp.Subquery)
+                and isinstance(inner, exp.Table | exp.Subquery)
+            ):
+                break
+            select.set(
+                "joins", [*(inner.args.pop("joins", None) or ()), *(select.args.get("joins") or ())]
+            )
+            clause.set("this", inner)
+    return query
 
 
 def _metrics(view: str, query: exp.Select, dialect: Dialect) -> Iterator[Written]:
