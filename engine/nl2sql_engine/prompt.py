@@ -11,13 +11,12 @@ from nl2sql_catalog.errors import Nl2sqlError
 from nl2sql_catalog.retrieval import Selection
 from nl2sql_catalog.schema import TableName
 from nl2sql_engine.dialect import Dialect
+from nl2sql_engine.grammars import OF_PROMPT, ONE_QUERY
 from nl2sql_engine.knowledge.lessons import Lessons
 from nl2sql_engine.model.base import Request
 
 MOST_VALUES = 10
 LONGEST_QUOTED_REPLY = 3000
-# One line with no fence or prose around it takes a small model half the time.
-ONE_QUERY = r'root ::= ("SELECT " | "WITH ") [^;\n]+ ";"'
 
 
 @dataclass(frozen=True)
@@ -37,7 +36,7 @@ class Brief:
     is_for_small_model: bool
 
     def request(self, name: str, /, **fields: str) -> Request:
-        return Request(self.part(name, **fields))
+        return Request(self.part(name, **fields), grammar=OF_PROMPT.get(name, ""))
 
     def sql_request(self, *remarks: str) -> Request:
         said = "".join(f"\n\n{remark}" for remark in remarks if remark)

@@ -7,12 +7,14 @@ from nl2sql_catalog.errors import QueryError
 from nl2sql_catalog.render import estimate_tokens
 from nl2sql_catalog.retrieval import Search
 from nl2sql_catalog.schema import TableName
+from nl2sql_engine import grammars
 from nl2sql_engine.extract import split_remark
 from nl2sql_engine.strategies.abstention import no_usable_sql, raise_if_missing
 from nl2sql_engine.strategies.draft import Draft, Rejected
 from nl2sql_engine.strategies.task import Task
 
 MOST_TURNS = 10
+MOST_REPEATS = 2
 MOST_LISTED = 40
 LONGEST_INPUT = 4000
 _CALL = re.compile(
@@ -20,10 +22,6 @@ _CALL = re.compile(
     (?=\n\W*(?:Observation|Thought|Action)\W*:|\Z)""",
     re.DOTALL | re.MULTILINE | re.IGNORECASE | re.VERBOSE,
 )
-_GRAMMAR = r"""root ::= "Thought: " [^\n]{1,200} "\nAction: " call
-call ::= ("list" | "describe") "\nInput: " [^\n]{1,200} | ("execute" | "answer") "\nInput: " sql
-sql ::= ("SELECT " | "WITH ") [^;\n]+ ";"
-"""
 
 
 @dataclass
@@ -31,6 +29,8 @@ class _Agent:
     task: Task
     transcript: list[str] = field(default_factory=list)
     described: set[TableName] = field(default_factory=set)
+    useful: tuple[str, ...] = ("describe",)
+    """The tools that lead on from here. A small model would otherwise repeat one for ever."""
     failure: Rejected = field(default_factory=lambda: Rejected("", QueryError("it gave no answer")))
 
     async def plan(self) -> None:
@@ -42,18 +42,20 @@ class _Agent:
 
     async def turn(self) -> Draft | None:
         request = self.task.brief.request("act", transcript="\n\n".join(self.transcript))
-        reply = await self.task.ask(replace(request, grammar=_GRAMMAR))
+        reply = await self.task.ask(replace(request, grammar=grammars.action(*self.useful)))
         text = reply.text.rpartition("</think>")[2]
         raise_if_missing(split_remark(text, "Missing")[0])
         call = _CALL.search(text)
         tool, given = (call[1].lower(), (call[2] or "").strip()) if call else ("answer", text)
         if tool in ("execute", "answer"):
             draft, observation = await self._execute(given)
+            self.useful = ("answer",) if draft else ("execute",)
             if draft and tool == "answer":
                 self.task.note(f"answered: {observation}")
                 return draft
         elif tool == "describe":
             tables = [table.name for table in self.task.tables_named_in(given)]
+            self.useful = ("execute",)
             observation = self._describe(tables) or "There is no such table. Use list."
         else:
             observation = self._list(given) if tool == "list" else "There is no such action."
@@ -109,11 +111,14 @@ async def agent(task: Task) -> Draft:
     """Only an answer ends it: SQL that was merely executed may be a probe."""
     work = _Agent(task)
     await work.plan()
-    executed = None
+    executed, repeats = None, 0
     for _ in range(MOST_TURNS):
         if draft := await work.turn():
             return draft
-        if work.transcript[-1] == executed:
+        latest = work.transcript[-1]
+        if latest == executed:
+            if (repeats := repeats + 1) > MOST_REPEATS or task.calls.model.is_small:
+                break
             work.transcript.append(task.brief.part("repeating"))
-        executed = work.transcript[-1]
+        executed = latest
     raise no_usable_sql(work.failure, task.undefined_words, task.selection)
