@@ -73,7 +73,7 @@ class Audit:
         self._prune_at = 0.0
         self.on_question: list[Callable[[Record, Trace], object]] = []
         """Each is told once a question has its SQL, or has failed."""
-        self.on_run: list[Callable[[str | None], object]] = []
+        self.on_run: list[Callable[[str, str | None], object]] = []
 
     @contextmanager
     def recording(self, question: str, caller: Caller, trace: Trace) -> Iterator[Record]:
@@ -99,7 +99,7 @@ class Audit:
         if len(self._runs) < MOST_UNWRITTEN:
             self._runs[id] = sqlstate
         for listener in self.on_run:
-            listener(sqlstate)
+            listener(id, sqlstate)
         self._wake()
 
     async def latest(self, count: int, id: str | None) -> list[dict[str, Any]]:

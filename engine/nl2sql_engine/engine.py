@@ -119,7 +119,7 @@ class Engine:
                     raise NotPermitted("this role gets only verified answers")
                 reply = await self.calls.complete(session.scope, request, trace.report)
             trace.prompt_tokens, trace.reply_tokens = reply.prompt_tokens, reply.reply_tokens
-            return summary.checked(reply.text, question, [columns, *rows])
+        return summary.checked(reply.text, question, [columns, *rows])
 
     async def schema(self, caller: Caller) -> Retriever:
         """What the caller may see of it."""

@@ -9,7 +9,7 @@ _EDITS = r"""
 edits ::= "OK" | "Edit: " line ("\nEdit: " line)?"""
 _SLOTS = r"""
 slots ::= "Select: " line "\nFrom: " line ("\nJoin: " line)? ("\nWhere: " line)? rest
-rest ::= ("\nGroup by: " line)? ("\nOrder by: " line)? ("\nLimit: " [0-9]+)?"""
+rest ::= ("\nGroup by: " line)? ("\nOrder by: " line)? ("\nLimit: " line)?"""
 
 OF_PROMPT = {
     "restate": 'root ::= slots | "-- Missing: " line' + _SLOTS + _LINE,

@@ -23,6 +23,7 @@ class Judgement:
     """What it did worst in, if it missed SQLAS's pass mark."""
 
 
+NO_GRADES = "no_grades"
 NO_ANSWER = Judgement(0, "no_answer")
 
 
@@ -39,7 +40,7 @@ async def judge_answer(
         return Judgement(min(score, safe), min(checks, key=checks.__getitem__))
     if score >= PASS_MARKS["quality"]:
         return Judgement(score)
-    return Judgement(score, min(metrics, key=metrics.__getitem__) if grades else "no_grades")
+    return Judgement(score, min(metrics, key=metrics.__getitem__) if grades else NO_GRADES)
 
 
 def has_dropped(baseline: Sequence[float], recent: Sequence[float], least: float) -> bool:

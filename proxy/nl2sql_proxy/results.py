@@ -36,12 +36,13 @@ class Result:
     truncated: bool
 
 
-def read_cell(as_json: str | None) -> tuple[str | None, Kind | None]:
+def read_cell(as_json: str | None, column: str) -> tuple[str | None, Kind | None]:
     if as_json is None or as_json == "null":
         return None, None
     if as_json.startswith('"'):
         text = json.loads(as_json).encode(errors="replace").decode()
-        return text, "time" if _IS_TIME(text) else "text"
+        is_no_month = len(text) == len("2031-07") and re.search("(?i)week|quarter|season", column)
+        return text, "time" if _IS_TIME(text) and not is_no_month else "text"
     if as_json in ("true", "false"):
         return as_json, "boolean"
     return as_json, "number" if as_json[0] in "-0123456789" else "text"
@@ -95,7 +96,7 @@ class Runner:
                 size += sum(len(cell or "") for cell in row)
                 if truncated := len(kept) == most or size > MOST_CHARACTERS:
                     break
-                cells = list(map(read_cell, row))
+                cells = list(map(read_cell, row, names))
                 kept.append([text for text, _ in cells])
                 for seen, (_, kind) in zip(kinds, cells, strict=True):
                     seen.update([kind] if kind else [])

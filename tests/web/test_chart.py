@@ -1,6 +1,6 @@
 import pytest
 
-from nl2sql_proxy.results import Column, Result
+from nl2sql_proxy.results import Column, Result, read_cell
 from nl2sql_proxy.web.chart import Chart, pick_chart
 
 KINDS = {"#": "number", "@": "time", "$": "text"}
@@ -17,7 +17,9 @@ KINDS = {"#": "number", "@": "time", "$": "text"}
         ("#order_year #total", "2030 1, 2031 2", Chart("line", 0, [1])),
         ("$land #year #total", "a 2030 1, b 2030 2, a 2031 3", Chart("line", 1, [2], 0)),
         ("$name #orders #revenue", "a 1 9000, b 2 800", Chart("bar", 0, [2])),
-        ("$name #bought #sold", "a 1 3, b 2 4", Chart("bar", 0, [2, 1])),
+        ("$name #bought #sold", "a 1 3, b 2 4", Chart("bar", 0, [1, 2])),
+        ("$name #total #count", "a 900 1, b 800 2", Chart("bar", 0, [1])),
+        ("$name #ReportsTo", "a 1, b 2", None),
         ("$name #orders_per_day", "a 1, b 2", Chart("bar", 0, [1])),
         ("#year #month #total", "2030 11 1, 2030 12 2, 2031 1 3", None),
         ("$name #orders_last_month #total", "a 1 900, b 2 800", Chart("bar", 0, [2])),
@@ -33,3 +35,7 @@ KINDS = {"#": "number", "@": "time", "$": "text"}
 def test_the_shape_picks_the_chart(columns, rows, chart):
     named = [Column(column[1:], KINDS[column[0]]) for column in columns.split()]
     assert pick_chart(Result(named, [row.split() for row in rows.split(",")], False)) == chart
+
+
+def test_a_week_is_not_taken_for_a_month():
+    assert [read_cell('"2030-07"', name)[1] for name in ("month", "week")] == ["time", "text"]

@@ -77,6 +77,10 @@ def test_wrong_answers_trip_the_webhook_once_and_steady_ones_do_not(
         assert len(status_after(5, "I would rather not.")["incidents"]) == 2
         eventually(lambda: len(receiver.received) == 3)
         ok(api.call("admin/drift/reset"))
+        judge.script("I cannot grade this.")
+        model.script(RIGHT)
+        api.ask("count the books once more")
+        eventually(lambda: "the judge gave no grades" in proxy.log)
         assert api.read("admin/drift")["needed"] == 11
 
 

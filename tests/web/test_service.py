@@ -215,10 +215,13 @@ def test_metrics_and_logs_count_questions_but_quote_none(alice, web, database):
     with web.connect(database) as connection:
         connection.execute("ASK echo SELECT 'confidential'")
         eventually(lambda: metric(alice, "nl2sql_connections") == 1)
+        eventually(lambda: '"run"' in web.log.splitlines()[-1])
     assert metric(alice, "nl2sql_questions_total", outcome="ok") == before + 1
     assert ok(alice.get("/readyz")) == {"database": True, "store": True}
-    last = [json.loads(line) for line in web.log.splitlines() if line.startswith("{")][-1]
-    assert (last["message"], last["login"], last["outcome"]) == ("question", "admin", "answered")
+    asked, ran = map(json.loads, web.log.splitlines()[-2:])
+    assert (asked["message"], asked["login"]) == ("question", "admin")
+    assert (ran["id"], ran["outcome"]) == (asked["id"], "ran")
+    assert alice.head("/healthz").status_code == 200
     assert "confidential" not in web.log + alice.get("/metrics").text
 
 

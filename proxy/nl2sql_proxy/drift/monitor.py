@@ -10,7 +10,7 @@ from nl2sql_catalog.errors import Nl2sqlError, Unanswerable
 from nl2sql_catalog.folders import home_folder
 from nl2sql_engine.audit import Record
 from nl2sql_engine.trace import Trace
-from nl2sql_lab.drift import NO_ANSWER, Judgement, judge_answer
+from nl2sql_lab.drift import NO_ANSWER, NO_GRADES, Judgement, judge_answer
 from nl2sql_lab.shape import Shape
 from nl2sql_proxy.assembly import Parts, make_model
 from nl2sql_proxy.drift.scores import Scores
@@ -56,7 +56,10 @@ class Monitor:
         while True:
             record = await self._waiting.get()
             try:
-                if await self._scores.add(record.id, await self._when_free(record)):
+                judgement = await self._when_free(record)
+                if judgement.weakness == NO_GRADES:
+                    log.warning("the judge gave no grades; see [judge]")
+                if await self._scores.add(record.id, judgement):
                     log.warning("the quality of answers has dropped below its baseline")
             except TimeoutError:
                 log.warning("an answer went unjudged: the judge took over [answer] timeout")

@@ -8,7 +8,7 @@ from statistics import fmean
 from typing import TYPE_CHECKING, Any
 
 from nl2sql_catalog.store.store import Store
-from nl2sql_lab.drift import Judgement, has_dropped, has_recovered
+from nl2sql_lab.drift import NO_GRADES, Judgement, has_dropped, has_recovered
 from nl2sql_proxy.settings import DriftOptions
 
 if TYPE_CHECKING:
@@ -36,6 +36,11 @@ class Scores:
         source, options = self.source, self.options
         async with self.store.connection() as connection, connection.transaction():
             await connection.execute(_LOCK, source)
+            is_learning = (
+                await connection.fetchval(f"SELECT count(*) {_OWN}", source) < options.baseline
+            )
+            if is_learning and judgement.weakness == NO_GRADES:
+                return False  # No later score could fall below such a baseline.
             await connection.execute(
                 """INSERT INTO nl2sql_live.judgements (source, audit_id, score, weakness)
                 VALUES ($1, $2, $3, $4)""",

@@ -45,6 +45,11 @@ def _log_question(record: Record) -> None:
     log.info("question", extra={"fields": fields})
 
 
+def _log_run(id: str, sqlstate: str | None) -> None:
+    fields = {"id": id, "outcome": "failed" if sqlstate else "ran", "sqlstate": sqlstate}
+    log.info("run", extra={"fields": fields})
+
+
 async def _or_stop(work: Coroutine[Any, Any, object], channel: Channel) -> None:
     """If a part fails, the relay starts the whole again."""
     try:
@@ -69,6 +74,7 @@ async def _run(
         ]
         if settings.log.format == "json":
             engine.audit.on_question.append(lambda record, _: _log_question(record))
+            engine.audit.on_run.append(_log_run)
         if settings.store.url:
             replicas = Replicas(parts.store, engine.dialect.source)
             handlers["cancel_elsewhere"] = lambda message: replicas.cancel(message["key"])

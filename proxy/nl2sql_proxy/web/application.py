@@ -72,7 +72,7 @@ def _failure(error: Nl2sqlError, status: int = 0, headers: Mapping[str, str] = {
 
 async def _refuse(request: Request, error: Exception) -> JSONResponse:
     """FastAPI's own words would quote the input, which may be a password."""
-    hint = "Send JSON as application/json. /openapi.json describes each route."
+    hint = "/openapi.json describes each route and field."
     if isinstance(error, HTTPException):
         return _failure(BadInput(error.detail, hint=hint), error.status_code, error.headers or {})
     assert isinstance(error, RequestValidationError)

@@ -79,13 +79,16 @@ def _role(result: Result, place: int) -> str:
     are_whole = all(float(cell).is_integer() for cell in cells)
     if last in _PERIODS and are_whole and _SPANS.isdisjoint(before):
         return "period" if all(int(float(cell)) in _PERIODS[last] for cell in cells) else "measure"
-    is_id = last.endswith("id") and not last.endswith(("paid", "bid", "valid", "void"))
+    is_id = last in ("to", "by") or (
+        last.endswith("id") and not last.endswith(("paid", "bid", "valid", "void"))
+    )
     return "key" if last in _KEYS or (is_id and are_whole) else "measure"
 
 
 def _on_one_scale(result: Result, measures: Sequence[int]) -> list[int]:
-    """The last is usually what was asked for."""
-    largest = {m: max(abs(float(row[m] or 0)) for row in result.rows) for m in measures}
-    main = largest[measures[-1]]
-    alike = [m for m in measures if main / WIDEST_RATIO <= largest[m] <= main * WIDEST_RATIO]
-    return [measures[-1], *alike[:-1]]
+    """What the rows are ranked by comes first. Beside it, a much smaller one could not be read."""
+    values = {m: [float(row[m] or 0) for row in result.rows] for m in measures}
+    main = next((m for m in measures if values[m] == sorted(values[m], reverse=True)), measures[0])
+    largest = {m: max(map(abs, values[m])) for m in measures}
+    low, high = largest[main] / WIDEST_RATIO, largest[main] * WIDEST_RATIO
+    return [main, *(m for m in measures if m != main and low <= largest[m] <= high)]

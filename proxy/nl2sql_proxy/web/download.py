@@ -39,7 +39,7 @@ async def _write(runner: Runner, answer: Answer, file: IO[str]) -> None:
         try:
             size = writer.writerow(map(for_spreadsheet, columns))
             async for row in rows:
-                cells = map(read_cell, row)
+                cells = map(read_cell, row, columns)
                 size += writer.writerow(for_spreadsheet(c, is_text=k == "text") for c, k in cells)
                 if size > MOST_CHARACTERS:
                     raise _too_large("the result is over 500 MB")

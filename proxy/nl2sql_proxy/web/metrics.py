@@ -41,7 +41,7 @@ class Metrics:
         calls.set_function(lambda: engine.calls.in_flight)
         ProcessCollector("nl2sql_engine", registry=self._registry)
         engine.audit.on_question.append(self._asked)
-        engine.audit.on_run.append(lambda sqlstate: self._runs.labels(_outcome(sqlstate)).inc())
+        engine.audit.on_run.append(lambda _, sqlstate: self._runs.labels(_outcome(sqlstate)).inc())
 
     def set_load(self, load: Mapping[str, Any]) -> None:
         self._connections.set(load["connections"])

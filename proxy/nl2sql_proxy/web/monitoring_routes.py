@@ -65,11 +65,13 @@ async def _succeeds(work: Coroutine[Any, Any, None]) -> bool:
 def make_router(site: Site, metrics: Metrics) -> APIRouter:
     router, prober = APIRouter(tags=["monitoring"]), _Prober(site, metrics)
 
+    @router.head("/healthz", include_in_schema=False)
     @router.get("/healthz")
     async def health() -> dict[str, bool]:
         """The relay and the engine are running."""
         return {"alive": True}
 
+    @router.head("/readyz", include_in_schema=False)
     @router.get("/readyz", responses={503: {"model": Readiness}})
     async def readiness(response: Response) -> Readiness:
         """503 without the database. Without the store, plain SQL still works, so that is 200."""

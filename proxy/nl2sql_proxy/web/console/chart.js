@@ -36,7 +36,11 @@ export function chartView({ chart, columns, rows }) {
   const figure = chart.kind === "bar"
     ? bars(series, [...new Set(rows.map((row) => row[chart.x]))], measure)
     : curves(series, chart.kind, columns[chart.x], measure);
-  return plot(figure, `A ${chart.kind} chart. The tab Rows has its numbers.`);
+  const omitted = columns.filter((_, place) => ![chart.x, chart.series, ...chart.y].includes(place));
+  return [
+    plot(figure, `A ${chart.kind} chart. The tab Rows has its numbers.`),
+    omitted.length > 0 && h("p", { class: "meaning" }, `Only under Rows: ${omitted.map(heading).join(", ")}.`),
+  ];
 }
 
 // Bars go by number, since two labels may be the same once they are shortened.

@@ -72,10 +72,11 @@ function graph(known, chosen, select) {
       svg("rect", { width: BOX.width, height: BOX.height, rx: 7 }),
       svg("text", { x: BOX.width / 2, y: 22 }, name.length > 21 ? `${name.slice(0, 20)}…` : name));
   const extent = (axis) => Math.max(...[...places.values()].map((place) => place[axis]));
+  const [width, height] = [extent("x") + BOX.width + 4, extent("y") + BOX.height + 4];
   return h("section", { class: "card stack" },
     h("h2", {}, "Joins", h("small", {}, "A line ends in a dot at the table that it refers to. Dashed ones are inferred.")),
     h("div", { class: "scroll graph" },
-      svg("svg", { width: extent("x") + BOX.width + 4, height: extent("y") + BOX.height + 4, role: "img", "aria-label": "Join graph" },
+      svg("svg", { viewBox: `0 0 ${width} ${height}`, style: `max-width: ${width}px; min-width: ${0.55 * width}px`, role: "img", "aria-label": "Join graph" },
         edges.map(line), [...places].map(box))));
 }
 
