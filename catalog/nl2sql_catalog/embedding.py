@@ -59,7 +59,7 @@ class OnnxEmbedder:
 
     def _load(self) -> tuple[Any, Any]:
         import onnxruntime
-        from tokenizers import Tokenizer, Truncation
+        from tokenizers import Tokenizer
 
         folder = Path(self.name).expanduser()
         if not folder.is_dir():
@@ -69,15 +69,15 @@ class OnnxEmbedder:
         options.intra_op_num_threads = 1  # The relay and the language model need the others.
         try:
             session = onnxruntime.InferenceSession(folder / _FILES[0], options)
-            tokenizer = Tokenizer.from_file(folder / _FILES[1])
+            tokenizer = Tokenizer.from_file(str(folder / _FILES[1]))
         except Exception as error:  # Neither library has an error class of its own.
             raise Unavailable(
                 f"cannot load the embedding model from {folder}: {error}",
                 hint=f"[embedding] name must be a repository or folder with {', '.join(_FILES)}.",
             ) from error
-        tokenizer.padding = None
-        tokenizer.truncation = Truncation(LONGEST_TEXT_TOKENS)
-        return tokenizer.compile(), session
+        tokenizer.no_padding()
+        tokenizer.enable_truncation(LONGEST_TEXT_TOKENS)
+        return tokenizer, session
 
 
 class EndpointEmbedder:

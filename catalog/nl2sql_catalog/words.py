@@ -76,3 +76,9 @@ def phrases(question: str) -> list[str]:
 def stem(word: str) -> str:
     # A stemmer keeps state while it works, so threads must not share one.
     return str(snowballstemmer.stemmer("english").stemWord(word))
+
+
+def overlap(one: str, other: str) -> float:
+    """The share of their stems that two texts have in common."""
+    own, theirs = set(stems(one)), set(stems(other))
+    return len(own & theirs) / (len(own | theirs) or 1)

@@ -1,10 +1,11 @@
 """A question travels once through: recall, retrieve, generate, repair, guard, try, pin."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import TypeVar
 
 from nl2sql_catalog.background import detach
 from nl2sql_catalog.errors import Cancelled, NotPermitted, OverLimit
@@ -28,11 +29,12 @@ from nl2sql_engine.preparation import Preparation
 from nl2sql_engine.prompt import fill
 from nl2sql_engine.question import canonical, clean_question
 from nl2sql_engine.rate import RateLimit
+from nl2sql_engine.strategies.aides import Aides
 from nl2sql_engine.strategies.choice import write_sql
-from nl2sql_engine.strategies.draft import Draft
 from nl2sql_engine.strategies.task import Task
 from nl2sql_engine.trace import Trace
 
+T = TypeVar("T")
 Found = tuple[Checked, Pin]
 
 
@@ -41,7 +43,7 @@ class Engine:
     dialect: Dialect
     indexer_for: Callable[[str], Indexer]
     model: Model
-    rewriter: Model | None
+    aides: Aides
     pins: Pins
     library: Library
     audit: Audit
@@ -61,12 +63,10 @@ class Engine:
         self.teacher = Teacher(
             self._recall, self.library, self._history, self._rate, self._passing_pins
         )
-        queue = self.limits.model_queue
-        rewrites = ModelCalls(self.rewriter, queue) if self.rewriter else None
-        self.calls = ModelCalls(self.model, queue)
+        self.calls = ModelCalls(self.model, self.limits.model_queue)
         stored = self.indexer_for, self.pins, self.library
         self._preparation = Preparation(
-            self.dialect, *stored, self.calls, rewrites, self.options, self.show_values
+            self.dialect, *stored, self.calls, self.aides, self.options, self.show_values
         )
 
     async def answer(self, text: str, caller: Caller, follows: str | None = None) -> Answer:
@@ -142,11 +142,18 @@ class Engine:
         session = await self.dialect.open(caller)
         return await self._preparation.with_task(question, "", session, Trace(caller), work)
 
-    async def try_out(self, text: str, context: str, caller: Caller, trace: Trace) -> Draft:
-        """The SQL that the model would write. It is neither recalled, pinned nor audited."""
+    async def try_out(
+        self,
+        text: str,
+        context: str,
+        caller: Caller,
+        trace: Trace,
+        job: Callable[[Task], Awaitable[T]],
+    ) -> T:
+        """Gives the job what a strategy would get. Nothing is recalled, pinned or audited."""
 
-        async def work(task: Task) -> Draft:
-            return await write_sql((await self._preparation.with_live_values(task))[0])
+        async def work(task: Task) -> T:
+            return await job((await self._preparation.with_live_values(task))[0])
 
         question = clean_question(text, self.limits.question_characters)
         async with self._in_time(trace):

@@ -3,20 +3,26 @@
 # One line with no fence or prose around it takes a small model half the time.
 ONE_QUERY = r'root ::= ("SELECT " | "WITH ") [^;\n]+ ";"'
 
-_LINE = r"""
-line ::= [^\n]{1,160}"""
+LONGEST_LINE = 160
+
+_LINE = rf"""
+line ::= [^\n]{{1,{LONGEST_LINE}}}"""
 _EDITS = r"""
 edits ::= "OK" | "Edit: " line ("\nEdit: " line)?"""
 _SLOTS = r"""
 slots ::= "Select: " line "\nFrom: " line ("\nJoin: " line)? ("\nWhere: " line)? rest
 rest ::= ("\nGroup by: " line)? ("\nOrder by: " line)? ("\nLimit: " line)?"""
+_PARTS = r"""
+parts ::= "1. " line "\n2. " line ("\n3. " line)?"""
 
 OF_PROMPT = {
     "restate": 'root ::= slots | "-- Missing: " line' + _SLOTS + _LINE,
+    "back_translate": "root ::= slots" + _SLOTS + _LINE,
     "refine": "root ::= slots" + _SLOTS + _LINE,
     "audit": "root ::= edits" + _EDITS + _LINE,
     "deduce": r'root ::= line "\n" edits' + _EDITS + _LINE,
-    "split": r'root ::= "Simple" | "1. " line "\n2. " line ("\n3. " line)?' + _LINE,
+    "split": 'root ::= "Simple" | parts' + _PARTS + _LINE,
+    "split_anyway": "root ::= parts" + _PARTS + _LINE,
     "plan": r'root ::= "1. " line ("\n2. " line)?' + _LINE,
 }
 

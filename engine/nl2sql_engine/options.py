@@ -37,6 +37,11 @@ class ModelOptions:
 
 
 @dataclass(frozen=True)
+class PlannerOptions(ModelOptions):
+    paths: str = ""
+
+
+@dataclass(frozen=True)
 class AnswerOptions:
     strategy: StrategyName = "auto"
     min_confidence: Share = 0

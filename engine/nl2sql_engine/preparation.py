@@ -19,6 +19,7 @@ from nl2sql_engine.model.base import PromptTooLong
 from nl2sql_engine.model.calls import ModelCalls
 from nl2sql_engine.options import AnswerOptions
 from nl2sql_engine.question import canonical
+from nl2sql_engine.strategies.aides import Aides
 from nl2sql_engine.strategies.task import Task
 from nl2sql_engine.trace import Trace
 from nl2sql_engine.turns import Turns
@@ -38,7 +39,7 @@ class Preparation:
     pins: Pins
     library: Library
     calls: ModelCalls
-    rewrites: ModelCalls | None
+    aides: Aides
     options: AnswerOptions
     show_values: bool
     _turns: Turns = field(default_factory=Turns)
@@ -105,7 +106,7 @@ class Preparation:
         trace.steps += [f"showed it the answer to: {pin.question}" for pin in lessons.examples]
         trace.shown, trace.core = [table.name for table in selection.tables], selection.core
         told = question, context, selection, lessons, retriever
-        return Task(*told, self.dialect, session, self.calls, self.rewrites, self.options, trace)
+        return Task(*told, self.dialect, session, self.calls, self.aides, self.options, trace)
 
     async def _lessons(self, question: str, session: Session, indexer: Indexer) -> Lessons:
         """Before it is known what the caller may read. An evaluation is not shown its answer."""

@@ -34,6 +34,7 @@ class Attempt:
     shown: Sequence[str] | None = None
     """The tables in the engine's prompt, best first."""
     core: int = 0
+    calls: int = 0
     prompt_tokens: int = 0
     reply_tokens: int = 0
     seconds: float | None = None
@@ -57,6 +58,7 @@ class Item:
     ves: float = 0
     retrieval_f1: float | None = None
     retrieved_all: bool | None = None
+    calls: int = 0
     prompt_tokens: int = 0
     reply_tokens: int = 0
     seconds: float | None = None
@@ -91,6 +93,7 @@ class Examiner:
             declined=isinstance(attempt.error, Unanswerable),
             refused_sql=attempt.refused_sql,
             confidence=attempt.confidence and round(attempt.confidence, 3),
+            calls=attempt.calls,
             prompt_tokens=attempt.prompt_tokens,
             reply_tokens=attempt.reply_tokens,
             seconds=attempt.seconds and round(attempt.seconds, 3),

@@ -14,7 +14,7 @@ OPENING = b"<!doctype html>"
 
 def accuracy_rows(summary: Summary) -> list[list[str]]:
     return [
-        [name, f"{part['correct']} of {part['total']}", percent(part["accuracy"]), _interval(part)]
+        [name, f"{part['correct']} of {part['total']}", percent(part["accuracy"]), interval(part)]
         for name, part in {"all": summary, **summary["by_hardness"]}.items()
     ]
 
@@ -55,14 +55,16 @@ def percent(share: float | None) -> str:
     return "-" if share is None else f"{share:.1%}"
 
 
+TEMPLATES = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
+TEMPLATES.filters["percent"] = percent
+
+
 def as_html(summary: Summary) -> str:
-    environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
-    environment.filters["percent"] = percent
-    page = environment.from_string((files(__package__) / "report.html").read_text("utf-8"))
+    page = TEMPLATES.from_string((files(__package__) / "report.html").read_text("utf-8"))
     return page.render(run=summary, measures=list(measures(summary)), marked=_marked)
 
 
-def _interval(part: Summary) -> str:
+def interval(part: Summary) -> str:
     return " to ".join(map(percent, part["interval"] or [None]))
 
 

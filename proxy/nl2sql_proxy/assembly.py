@@ -1,6 +1,6 @@
 """Puts the engine together from the settings."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,10 +17,14 @@ from nl2sql_engine.knowledge.annotated import AnnotatedSource
 from nl2sql_engine.knowledge.library import Library
 from nl2sql_engine.memory.pins import Pins
 from nl2sql_engine.model.base import Model
+from nl2sql_engine.model.calls import ModelCalls
 from nl2sql_engine.model.embedded import EmbeddedModel
 from nl2sql_engine.model.endpoint import EndpointModel
 from nl2sql_engine.model.weights import fetch_weights
 from nl2sql_engine.options import ModelOptions
+from nl2sql_engine.strategies.aides import Aides
+from nl2sql_engine.strategies.precedents import Precedent, read_precedents
+from nl2sql_proxy.adopted import with_adopted
 from nl2sql_proxy.database import Database
 from nl2sql_proxy.settings import Settings
 
@@ -33,6 +37,8 @@ class Shared:
     embedder: Embedder | None
     model: Model
     rewriter: Model | None
+    planner: Model | None
+    precedents: Sequence[Precedent]
 
 
 @dataclass(frozen=True)
@@ -47,7 +53,8 @@ async def download_model(options: ModelOptions) -> None:
         await in_thread(lambda: fetch_weights(options.name))
 
 
-def make_model(options: ModelOptions, log_file: Path) -> Model:
+def make_model(options: ModelOptions, role: str) -> Model:
+    log_file = home_folder() / f"{role}.log"
     return EndpointModel(options) if options.url else EmbeddedModel(options, log_file)
 
 
@@ -63,16 +70,20 @@ async def open_store(settings: Settings) -> AsyncIterator[Store]:
 @asynccontextmanager
 async def share(settings: Settings) -> AsyncIterator[Shared]:
     """Each part starts on first use, so one that is down does not stop the others."""
-    home = home_folder()
-    model = make_model(settings.model, home / "model.log")
-    rewriter = (
-        make_model(settings.rewriter, home / "rewriter.log") if settings.rewriter.is_set else None
+    settings = with_adopted(settings)
+    paths = settings.planner.paths
+    shared = Shared(
+        Store(settings.store, home_folder()),
+        make_embedder(settings.embedding),
+        make_model(settings.model, "model"),
+        make_model(settings.rewriter, "rewriter") if settings.rewriter.is_set else None,
+        make_model(settings.planner, "planner") if settings.planner.is_set else None,
+        read_precedents(Path(paths).expanduser()) if paths else (),
     )
-    shared = Shared(Store(settings.store, home), make_embedder(settings.embedding), model, rewriter)
     try:
         yield shared
     finally:
-        for running in filter(None, [model, rewriter]):
+        for running in filter(None, [shared.model, shared.rewriter, shared.planner]):
             await running.close()
         await shared.store.close()
 
@@ -108,7 +119,7 @@ async def assemble(
             dialect,
             indexer_for,
             common.model,
-            common.rewriter,
+            _aides(common, settings),
             Pins(common.store),
             library,
             Audit(common.store, dialect.source, settings.audit),
@@ -123,3 +134,11 @@ async def assemble(
             for indexer in indexers.values():
                 indexer.close()
             await engine.audit.close()
+
+
+def _aides(shared: Shared, settings: Settings) -> Aides:
+    rewriter, planner = (
+        ModelCalls(model, settings.limits.model_queue) if model else None
+        for model in (shared.rewriter, shared.planner)
+    )
+    return Aides(rewriter, planner, shared.precedents, auto_rewrites=settings.rewriter.is_set)

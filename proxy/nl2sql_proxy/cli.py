@@ -16,6 +16,7 @@ from nl2sql_proxy.logs import describe, start_logging
 from nl2sql_proxy.settings import load_settings
 
 FAILED, WRONG_USAGE, INTERRUPTED = 1, 2, 130
+BASE_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 
 
 class _Parser(argparse.ArgumentParser):
@@ -85,12 +86,7 @@ def build_parser() -> argparse.ArgumentParser:
     score = command(
         "eval", "score the engine, or predictions, on questions with gold SQL", url=None
     )
-    asked = score.add_mutually_exclusive_group(required=True)
-    asked.add_argument("file", metavar="FILE", type=Path, nargs="?", help="JSON lines, JSON or CSV")
-    asked.add_argument("--verified", action="store_true", help="replay the verified examples")
-    score.add_argument(
-        "--databases", required=True, metavar="DIR", help="a folder of SQLite files, or one URL"
-    )
+    _add_questions(score)
     score.add_argument("--predictions", type=Path, metavar="FILE", help="score these instead")
     score.add_argument("--sample", type=_count, metavar="N", help="default: all")
     score.add_argument("--seed", type=int, default=0, help="of the sample (default: 0)")
@@ -115,6 +111,7 @@ def build_parser() -> argparse.ArgumentParser:
     audit.add_argument("--format", choices=["table", "json"], default="table")
 
     _add_teaching(command)
+    _add_training(command)
 
     extension = command("extension", "put the SQL functions into a database", url=None)
     actions = extension.add_subparsers(dest="action", required=True, metavar="ACTION")
@@ -126,6 +123,42 @@ def build_parser() -> argparse.ArgumentParser:
 
     command("doctor", "check the database, the store and the model", url="optional")
     return parser
+
+
+def _add_questions(parser: argparse.ArgumentParser) -> None:
+    asked = parser.add_mutually_exclusive_group(required=True)
+    asked.add_argument("file", metavar="FILE", type=Path, nargs="?", help="JSON lines, JSON or CSV")
+    asked.add_argument("--verified", action="store_true", help="take the verified examples")
+    parser.add_argument(
+        "--databases", required=True, metavar="DIR", help="a folder of SQLite files, or one URL"
+    )
+
+
+def _add_training(command: Callable[..., Any]) -> None:
+    train = command("train", "train a small model for one step of a strategy", url=None)
+    among = train.add_subparsers(dest="role", required=True, metavar="ROLE")
+    rewriter = command("rewriter", "to restate questions for `rewrite`", url=None, among=among)
+    planner = command("planner", "to split questions for `tree`", url=None, among=among)
+
+    def count(parser: Any, flag: str, default: int, what: str) -> None:
+        help = f"{what} (default: {default})"
+        parser.add_argument(flag, type=_count, default=default, metavar="N", help=help)
+
+    for parser, sample in ((rewriter, 400), (planner, 100)):
+        _add_questions(parser)
+        parser.add_argument("--out", required=True, type=Path, metavar="DIR", help="for the run")
+        parser.add_argument(
+            "--base", default=BASE_MODEL, metavar="MODEL", help=f"default: {BASE_MODEL}"
+        )
+        count(parser, "--sample", sample, "questions to train on")
+        count(parser, "--held-out", 50, "questions to decide by")
+        count(parser, "--epochs", 3, "of supervised training")
+        parser.add_argument("--seed", type=int, default=0, help="default: 0")
+        parser.add_argument("--protected", action="store_true", help="learn from such tables too")
+        parser.add_argument("--format", choices=["table", "json"], default="table")
+    count(planner, "--paths", 3, "to collect for a question")
+    count(planner, "--rounds", 4, "of PPO in each of the four stages")
+    planner.add_argument("--no-training", action="store_true", help="keep paths to show instead")
 
 
 def _add_teaching(command: Callable[..., Any]) -> None:

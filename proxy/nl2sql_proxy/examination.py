@@ -1,12 +1,14 @@
 """Puts questions to the engine, or takes given predictions, and has the answers scored."""
 
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import replace
 from functools import partial
+from typing import TypeVar
 
 from nl2sql_catalog.background import progress_bar
-from nl2sql_catalog.errors import BadInput, CannotConnect, Nl2sqlError, Unanswerable, Unavailable
+from nl2sql_catalog.errors import BadInput, Unanswerable
 from nl2sql_catalog.folders import home_folder
 from nl2sql_catalog.joins import with_joins
 from nl2sql_catalog.schema import Table
@@ -15,74 +17,106 @@ from nl2sql_engine.model.base import Model
 from nl2sql_engine.model.endpoint import UNNAMED
 from nl2sql_engine.model.weights import find_weights
 from nl2sql_engine.options import ModelOptions
-from nl2sql_engine.trace import Trace
+from nl2sql_lab.desk import Desk
 from nl2sql_lab.evaluation import Attempt, Examiner, Item
 from nl2sql_lab.questions import Prediction, Question
 from nl2sql_lab.recording import RecordedModel
 from nl2sql_lab.scoring import Result
-from nl2sql_proxy.assembly import assemble, download_model, make_model, share
+from nl2sql_proxy.adopted import with_adopted
+from nl2sql_proxy.assembly import Shared, assemble, download_model, make_model, share
 from nl2sql_proxy.database import Database, DirectCaller, check_reachable
 from nl2sql_proxy.settings import Settings
+
+T = TypeVar("T")
 
 
 class Examination:
     def __init__(
         self,
         settings: Settings,
-        predictions: Mapping[str, Prediction] | None,
+        databases: Mapping[str, Database],
+        predictions: Mapping[str, Prediction] | None = None,
         *,
-        judged: bool,
-        fresh: bool,
+        judged: bool = False,
+        fresh: bool = False,
     ) -> None:
+        """`databases` is by the id of the question."""
         self.subject = ""
         self._settings = settings
+        self._databases = databases
         self._predictions = predictions
         self._judged = judged
         self._fresh = fresh
         self._models: list[RecordedModel] = []
 
-    @property
-    def _seconds_saved(self) -> float:
-        return sum(model.seconds_saved for model in self._models)
+    async def score(self, desk: Desk, question: Question) -> Item:
+        async def predicted() -> Attempt:
+            return _as_attempt((self._predictions or {}).get(question.id))
 
-    async def run(self, work: Mapping[Database, Sequence[Question]]) -> list[Item]:
-        settings, items = self._settings, []
+        if self._predictions is None:
+            return await desk.score(question)
+        return await desk.examiner.examine(question, predicted)
+
+    async def each(
+        self,
+        questions: Sequence[Question],
+        job: Callable[[Desk, Question], Awaitable[T]],
+        activity: str,
+    ) -> list[T]:
+        """One database at a time. The results are in the order of the questions."""
+        settings, work, results = self._settings, defaultdict(list), {}
+        for question in questions:
+            work[self._databases[question.id]].append(question)
         for database in work:
             await check_reachable(database, settings)
-        if self._judged or not self._predictions:
-            await download_model(settings.model)
-        async with share(settings) as shared, AsyncExitStack() as stack:
-            model = await self._recorded(shared.model, settings.model)
-            rewriter = shared.rewriter and await self._recorded(shared.rewriter, settings.rewriter)
-            shared = replace(shared, model=model, rewriter=rewriter)
-            judge = model if self._judged else None
-            if judge and settings.judge.is_set:
-                await download_model(settings.judge)
-                own = make_model(settings.judge, home_folder() / "judge.log")
-                stack.push_async_callback(own.close)
-                judge = await self._recorded(own, settings.judge)
-            with progress_bar("evaluating", sum(map(len, work.values())), " questions") as advance:
-                for database, questions in work.items():
-                    async with (
-                        database.caller(settings) as caller,
-                        assemble(database, settings, shared=shared) as parts,
-                    ):
-                        fetch = partial(self._fetch, database, parts.engine, caller)
-                        schema = await self._schema(database, parts.engine)
-                        examiner = Examiner(database.make, schema, fetch, judge)
-                        for question in questions:
-                            answer = partial(self._answer, question, parts.engine, caller)
-                            items.append(await examiner.examine(question, answer))
-                            advance(1)
-        return items
+        async with AsyncExitStack() as stack:
+            shared, judge, teacher = await self._start(stack)
+            advance = stack.enter_context(progress_bar(activity, len(questions), " questions"))
+            for database, own in work.items():
+                async with (
+                    database.caller(settings) as caller,
+                    assemble(database, settings, shared=shared) as parts,
+                ):
+                    fetch = partial(self._fetch, database, parts.engine, caller)
+                    schema = await self._schema(database, parts.engine)
+                    examiner = Examiner(database.make, schema, fetch, judge)
+                    desk = Desk(parts.engine, caller, examiner, teacher, self._models)
+                    for question in own:
+                        results[question.id] = await job(desk, question)
+                        advance(1)
+        return [results[question.id] for question in questions]
+
+    async def _start(self, stack: AsyncExitStack) -> tuple[Shared, Model | None, Model | None]:
+        """The engine's models, the judge and the teacher, all with their replies recorded."""
+        settings = with_adopted(self._settings)
+
+        async def own(options: ModelOptions, role: str) -> Model | None:
+            if not options.is_set:
+                return None
+            model = make_model(options, role)
+            stack.push_async_callback(model.close)
+            return await self._recorded(model, options)
+
+        shared = await stack.enter_async_context(share(settings))
+        shared = replace(
+            shared,
+            model=await self._recorded(shared.model, settings.model),
+            rewriter=shared.rewriter and await self._recorded(shared.rewriter, settings.rewriter),
+            planner=shared.planner and await self._recorded(shared.planner, settings.planner),
+        )
+        judge = (await own(settings.judge, "judge") or shared.model) if self._judged else None
+        return shared, judge, await own(settings.teacher, "teacher")
 
     async def _recorded(self, model: Model, options: ModelOptions) -> RecordedModel:
-        if options.url and (self._judged or not self._predictions):
-            await model.prepare()  # It finds the name of a server's only model.
+        if self._judged or not self._predictions:
+            # That finds the name of a server's only model.
+            await (model.prepare() if options.url else download_model(options))
         weights = None if options.url else find_weights(options.name)
         name = weights.stem if weights else str(model)
         self.subject = self.subject or f"the strategy {self._settings.answer.strategy} on {name}"
-        identity = f"{options.url} {weights and weights.stat().st_size} {name} {options.max_tokens}"
+        # Every model that is trained from one base has the same name and size.
+        version = weights and (weights.stat().st_size, weights.stat().st_mtime_ns)
+        identity = f"{options.url} {version} {name} {options.max_tokens}"
         replays = not (self._fresh or name.startswith(UNNAMED))
         self._models.append(
             RecordedModel(model, identity, home_folder() / "replies", replays=replays)
@@ -107,26 +141,6 @@ class Examination:
         if database.make != "sqlite" or self._settings.has_policy(caller.login):
             sql = (await engine.dialect.screen(sql, caller)).sql
         return await caller.fetch(sql, most)
-
-    async def _answer(self, question: Question, engine: Engine, caller: DirectCaller) -> Attempt:
-        if self._predictions is not None:
-            return _as_attempt(self._predictions.get(question.id))
-        trace, saved_before = Trace(caller), self._seconds_saved
-        try:
-            draft = await engine.try_out(question.text, question.context, caller, trace)
-            attempt = Attempt(draft.checked.sql, confidence=draft.confidence)
-        except (Unavailable, CannotConnect):
-            raise  # A dead model is no verdict on the question. The run resumes from here.
-        except Nl2sqlError as error:
-            attempt = Attempt(error=error, refused_sql=trace.last_sql)
-        return replace(
-            attempt,
-            shown=[table.name for table in trace.shown],
-            core=trace.core,
-            prompt_tokens=trace.prompt_tokens,
-            reply_tokens=trace.reply_tokens,
-            seconds=trace.elapsed + self._seconds_saved - saved_before,
-        )
 
 
 def _as_attempt(given: Prediction | None) -> Attempt:

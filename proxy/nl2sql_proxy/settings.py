@@ -15,6 +15,7 @@ from nl2sql_engine.options import (
     GuardOptions,
     LimitOptions,
     ModelOptions,
+    PlannerOptions,
     PolicyOptions,
     Share,
     TenancyOptions,
@@ -85,6 +86,8 @@ class Settings:
     sqlite: SqliteOptions = field(default_factory=SqliteOptions)
     model: ModelOptions = field(default_factory=ModelOptions)
     rewriter: ModelOptions = field(default_factory=ModelOptions)
+    planner: PlannerOptions = field(default_factory=PlannerOptions)
+    teacher: ModelOptions = field(default_factory=ModelOptions)
     judge: ModelOptions = field(default_factory=ModelOptions)
     answer: AnswerOptions = field(default_factory=AnswerOptions)
     cache: CacheOptions = field(default_factory=CacheOptions)

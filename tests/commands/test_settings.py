@@ -73,7 +73,8 @@ def test_mistakes_are_named(load, text, variables, words):
 def test_the_docs_list_exactly_the_settings():
     documented = re.findall(r"^\| `\[(\w+)\] (\w+)`", (DOCS / "settings.md").read_text(), re.M)
     real = [(name, key) for name, kind in SECTIONS.items() for key in get_type_hints(kind)]
-    like_the_model = [(s, k) for s in ("rewriter", "judge") for n, k in documented if n == "model"]
+    others = ("rewriter", "planner", "teacher", "judge")
+    like_the_model = [(s, k) for s in others for n, k in documented if n == "model"]
     assert sorted(documented + like_the_model) == sorted(real)
 
 
@@ -84,3 +85,10 @@ def test_the_docs_show_every_command_and_flag():
         assert f"`nl2sql {name}" in text
         for flag in re.findall(r"--\w[\w-]+", command.format_usage()):
             assert flag in text
+
+
+def test_the_docs_show_every_flag_of_train(capsys):
+    with pytest.raises(SystemExit):
+        build_parser().parse_args(["train", "planner", "--help"])
+    flags = set(re.findall(r"--\w[\w-]+", capsys.readouterr().out)) - {"--help", "--config"}
+    assert flags <= set(re.findall(r"--\w[\w-]+", (DOCS / "training.md").read_text()))

@@ -143,3 +143,17 @@ def test_a_rewriter_of_its_own_restates_complex_questions(start_proxy, database,
         assert rows(connection, f"ASK '{COMPLEX}'") == [(3,)]
         assert len(rewriter.prompts) == 1
         assert "from the rewriter" in model.prompts[1]
+
+
+@pytest.mark.parametrize(("role", "strategy"), [("rewriter", "rewrite"), ("planner", "tree")])
+def test_an_aide_cannot_tell_of_a_hidden_table(nl2sql, postgres, database, model, role, strategy):
+    postgres.run(database, "GRANT SELECT ON books TO alice")
+    with ScriptedModel() as aide:
+        aide.script("1. take the notes\n2. count them")
+        model.script(COUNT)
+        settings = {f"{role}_url": aide.url, "answer_strategy": strategy}
+        for user, may_see in (("admin", True), ("alice", False)):
+            model.requests.clear()
+            nl2sql("ask", postgres.url(database, user), "how many?", **settings)
+            assert any("take the notes" in prompt for prompt in model.prompts) is may_see
+        assert len(aide.prompts) == 2

@@ -21,7 +21,7 @@ SURE_ENOUGH = 0.65
 async def auto(task: Task) -> Draft:
     is_hard = is_complex(task.question, task.selection.core)
     task.note(f"took the question for {'complex' if is_hard else 'simple'}")
-    if is_hard and task.rewriter:
+    if is_hard and task.aides.auto_rewrites:
         draft = await rewrite(task)
     elif task.calls.model.is_small:
         draft = await _by_sampling(task)

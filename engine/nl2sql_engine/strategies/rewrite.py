@@ -24,9 +24,9 @@ async def rewrite(task: Task) -> Draft:
 
 
 async def _restate(task: Task) -> str:
-    reply = await task.ask(task.brief.request("restate"), task.rewriter)
-    raise_if_missing(split_remark(reply.text, "Missing")[0])
-    gold_query = reply.text.rpartition("</think>")[2].strip()[:LONGEST_RESTATEMENT]
+    reply = await task.words(task.brief.request("restate"), task.aides.rewriter)
+    raise_if_missing(split_remark(reply, "Missing")[0])
+    gold_query = reply[:LONGEST_RESTATEMENT]
     task.note(f"restated it: {gold_query}")
     return gold_query
 

@@ -23,6 +23,7 @@ from nl2sql_engine.repair.literals import filter_values
 from nl2sql_engine.repair.passes import repair
 from nl2sql_engine.repair.scope import Known
 from nl2sql_engine.strategies.abstention import raise_if_missing, suggest_column
+from nl2sql_engine.strategies.aides import Aides
 from nl2sql_engine.strategies.budget import Budget
 from nl2sql_engine.strategies.draft import Draft, Rejected, is_mistake
 from nl2sql_engine.strategies.trial import Trial
@@ -39,7 +40,7 @@ class Task:
     dialect: Dialect
     session: Session
     calls: ModelCalls
-    rewriter: ModelCalls | None
+    aides: Aides
     options: AnswerOptions
     trace: Trace
     today: Sequence[str] = ()
@@ -75,8 +76,15 @@ class Task:
 
     async def consult(self, prompt: str, /, **fields: str) -> str:
         """The model's words in reply to that prompt file."""
-        reply = await self.ask(self.brief.request(prompt, **fields))
-        return reply.text.rpartition("</think>")[2].strip()
+        return await self.words(self.brief.request(prompt, **fields))
+
+    async def words(self, request: Request, aide: ModelCalls | None = None) -> str:
+        """An aide may have been trained on tables that this caller must not learn of."""
+        text = (await self.ask(request, aide)).text.rpartition("</think>")[2].strip()
+        hidden = (t.name for t in self.retriever.catalog.tables if t not in self.retriever.access)
+        if aide and any(_names(text, t) and not _names(request.prompt, t) for t in hidden):
+            return await self.words(request)
+        return text
 
     async def write(self, request: Request) -> Draft:
         reply = await self.ask(request)
@@ -123,13 +131,7 @@ class Task:
 
     def tables_named_in(self, text: str) -> list[Table]:
         """Among the visible ones, in any letter case."""
-        text = text.lower()
-        return [
-            self.retriever.as_seen(table)
-            for table in self.retriever.names
-            if (name := table.name.lower()) in text
-            and re.search(rf"(?<!\w){re.escape(name)}(?!\w)", text)
-        ]
+        return [self.retriever.as_seen(t) for t in self.retriever.names if _names(text, t.name)]
 
     async def _try(self, draft: Draft) -> Trial:
         """Not on rows that another caller of the scope might not see: they would shape its pin."""
@@ -174,6 +176,11 @@ class Task:
             if error.sqlstate == "42703":
                 error.hint = suggest_column(error.message, self.selection, self.dialect)
             return error
+
+
+def _names(text: str, table: str) -> bool:
+    text, table = text.lower(), table.lower()
+    return table in text and bool(re.search(rf"(?<!\w){re.escape(table)}(?!\w)", text))
 
 
 def _may_repair(error: Nl2sqlError) -> bool:

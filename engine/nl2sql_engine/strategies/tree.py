@@ -4,8 +4,10 @@ import re
 from dataclasses import dataclass, field
 
 from nl2sql_catalog.errors import QueryError
+from nl2sql_engine.model.base import Request
 from nl2sql_engine.strategies.direct import direct
 from nl2sql_engine.strategies.draft import Draft, Rejected
+from nl2sql_engine.strategies.precedents import shown_for
 from nl2sql_engine.strategies.task import Task
 
 DEPTH = 2
@@ -33,11 +35,11 @@ class _Tree:
     async def split(self, goal: str, setback: str = "") -> list[str]:
         """No parts, if it is simple."""
         reply = await self.task.consult("split", goal=goal, progress=self.progress, setback=setback)
-        parts = _PART.findall(reply)[:MOST_PARTS]
-        parts = parts if setback or len(parts) > 1 else []
-        self.task.note(
-            f'"{goal}" ' + (f"splits into: {' | '.join(parts)}" if parts else "is simple")
-        )
+        return self.noted(goal, parts_in(reply, at_least=1 if setback else 2))
+
+    def noted(self, goal: str, parts: list[str]) -> list[str]:
+        outcome = f"splits into: {' | '.join(parts)}" if parts else "is simple"
+        self.task.note(f'"{goal}" {outcome}')
         return parts
 
     async def solve(self, goal: str, parts: list[str], depth: int) -> None:
@@ -74,12 +76,35 @@ class _Tree:
         raise _DeadEnd(outcome)
 
 
-async def tree(task: Task) -> Draft:
-    """The last query is always written for the whole question, so no part is taken for it."""
-    work = _Tree(task)
+def parts_in(reply: str, at_least: int = 2) -> list[str]:
+    parts = _PART.findall(reply)[:MOST_PARTS]
+    return parts if len(parts) >= at_least else []
+
+
+def plan_request(task: Task, precedents: str = "", remark: str = "") -> Request:
+    return task.brief.request("split", goal=task.question, progress=precedents, setback=remark)
+
+
+async def tree(task: Task, plan: str | None = None) -> Draft:
+    """The last query is always written for the whole question, so no part is taken for it.
+
+    A plan that is given, or comes from a planner, was judged as a whole: its parts are leaves.
+    """
+    work, aides = _Tree(task), task.aides
+    depth = DEPTH if plan is not None or aides.planner or aides.precedents else 1
     with task.budget.extra(calls_in_reserve=2):
+        if plan is None:
+            plan = await task.words(plan_request(task, _precedents(task)), aides.planner)
         try:
-            await work.solve(task.question, await work.split(task.question), 1)
+            await work.solve(task.question, work.noted(task.question, parts_in(plan)), depth)
         except _DeadEnd:
             task.note("gave up on the sub-tasks that are left")
     return await direct(task, work.progress)
+
+
+def _precedents(task: Task) -> str:
+    scope, access = task.session.scope, task.retriever.access
+    visible = (past for past in task.aides.precedents if past.is_visible(scope, access))
+    if shown := shown_for(task.question, visible):
+        task.note("showed the planner past paths")
+    return shown

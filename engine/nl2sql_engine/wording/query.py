@@ -2,9 +2,10 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from typing import NamedTuple
 
 import sqlglot
 from sqlglot import exp
@@ -25,91 +26,143 @@ _OUTER_SIDES = {
     "RIGHT": ", keeping its rows that have no match",
     "FULL": ", keeping rows of either that have no match",
 }
+_SET_CONDITIONS = {
+    exp.Union: "or else the row is among {}",
+    exp.Intersect: "the row is also among {}",
+    exp.Except: "the row is not among {}",
+}
+SLOTS = ("Select", "From", "Join", "Where", "Group by", "Order by", "Limit")
+
+
+class _Clause(NamedTuple):
+    slot: str
+    words: str
+    lead: str = ""
+    """What introduces it in a sentence, where no slot does."""
 
 
 @lru_cache(maxsize=1000)
 def in_plain_words(sql: str, dialect: str) -> str:
-    bare = _OUR_QUALIFIERS.sub(lambda found: found[1] or found[2] or "", sql)
     try:
-        return f"Shows {_Reader(dialect, {}).query(sqlglot.parse_one(bare, dialect))}."
+        return f"Shows {_Reader(dialect, {}, spoken).query(_parsed(sql, dialect))}."
     except (sqlglot.errors.SqlglotError, RecursionError):
         return UNREADABLE
+
+
+def in_slots(sql: str, dialect: str) -> str:
+    """As a Gold Query of QBridge: a line for each clause, with exact names."""
+    try:
+        clauses = list(_Reader(dialect, {}, str).slots(_parsed(sql, dialect)))
+    except (sqlglot.errors.SqlglotError, RecursionError):
+        return UNREADABLE
+    filled = {slot: "; ".join(c.words for c in clauses if c.slot == slot) for slot in SLOTS}
+    return "\n".join(f"{slot}: {words}" for slot, words in filled.items() if words)
+
+
+def _parsed(sql: str, dialect: str) -> exp.Expr:
+    bare = _OUR_QUALIFIERS.sub(lambda found: found[1] or found[2] or "", sql)
+    return sqlglot.parse_one(bare, dialect)
 
 
 @dataclass(frozen=True)
 class _Reader:
     dialect: str
     owners: Mapping[str, str]
+    name: Callable[[str], str]
 
     def query(self, node: exp.Expr) -> str:
-        reader = replace(self, owners=self._owners(node))
-        phrase = Phraser(self.dialect, reader.owners, self._inner(node).query)
+        reader, phrase = self._within(node)
         if isinstance(node, exp.Select):
             clauses = [*reader._select(node, phrase)]
         elif isinstance(node, exp.SetOperation):
             both = _SET_OPERATIONS[type(node)].format(phrase(node.this), phrase(node.expression))
-            clauses = [both + ", without repeats" * bool(node.args.get("distinct"))]
+            clauses = [_Clause("", both + ", without repeats" * bool(node.args.get("distinct")))]
         elif isinstance(node, exp.Subquery):
-            clauses = [self.query(node.this)]
+            clauses = [_Clause("", self.query(node.this))]
         else:
             return node.sql(self.dialect)
-        return "; ".join([*clauses, *self._endings(node, phrase)])
+        first, *others = [*clauses, *self._endings(node, phrase)]
+        return first.words + "".join(
+            f"{' ' if clause.slot == 'From' else '; '}{clause.lead}{clause.words}"
+            for clause in others
+        )
 
-    def _select(self, node: exp.Select, phrase: Phraser) -> Iterator[str]:
-        source, distinct = node.args.get("from_"), node.args.get("distinct")
-        shown = listed(map(phrase, node.expressions))
-        yield f"{shown} from {self._source(source.this, phrase)}" if source else shown
+    def slots(self, node: exp.Expr) -> Iterator[_Clause]:
+        reader, phrase = self._within(node)
+        if isinstance(node, exp.Select):
+            yield from reader._select(node, phrase)
+        elif isinstance(node, exp.SetOperation | exp.Subquery):
+            yield from self.slots(node.this)
+        if isinstance(node, exp.SetOperation):
+            yield _Clause("Where", _SET_CONDITIONS[type(node)].format(phrase(node.expression)))
+        yield from self._endings(node, phrase)
+
+    def _within(self, node: exp.Expr) -> tuple["_Reader", Phraser]:
+        reader = replace(self, owners=self._owners(node))
+        return reader, Phraser(self.dialect, reader.owners, self._inner(node).query, self.name)
+
+    def _select(self, node: exp.Select, phrase: Phraser) -> Iterator[_Clause]:
+        distinct = node.args.get("distinct")
+        yield _Clause("Select", listed(map(phrase, node.expressions)))
+        if source := node.args.get("from_"):
+            yield _Clause("From", self._source(source.this, phrase), "from ")
         for join in node.args.get("joins") or ():
             yield self._join(join, phrase)
         if where := node.args.get("where"):
-            yield f"only where {phrase(where.this)}"
+            yield _Clause("Where", phrase(where.this), "only where ")
         if group := node.args.get("group"):
             keys = [_by_position(key, node) for key in group.iter_expressions()]
-            yield f"one row for each {listed(phrase(key).removeprefix('the ') for key in keys)}"
+            each = listed(phrase(key).removeprefix("the ") for key in keys)
+            yield _Clause("Group by", each, "one row for each ")
         if having := node.args.get("having"):
-            yield f"only groups where {phrase(having.this)}"
+            yield _Clause("Group by", f"only groups where {phrase(having.this)}")
         if distinct and (on := distinct.args.get("on")):
-            yield f"only the first row for each {listed(map(phrase, on.expressions))}"
+            each = listed(map(phrase, on.expressions))
+            yield _Clause("Select", f"only the first row for each {each}")
         elif distinct:
-            yield "without repeats"
+            yield _Clause("Select", "without repeats")
         for clause in node.iter_expressions():
             if clause.arg_key not in (*_WORDED, *_ENDINGS):
-                yield clause.sql(self.dialect).strip()
+                yield _Clause("Where", clause.sql(self.dialect).strip())
 
-    def _endings(self, node: exp.Expr, phrase: Phraser) -> Iterator[str]:
+    def _endings(self, node: exp.Expr, phrase: Phraser) -> Iterator[_Clause]:
         if order := node.args.get("order"):
             for key in order.expressions:
                 key.set("this", _by_position(key.this, node).copy())
-            yield f"sorted by {phrase.order(order)}"
+            yield _Clause("Order by", phrase.order(order), "sorted by ")
         if offset := node.args.get("offset"):
-            yield f"skipping the first {phrase(offset.expression)}"
-        if limit := node.args.get("limit"):
-            is_plain = isinstance(limit, exp.Limit)
-            yield f"only the first {phrase(limit.expression)}" if is_plain else limit.sql().strip()
+            yield _Clause("Limit", f"skipping the first {phrase(offset.expression)}")
+        if isinstance(limit := node.args.get("limit"), exp.Limit):
+            yield _Clause("Limit", phrase(limit.expression), "only the first ")
+        elif limit:
+            yield _Clause("Limit", limit.sql().strip())
         for cte in node.ctes if isinstance(node, exp.Query) else ():
-            yield f"here {spoken(cte.alias)}{_renaming(cte)} means {phrase(cte.this)}"
+            meant = f"here {self.name(cte.alias)}{_renaming(cte)} means {phrase(cte.this)}"
+            yield _Clause("Join", meant)
 
-    def _join(self, join: exp.Join, phrase: Phraser) -> str:
-        other = self._source(join.this, phrase)
+    def _join(self, join: exp.Join, phrase: Phraser) -> _Clause:
+        other, lead = self._source(join.this, phrase), "matched with "
         if (on := join.args.get("on")) and on != exp.true():
-            how = f"matched with {other} where {phrase(on)}"
+            how = f"{other} where {phrase(on)}"
         elif using := join.args.get("using"):
-            how = f"matched with {other} on the same {listed(spoken(name.name) for name in using)}"
+            how = f"{other} on the same {listed(self.name(name.name) for name in using)}"
         elif join.method:
-            how = f"matched with {other} on the columns of the same name"
+            how = f"{other} on the columns of the same name"
         else:
-            how = f"paired with every row of {other}"
-        return how + _OUTER_SIDES.get(join.side, "")
+            how, lead = f"every row of {other}", "paired with "
+        return _Clause("Join", how + _OUTER_SIDES.get(join.side, ""), lead)
 
     def _source(self, node: exp.Expr, phrase: Phraser) -> str:
         if _is_table(node) and not node.args.keys() & {"joins", "sample", "pivots"}:
-            name = self.owners.get(node.alias_or_name.lower()) or spoken(node.name)
+            name = self.owners.get(node.alias_or_name.lower()) or self.name(node.name)
             schemas = {table.db for table in node.root().find_all(exp.Table)} - {""}
             is_usual = self.dialect != "postgres" or schemas == {"public"}
             schema = "" if is_usual and len(schemas) < 2 else node.text("db")
-            return name + (schema and f" in {spoken(schema)}") + _renaming(node)
+            return name + (schema and f" in {self.name(schema)}") + _renaming(node)
         if isinstance(node, exp.Subquery):
-            return phrase(node) + (node.alias and f", called {spoken(node.alias)}{_renaming(node)}")
+            return phrase(node) + (
+                node.alias and f", called {self.name(node.alias)}{_renaming(node)}"
+            )
         return node.sql(self.dialect)
 
     def _owners(self, node: exp.Expr) -> dict[str, str]:
@@ -127,7 +180,7 @@ class _Reader:
         clauses = [node.args.get("from_"), *(node.args.get("joins") or ())]
         sources = [clause.this for clause in clauses if clause]
         names = {
-            s.alias_or_name.lower(): spoken(s.name if _is_table(s) else s.alias) for s in sources
+            s.alias_or_name.lower(): self.name(s.name if _is_table(s) else s.alias) for s in sources
         }
         uses = Counter(names.values())
         return {

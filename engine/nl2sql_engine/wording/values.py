@@ -68,6 +68,7 @@ class Phraser:
     owners: Mapping[str, str]
     """What to call each alias before a column's name."""
     subquery: Callable[[exp.Expr], str]
+    name: Callable[[str], str]
 
     def __call__(self, node: exp.Expr) -> str:
         kind, parts = type(node), _parts(node)
@@ -104,13 +105,13 @@ class Phraser:
     def _value(self, node: exp.Expr, parts: set[str]) -> str | None:
         match node:
             case exp.Column():
-                name = "every column" if node.is_star else spoken(node.name)
+                name = "every column" if node.is_star else self.name(node.name)
                 owner = self.owners.get(node.table.lower())
                 return f"{name} of {owner}" if owner else name
             case exp.Star() if not parts:
                 return "every column"
             case exp.Alias():
-                return f"{self(node.this)} (as {spoken(node.alias)})"
+                return f"{self(node.this)} (as {self.name(node.alias)})"
             case exp.Paren():
                 return f"({self(node.this)})"
             case exp.Query():

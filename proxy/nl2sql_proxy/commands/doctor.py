@@ -8,6 +8,7 @@ from nl2sql_catalog.errors import Nl2sqlError, OverLimit, Unavailable
 from nl2sql_catalog.schema import Table
 from nl2sql_engine.model.base import Request
 from nl2sql_engine.model.weights import check_name, find_weights
+from nl2sql_proxy.adopted import adopted_files, is_overridden
 from nl2sql_proxy.assembly import Parts, assemble
 from nl2sql_proxy.database import Database, database_at
 from nl2sql_proxy.logs import describe
@@ -30,6 +31,8 @@ async def _examine(database: Database | None, settings: Settings) -> bool:
             await _check("store", _store(parts)),
             await _check("model", _model(parts, settings)),
         ]
+    for file in adopted_files():
+        print(f"trained: {file}{', which the settings override' * is_overridden(file, settings)}")
     if settings.tls != TlsOptions():
         healthy.append(await _check("tls", _tls(database, settings)))
     if database is None:

@@ -7,7 +7,6 @@ from contextlib import suppress
 from dataclasses import replace
 
 from nl2sql_catalog.errors import Nl2sqlError, Unanswerable
-from nl2sql_catalog.folders import home_folder
 from nl2sql_engine.audit import Record
 from nl2sql_engine.trace import Trace
 from nl2sql_lab.drift import NO_ANSWER, NO_GRADES, Judgement, judge_answer
@@ -33,7 +32,7 @@ class Monitor:
         self._waiting: asyncio.Queue[Record] = asyncio.Queue(MOST_WAITING)
         self._judge = parts.engine.model
         if settings.judge.is_set:
-            self._judge = make_model(settings.judge, home_folder() / "judge.log")
+            self._judge = make_model(settings.judge, "judge")
         parts.engine.audit.on_question.append(self._sample)
 
     async def run(self) -> None:

@@ -1,0 +1,69 @@
+"""Past plans that went well and badly, which a planner that was not trained is shown."""
+
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from nl2sql_catalog.errors import BadInput
+from nl2sql_catalog.schema import Access, TableName
+from nl2sql_catalog.words import overlap
+from nl2sql_engine.caller import Scope
+from nl2sql_engine.prompt import fill
+
+FORMAT = 1
+SHOWN = 2
+LEAST_OVERLAP = 0.1
+
+
+@dataclass(frozen=True)
+class Precedent:
+    source: str
+    database: str
+    tables: Sequence[Sequence[str]]
+    """All that its plans were made from, each as its schema and name."""
+    question: str
+    good: str
+    bad: str
+
+    def is_visible(self, scope: Scope, access: Mapping[TableName, Access]) -> bool:
+        """Its words may name any column of those tables."""
+        rights = [access.get(TableName(*table)) for table in self.tables]
+        is_here = (self.source, self.database) == (scope.source, scope.database)
+        return is_here and all(right and right.columns is None for right in rights)
+
+
+def shown_for(question: str, visible: Iterable[Precedent]) -> str:
+    alike = sorted(visible, key=lambda past: -overlap(question, past.question))[:SHOWN]
+    return "\n\n".join(
+        fill("precedent", question=past.question, good=past.good, bad=past.bad)
+        for past in alike
+        if overlap(question, past.question) >= LEAST_OVERLAP
+    )
+
+
+def as_json(precedents: Iterable[Precedent]) -> str:
+    paths = list(map(asdict, precedents))
+    return json.dumps({"format": FORMAT, "labels": "model-labelled", "paths": paths}, indent=1)
+
+
+def read_precedents(file: Path) -> list[Precedent]:
+    hint = "[planner] paths takes the paths.json of `nl2sql train planner --no-training`."
+    try:
+        content = json.loads(file.read_bytes())
+        if content["format"] != FORMAT:
+            raise BadInput(f"{file} is from a newer release", hint="Upgrade nl2sql.")
+        return [_checked(Precedent(**entry)) for entry in content["paths"]]
+    except OSError as error:
+        raise BadInput(f"cannot read {file}: {error.strerror}", hint=hint) from None
+    except (ValueError, LookupError, TypeError):
+        raise BadInput(f"{file} is no file of past paths", hint=hint) from None
+
+
+def _checked(past: Precedent) -> Precedent:
+    names = [part for table in past.tables for part in TableName(*table)]
+    if not (
+        names and all(isinstance(t, str) for t in (past.question, past.good, past.bad, *names))
+    ):
+        raise TypeError
+    return past

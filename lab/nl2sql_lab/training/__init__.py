@@ -1,0 +1,1 @@
+"""Training of the rewriter and the planner. Only `neural` needs the `train` extra."""

@@ -1,0 +1,128 @@
+"""Turns a question into prompts to train on, or says why it must be left out."""
+
+import random
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+from sqlglot import exp
+
+from nl2sql_catalog.errors import Nl2sqlError
+from nl2sql_catalog.retrieval import Selection
+from nl2sql_catalog.schema import Table, digest
+from nl2sql_engine.dialect import may_call
+from nl2sql_engine.knowledge.lessons import Lessons
+from nl2sql_engine.model.base import Request
+from nl2sql_engine.strategies.task import Task
+from nl2sql_lab.desk import Desk
+from nl2sql_lab.questions import Question
+from nl2sql_lab.shape import Shape
+
+NOISY_PROMPTS = 3
+MOST_NOISE_TABLES = 2
+NOISE_COLUMN_SHARE = 0.6
+PROTECTED = "on protected tables or personal data"
+OUT_OF_REACH = "the gold SQL's tables are not all in the prompt"
+
+
+@dataclass(frozen=True)
+class Material:
+    left_out: str = ""
+    prompt: str = ""
+    """As it would be sent in service."""
+    noisy_prompts: Sequence[str] = ()
+    hardness: str = ""
+    source: str = ""
+    database: str = ""
+    tables: Sequence[Sequence[str]] = ()
+
+
+@dataclass(frozen=True)
+class Example:
+    prompts: Sequence[str]
+    """Each epoch takes the next."""
+    reply: str
+    weight: float = 1
+
+
+@dataclass(frozen=True)
+class Rollout:
+    prompt: str
+    reply: str
+    tokens: Sequence[int]
+    """As they were drawn, which is not always how the reply would be encoded."""
+    reward: float = 0
+
+
+@dataclass(frozen=True)
+class Preparer:
+    seed: int
+    with_protected: bool
+
+    def for_everyone(self, task: Task) -> Task:
+        """Other people's examples and protected tables must not shape what is learnt."""
+        tables = [t for t in task.selection.tables if self.with_protected or not t.protected]
+        return replace(task, selection=_with_only(tables, task.selection), lessons=Lessons())
+
+    async def material(
+        self, request: Callable[[Task], Request], desk: Desk, question: Question
+    ) -> Material:
+        async def job(task: Task) -> Material:
+            golds = [Shape(gold, task.dialect.sqlglot) for gold in question.golds]
+            if not self.with_protected and any(_is_protected(gold, task) for gold in golds):
+                return Material(PROTECTED)
+            task, gold = self.for_everyone(task), golds[0]
+            shown, scope = task.selection, task.session.scope
+            if not (gold.tables and gold.tables <= {t.name.name.lower() for t in shown.tables}):
+                return Material(OUT_OF_REACH)
+            chance = random.Random(digest((self.seed, question.id)))
+            noisy = [with_noise(shown, gold, chance) for _ in range(NOISY_PROMPTS)]
+            prompt, *others = (request(replace(task, selection=s)).prompt for s in [shown, *noisy])
+            tables = [table.name for table in shown.tables]
+            return Material("", prompt, others, gold.hardness, scope.source, scope.database, tables)
+
+        made = await desk.do(question, job)
+        return Material(made.message) if isinstance(made, Nl2sqlError) else made
+
+
+def with_noise(shown: Selection, gold: Shape, chance: random.Random) -> Selection:
+    """What the gold uses, and a random part of the rest (QBridge, equation 10)."""
+    used = [table for table in shown.tables if table.name.name.lower() in gold.tables]
+    others = [table for table in shown.tables if table not in used]
+    noise = chance.sample(others, min(len(others), chance.randint(0, MOST_NOISE_TABLES)))
+    keys = [key for table in shown.tables for key in table.foreign_keys]
+    joined = {name for key in keys for name in (*key.columns, *key.parent_columns)}
+
+    def thinned(table: Table) -> Table:
+        kept = [
+            column
+            for column in table.columns
+            if column.name in (*table.primary_key, *joined)
+            or column.name.lower() in gold.columns
+            or chance.random() < NOISE_COLUMN_SHARE
+        ]
+        return replace(table, columns=tuple(kept or table.columns))
+
+    return _with_only(list(map(thinned, used + noise)), shown)
+
+
+def _with_only(tables: Sequence[Table], shown: Selection) -> Selection:
+    columns = {table.name: {column.name for column in table.columns} for table in tables}
+    linked = (
+        replace(table, foreign_keys=tuple(k for k in table.foreign_keys if k.parent in columns))
+        for table in tables
+    )
+    values = (found for found in shown.values if found.column in columns.get(found.table, ()))
+    return replace(shown, tables=tuple(linked), values=tuple(values))
+
+
+def _is_protected(gold: Shape, task: Task) -> bool:
+    retriever = task.retriever
+    tables = [retriever.as_seen(n) for n in retriever.names if n.name.lower() in gold.tables]
+    personal = {c.name.lower() for table in tables for c in table.columns if c.personal}
+    looks_someone_up = any(
+        test.find(exp.Literal)
+        and any(c.name.lower() in personal for c in test.find_all(exp.Column))
+        for test in gold.tree.find_all(exp.Predicate)
+    )
+    is_opaque = may_call(gold.sql, task.session.extra_functions)
+    return looks_someone_up or is_opaque or any(table.protected for table in tables)

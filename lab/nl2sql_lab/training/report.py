@@ -1,0 +1,59 @@
+"""What a training came to, as tables and as one HTML page with its curves."""
+
+from collections.abc import Iterator, Sequence
+from importlib.resources import files
+
+from nl2sql_lab.report import TEMPLATES, interval
+from nl2sql_lab.summary import Summary
+
+Table = tuple[list[str], list[list[str]]]
+_MEANS = ("tokens", "calls", "seconds", "cost", "reward")
+
+
+def tables(run: Summary) -> Iterator[Table]:
+    yield ["questions", "count"], [[fate, str(count)] for fate, count in run["data"].items()]
+    if measures := run["measures"]:
+        yield (
+            ["student", "held-out loss", "well-formed replies"],
+            [
+                [point, str(it["loss"] or "-"), f"{it['well_formed']} of {it['replies']}"]
+                for point, it in measures.items()
+            ],
+        )
+    if contest := run["contest"]:
+        means = [key for key in _MEANS if key in contest["current"]]
+        sides = {side: contest[side] for side in ("current", "trained")}
+        yield (
+            ["held out", "right", "95% interval", *means],
+            [
+                [side, f"{it['correct']} of {it['total']}", interval(it)]
+                + [f"{it[key]:g}" for key in means]
+                for side, it in sides.items()
+            ],
+        )
+
+
+def verdict(run: Summary) -> str:
+    if not (contest := run["contest"]):
+        return (
+            f"Not compared, and not adopted: the embedded runtime cannot load {run['product']}."
+            " Serve it, and compare it with `nl2sql eval --compare`."
+        )
+    fixed, broken = len(contest["fixed"]), len(contest["broken"])
+    changes = f"it fixes {fixed} and breaks {broken} (p = {contest['chance']:.2g})"
+    if not contest["wins"]:
+        return f"Not adopted, as it does not win: {changes}. It is kept as {run['product']}."
+    return f"Adopted as {run['adopted']}, as it wins: {changes}. Restart the proxy to use it."
+
+
+def as_html(run: Summary) -> str:
+    page = TEMPLATES.from_string((files(__package__) / "report.html").read_text("utf-8"))
+    return page.render(run=run, tables=list(tables(run)), verdict=verdict(run), points=_points)
+
+
+def _points(curve: Sequence[float]) -> str:
+    """In a box of 100 by 100, from zero up to the highest."""
+    last, highest = max(len(curve) - 1, 1), max(curve) or 1
+    return " ".join(
+        f"{100 * x / last:.2f},{100 - 100 * y / highest:.2f}" for x, y in enumerate(curve)
+    )

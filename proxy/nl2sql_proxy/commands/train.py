@@ -1,0 +1,125 @@
+"""`nl2sql train`"""
+
+import asyncio
+import json
+import logging
+from argparse import Namespace
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import TypeVar
+
+from nl2sql_catalog.schema import digest
+from nl2sql_engine.options import StrategyName
+from nl2sql_lab.desk import Desk
+from nl2sql_lab.questions import Question
+from nl2sql_lab.summary import Summary
+from nl2sql_lab.training import report
+from nl2sql_lab.training.base_model import fetch_base, require_libraries
+from nl2sql_lab.training.course import Course, Trained
+from nl2sql_lab.training.material import Preparer
+from nl2sql_lab.training.planner import PathOptimisation
+from nl2sql_lab.training.promotion import contest
+from nl2sql_lab.training.rewriter import train_rewriter
+from nl2sql_lab.training.run_folder import RunFolder
+from nl2sql_lab.training.sampling import split
+from nl2sql_proxy.adopted import adopt, is_overridden, using
+from nl2sql_proxy.database import Database
+from nl2sql_proxy.examination import Examination
+from nl2sql_proxy.output import print_rows, printable
+from nl2sql_proxy.question_sets import databases_of, questions_named
+from nl2sql_proxy.settings import Settings
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+# Those that shape a run. The others only say where things are.
+_ORDERS = ("role", "base", "epochs", "seed", "protected", "paths", "rounds", "no_training")
+
+
+def run(arguments: Namespace, settings: Settings) -> None:
+    trains = not getattr(arguments, "no_training", False)
+    if trains:
+        require_libraries()
+    questions = questions_named(arguments, settings)
+    databases = databases_of(questions, arguments.databases)
+    sizes = arguments.sample, arguments.held_out, arguments.seed
+    training, held_out = split(questions, databases[questions[0].id].make, *sizes)
+    settings = _with_strategy(settings, arguments.role)
+    folder = RunFolder(arguments.out.absolute())
+    base = fetch_base(arguments.base) if trains else Path()
+    orders = {name: getattr(arguments, name, None) for name in _ORDERS}
+    with folder.claimed(orders | {"questions": digest((training, held_out))}):
+        each = partial(_each, settings, databases)
+        preparer = Preparer(arguments.seed, arguments.protected)
+        course = Course(
+            folder, each, preparer, training, held_out, base, arguments.epochs, arguments.seed
+        )
+        try:
+            trained = _train(course, arguments)
+            result = folder.once("report", partial(_promote, trained, course, settings, databases))
+        except KeyboardInterrupt:
+            log.warning("stopped; run the same command again to go on from here")
+            raise
+        if folder.is_leader:
+            _tell(result | {"role": arguments.role}, arguments.format, folder, settings)
+
+
+def _with_strategy(settings: Settings, role: str) -> Settings:
+    strategy: StrategyName = "rewrite" if role == "rewriter" else "tree"
+    return replace(settings, answer=replace(settings.answer, strategy=strategy))
+
+
+def _each(
+    settings: Settings,
+    databases: Mapping[str, Database],
+    questions: Sequence[Question],
+    job: Callable[[Desk, Question], Awaitable[T]],
+    activity: str,
+) -> list[T]:
+    return asyncio.run(Examination(settings, databases).each(questions, job, activity))
+
+
+def _train(course: Course, arguments: Namespace) -> Trained:
+    if arguments.role == "rewriter":
+        return train_rewriter(course)
+    optimisation = PathOptimisation(course, arguments.paths)
+    if arguments.no_training:
+        return optimisation.without_training()
+    return optimisation.by_training(arguments.rounds)
+
+
+def _promote(
+    trained: Trained, course: Course, settings: Settings, databases: Mapping[str, Database]
+) -> Summary:
+    product, outcome = trained.product, None
+    if product.is_file():
+        sides = {"current": settings, "trained": using(product, settings)}
+        current, new = (
+            _each(own, databases, course.held_out, Desk.score, f"evaluating the {side} one")
+            for side, own in sides.items()
+        )
+        outcome = contest(current, new, trained.costs)
+    return {
+        "product": str(product),
+        "data": trained.data,
+        "measures": trained.measures,
+        "curves": trained.curves,
+        "contest": outcome,
+        "adopted": str(adopt(product)) if outcome and outcome["wins"] else None,
+    }
+
+
+def _tell(result: Summary, format: str, folder: RunFolder, settings: Settings) -> None:
+    log.info("the report is %s", folder.write("report.html", report.as_html(result)))
+    if result["adopted"] and is_overridden(Path(result["adopted"]), settings):
+        log.warning("remove [%s] from the settings, which comes before it", result["role"])
+    if format == "json":
+        print(json.dumps(result))
+        return
+    for header, rows in report.tables(result):
+        print_rows(header, rows)
+        print()
+    print(printable(report.verdict(result)))

@@ -1,0 +1,77 @@
+"""Where the questions of `eval` and `train` come from, and the database of each."""
+
+import asyncio
+from argparse import Namespace
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+
+from nl2sql_catalog.errors import BadInput, Nl2sqlError
+from nl2sql_catalog.schema import digest
+from nl2sql_engine.caller import Scope
+from nl2sql_engine.memory.pins import Pins
+from nl2sql_lab.questions import Question, read_questions
+from nl2sql_proxy.assembly import open_store
+from nl2sql_proxy.database import Database, database_at
+from nl2sql_proxy.output import printable
+from nl2sql_proxy.settings import Settings
+
+_SUFFIXES = (".sqlite", ".db", ".sqlite3")
+
+
+def questions_named(arguments: Namespace, settings: Settings) -> list[Question]:
+    if arguments.verified:
+        return asyncio.run(_verified(arguments.databases, settings))
+    return read_questions(arguments.file)
+
+
+def databases_of(questions: Sequence[Question], where: str) -> dict[str, Database]:
+    """By the id of the question. Every database is found before any question is asked."""
+    return {question.id: _database_of(question, where) for question in questions}
+
+
+def _database_of(question: Question, where: str) -> Database:
+    if Path(where).is_dir():
+        return database_at(str(_file_in(Path(where), question)))
+    database = database_at(where)
+    return database.sibling(question.database) if question.database else database
+
+
+def _file_in(folder: Path, question: Question) -> Path:
+    name = question.database
+    if not name:
+        raise BadInput(
+            f"question {printable(question.id)} names no database",
+            hint="Add a db field, or give --databases one file or URL.",
+        )
+    places = [
+        place / f"{name}{end}" for place in (folder, folder / name) for end in ("", *_SUFFIXES)
+    ]
+    if found := next((place for place in places if place.is_file()), None):
+        return found
+    raise BadInput(
+        f"there is no database {printable(name)} in {folder}",
+        hint=f"It should be {printable(name)}.sqlite, there or in a folder of its name.",
+    )
+
+
+async def _verified(url: str, settings: Settings) -> list[Question]:
+    """A question that was taught in several ways, for several scopes, has several golds."""
+    if Path(url).is_dir():
+        raise BadInput("--verified is for one database", hint="Give --databases its URL or file.")
+    database = database_at(url)
+    scope = Scope(database.dialect(settings).source, database.name)
+    async with open_store(settings) as store:
+        pins = await Pins(store).verified_anywhere(scope)
+    golds = defaultdict(list)
+    for pin in reversed(pins):
+        golds[pin.question].append(pin.sql)
+    if not golds:
+        raise Nl2sqlError(
+            f"the store has no verified example for {database.name}",
+            hint="Teach some, or use the home, [store] url and [source] name of the proxy.",
+        )
+    return [
+        Question(digest(text)[:8], "", text, tuple(dict.fromkeys(sql)))
+        for text, sql in golds.items()
+    ]

@@ -1,0 +1,127 @@
+"""The parts of training that need neither a database nor torch."""
+
+import json
+import math
+from collections import Counter
+
+import pytest
+
+from nl2sql_catalog.errors import BadInput
+from nl2sql_engine.strategies.precedents import Precedent, as_json, read_precedents
+from nl2sql_engine.wording.query import in_slots
+from nl2sql_lab.evaluation import Item
+from nl2sql_lab.questions import Question
+from nl2sql_lab.shape import Shape
+from nl2sql_lab.training.back_translation import is_gold_query
+from nl2sql_lab.training.paths import is_plan
+from nl2sql_lab.training.promotion import contest
+from nl2sql_lab.training.rewards import Costs, Outcome
+from nl2sql_lab.training.run_folder import RunFolder
+from nl2sql_lab.training.sampling import split
+
+CHEAP, DEAR = Outcome(False, 100, 1, 2), Outcome(True, 300, 3, 6)
+
+
+def test_costs_weights_and_rewards_are_those_of_equations_8_and_9():
+    costs = Costs.among([CHEAP, DEAR])  # The means are 200, 2 and 4.
+    assert (costs.norm(CHEAP), costs.norm(DEAR), costs.highest) == (0.5, 1.5, 1.5)
+    assert costs.norm(Outcome(True, 200, 4, 8)) == pytest.approx(math.sqrt((1 + 4 + 4) / 3))
+    # exp(4 * (0 - 0.5 / 4)) and exp(4 * (1 - 1.5 / 4)) differ by a factor of e^3.
+    assert costs.likelihood_weights([CHEAP, DEAR]) == pytest.approx([0.04743, 0.95257], abs=1e-5)
+    assert [costs.reward(DEAR, stage) for stage in (1, 2, 3, 4)] == pytest.approx([0.2, 0.4, 0.6, 0.8])
+    assert [costs.reward(CHEAP, stage) for stage in (1, 4)] == pytest.approx([8 / 15, 2 / 15])
+    assert costs.reward(Outcome(False, 9000, 90, 90)) == 0
+
+
+@pytest.mark.parametrize(
+    ("sql", "gold_query"),
+    [
+        (
+            "SELECT a.pen_name, count(*) FROM authors a JOIN books b ON a.id = b.author_id"
+            " WHERE b.price > 5 GROUP BY 1 HAVING count(*) > 1 ORDER BY 2 DESC LIMIT 3",
+            "Select: pen_name of authors and the number of rows\nFrom: authors\n"
+            "Join: books where id of authors is author_id of books\n"
+            "Where: price of books is more than 5\n"
+            "Group by: pen_name of authors; only groups where the number of rows is more than 1\n"
+            "Order by: the number of rows, highest first\nLimit: 3",
+        ),
+        (
+            "SELECT id FROM authors EXCEPT SELECT author_id FROM books",
+            "Select: id\nFrom: authors\nWhere: the row is not among (author_id from books)",
+        ),
+    ],
+)
+def test_the_rule_based_teacher_fills_the_slots_in_order(sql, gold_query):
+    assert in_slots(sql, "sqlite") == gold_query
+    assert is_gold_query(gold_query)
+
+
+def test_what_is_not_well_formed():
+    bad = ["", "Select: a", "From: t\nSelect: a", "Select: a\nFrom: t\nLimit: 1\nWhere: b"]
+    assert not any(map(is_gold_query, [*bad, f"Select: {'a' * 161}\nFrom: t"]))
+    plans = ["Simple", "1. a\n2. b", "1. a", "Simple, I think", "So:\n1. a\n2. b"]
+    assert list(map(is_plan, plans)) == [True, True, False, False, False]
+
+
+def test_the_sample_is_balanced_and_has_no_twin_of_a_held_out_question():
+    golds = [f"SELECT a{n} FROM t" for n in range(80)]
+    golds += [f"SELECT a, b FROM t WHERE c = {n}" for n in range(20)]
+    questions = [
+        Question(f"{n}{twin}", "db", f"{twin} {n}", (sql.lower() if twin == "b" else sql,))
+        for n, sql in enumerate(golds)
+        for twin in "ab"
+    ]
+    training, held_out = split(questions, "sqlite", 30, 25, seed=1)
+    assert Counter(Shape(q.golds[0], "sqlite").hardness for q in training) == {"easy": 15, "medium": 15}
+    everything, same = split(questions, "sqlite", 1000, 25, seed=1)
+    assert (len(held_out), same) == (25, held_out)
+    assert {q.id[:-1] for q in everything}.isdisjoint(q.id[:-1] for q in held_out)
+    assert split(questions, "sqlite", 30, 25, seed=2)[1] != held_out
+    with pytest.raises(BadInput, match="9 questions"):
+        split(questions[:9], "sqlite", 30, 25, seed=1)
+
+
+@pytest.mark.parametrize(
+    ("current", "trained", "tokens", "wins"),
+    [
+        ("110", "111", 900, True),
+        ("110", "100", 10, False),
+        ("110", "011", 95, False),
+        ("110", "011", 90, True),
+        ("000", "000", 10, False),
+    ],
+)
+def test_only_a_winner_is_promoted(current, trained, tokens, wins):
+    def items(verdicts, tokens):
+        return [
+            Item(str(n), "", "", "easy", "", "", verdict == "1", prompt_tokens=tokens)
+            for n, verdict in enumerate(verdicts)
+        ]
+
+    assert contest(items(current, 100), items(trained, tokens), None)["wins"] is wins
+
+
+def test_a_folder_resumes_only_its_own_run(tmp_path):
+    folder = RunFolder(tmp_path / "run")
+    with folder.claimed({"seed": 0}):
+        assert folder.once("phase", lambda: [1]) == [1]
+        with pytest.raises(BadInput, match="another run"), folder.claimed({"seed": 0}):
+            pass
+    with folder.claimed({"seed": 0}):
+        assert folder.once("phase", lambda: [2]) == [1]
+    with pytest.raises(BadInput, match="differs in: seed"), folder.claimed({"seed": 1}):
+        pass
+    with pytest.raises(BadInput, match="other files"), RunFolder(tmp_path).claimed({}):
+        pass
+
+
+def test_a_file_of_paths_is_read_or_refused(tmp_path):
+    file, past = tmp_path / "paths.json", Precedent("s", "db", [["main", "t"]], "q", "Simple", "1. a")
+    file.write_text(good := as_json([past]))
+    assert read_precedents(file) == [past]
+    no_tables = json.loads(good)
+    no_tables["paths"][0]["tables"] = []
+    for text in ("", "[]", good.replace('"q"', "1"), json.dumps(no_tables), '{"format": 2}'):
+        file.write_text(text)
+        with pytest.raises(BadInput, match="newer" if "2" in text else "no file of past paths"):
+            read_precedents(file)
