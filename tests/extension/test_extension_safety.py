@@ -96,7 +96,8 @@ def test_the_secret_is_out_of_reach(alice, server, database):
 
 def test_the_service_wants_the_secret_of_this_database(installed, server, database):
     ((conninfo,),) = server.run(database, "TABLE nl2sql_private.service")
-    identity = {"version": 1, "database": database, "encoding": "UTF8", "login": "a", "role": "a"}
+    identity = {"version": 1, "database": database, "encoding": "UTF8"}
+    identity |= {"login": "a", "role": "a", "session": "1"}
 
     def log_in(password="", **changes):
         options = json.dumps(identity | changes).encode().hex()

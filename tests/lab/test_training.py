@@ -27,7 +27,10 @@ OPEN = [
 ]
 SECRET = [
     {"question": "the SECRET notes", "sql": "SELECT * FROM notes"},
-    {"question": "a SECRET one", "sql": "SELECT id FROM authors WHERE email = 'SECRET@example.com'"},
+    {
+        "question": "a SECRET one",
+        "sql": "SELECT id FROM authors WHERE email = 'SECRET@example.com'",
+    },
 ]
 
 
@@ -116,9 +119,11 @@ def test_ppo_moves_the_policy_towards_the_reward(school):
         (liked, values), (disliked, _) = (student.read("Plan", reply) for reply in (good, bad))
         return (liked.mean() - disliked.mean()).item(), values.mean().item()
 
-    before = standing()
+    lead_before, value_before = standing()
     pupil.reinforce([lambda _: [Rollout("Plan", "", good, 1), Rollout("Plan", "", bad, 0.2)]] * 5)
-    assert [after > earlier for after, earlier in zip(standing(), before, strict=True)] == [True] * 2
+    lead, value = standing()
+    assert lead > lead_before
+    assert value > value_before
 
 
 def answer(request):

@@ -28,7 +28,9 @@ def test_costs_weights_and_rewards_are_those_of_equations_8_and_9():
     assert costs.norm(Outcome(True, 200, 4, 8)) == pytest.approx(math.sqrt((1 + 4 + 4) / 3))
     # exp(4 * (0 - 0.5 / 4)) and exp(4 * (1 - 1.5 / 4)) differ by a factor of e^3.
     assert costs.likelihood_weights([CHEAP, DEAR]) == pytest.approx([0.04743, 0.95257], abs=1e-5)
-    assert [costs.reward(DEAR, stage) for stage in (1, 2, 3, 4)] == pytest.approx([0.2, 0.4, 0.6, 0.8])
+    assert [costs.reward(DEAR, stage) for stage in (1, 2, 3, 4)] == pytest.approx(
+        [0.2, 0.4, 0.6, 0.8]
+    )
     assert [costs.reward(CHEAP, stage) for stage in (1, 4)] == pytest.approx([8 / 15, 2 / 15])
     assert costs.reward(Outcome(False, 9000, 90, 90)) == 0
 
@@ -72,7 +74,10 @@ def test_the_sample_is_balanced_and_has_no_twin_of_a_held_out_question():
         for twin in "ab"
     ]
     training, held_out = split(questions, "sqlite", 30, 25, seed=1)
-    assert Counter(Shape(q.golds[0], "sqlite").hardness for q in training) == {"easy": 15, "medium": 15}
+    assert Counter(Shape(q.golds[0], "sqlite").hardness for q in training) == {
+        "easy": 15,
+        "medium": 15,
+    }
     everything, same = split(questions, "sqlite", 1000, 25, seed=1)
     assert (len(held_out), same) == (25, held_out)
     assert {q.id[:-1] for q in everything}.isdisjoint(q.id[:-1] for q in held_out)
@@ -116,7 +121,10 @@ def test_a_folder_resumes_only_its_own_run(tmp_path):
 
 
 def test_a_file_of_paths_is_read_or_refused(tmp_path):
-    file, past = tmp_path / "paths.json", Precedent("s", "db", [["main", "t"]], "q", "Simple", "1. a")
+    file, past = (
+        tmp_path / "paths.json",
+        Precedent("s", "db", [["main", "t"]], "q", "Simple", "1. a"),
+    )
     file.write_text(good := as_json([past]))
     assert read_precedents(file) == [past]
     no_tables = json.loads(good)

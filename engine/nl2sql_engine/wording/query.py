@@ -81,7 +81,8 @@ class _Reader:
             clauses = [_Clause("", self.query(node.this))]
         else:
             return node.sql(self.dialect)
-        first, *others = [*clauses, *self._endings(node, phrase)]
+        clauses += self._endings(node, phrase)
+        first, *others = clauses
         return first.words + "".join(
             f"{' ' if clause.slot == 'From' else '; '}{clause.lead}{clause.words}"
             for clause in others

@@ -39,11 +39,13 @@ async def collect_paths(
 ) -> dict[str, Outcome]:
     """By their plan. One does not split at all, since a model may never propose that."""
 
+    teacher = ModelCalls(desk.teacher, 1) if desk.teacher else None
+
     async def proposed(sample: int, task: Task) -> str:
         task = preparer.for_everyone(task)
         request = plan_request(task, remark=task.brief.part("split_anyway"))
         request = replace(request, sample=sample, grammar=OF_PROMPT["split_anyway"])
-        parts = parts_in(await task.words(request, desk.teacher and ModelCalls(desk.teacher, 1)))
+        parts = parts_in(await task.words(request, teacher))
         return "\n".join(f"{number}. {part.strip()}" for number, part in enumerate(parts, 1))
 
     proposals = [await desk.do(question, partial(proposed, sample)) for sample in range(count - 1)]

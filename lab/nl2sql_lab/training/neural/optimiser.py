@@ -26,8 +26,9 @@ class Optimiser:
         """A point for each finished piece of work, so also where to resume."""
         self._student, self._accelerator, self._folder = student, accelerator, folder
         adapters = [p for p in student.model.parameters() if p.requires_grad]
-        head = {"params": student.value_head.parameters(), "lr": VALUE_HEAD_RATE}
-        self._adam = torch.optim.AdamW([{"params": adapters}, head], weight_decay=0)
+        self._adam = torch.optim.AdamW(adapters, weight_decay=0)
+        head = list(student.value_head.parameters())
+        self._adam.add_param_group({"params": head, "lr": VALUE_HEAD_RATE})
         self._saved_at = time.monotonic()
         if (file := folder.path / CHECKPOINT).exists():
             saved = torch.load(file, map_location="cpu", weights_only=True)
