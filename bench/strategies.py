@@ -40,6 +40,7 @@ def sample(file, size):
 class Bench:
     data: Path
     results: Path
+    size: int
     stack: ExitStack
 
     @cached_property
@@ -49,7 +50,7 @@ class Bench:
 
     def run(self, row):
         spider = self.data / "spider"
-        dev = sample(spider / "dev.jsonl", LARGE_SAMPLE if row in ("auto", "plain") else SAMPLE)
+        dev = sample(spider / "dev.jsonl", LARGE_SAMPLE if row in ("auto", "plain") else self.size)
         if row in ("plain", "vanna"):
             return self._baseline(row, dev, spider / "databases")
         if row not in ROWS[-5:]:
@@ -58,18 +59,16 @@ class Bench:
         return evaluate(self.results, row, *self._other_set(row))
 
     def _other_set(self, row):
-        data = self.data
+        data, size = self.data, self.size
         if row == "syn":
-            return sample(data / "spider/syn.jsonl", SAMPLE), data / "spider/databases"
+            return sample(data / "spider/syn.jsonl", size), data / "spider/databases"
         if row == "large":
-            return sample(
-                build(data / "spider", 202, self.results, keys=False), SAMPLE
-            ), self.results
+            return sample(build(data / "spider", 202, self.results, keys=False), size), self.results
         if row == "bird":
-            return sample(data / "bird/dev.jsonl", SAMPLE), data / "bird/databases"
+            return sample(data / "bird/dev.jsonl", size), data / "bird/databases"
         if row == "defog":
-            return sample(data / "defog/questions_postgres.jsonl", SAMPLE), self.defog
-        questions = sample(data / "defog/unanswerable.jsonl", SAMPLE)
+            return sample(data / "defog/questions_postgres.jsonl", size), self.defog
+        questions = sample(data / "defog/unanswerable.jsonl", size)
         return [item | {"answerable": False} for item in questions], self.defog
 
     def _baseline(self, row, questions, databases):
@@ -89,11 +88,13 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("--rows", nargs="+", choices=ROWS, default=ROWS)
+    parser.add_argument("--sample", type=int, default=SAMPLE, help="of all but auto and plain")
     parser.add_argument("--results", type=Path, default=Path("bench/results/strategies"))
     arguments = parser.parse_args()
     print(f"| Row |{HEADER} Called unanswerable |")
     with ExitStack() as stack:
-        bench = Bench(arguments.data.absolute(), arguments.results.absolute(), stack)
+        folders = arguments.data.absolute(), arguments.results.absolute()
+        bench = Bench(*folders, arguments.sample, stack)
         for row in arguments.rows:
             run = bench.run(row)
             lacking = sum(LACKS in (item["error"] or "") for item in run["items"])
