@@ -30,7 +30,7 @@ def install(target):
     if not (BIN / "pip").exists():
         create_venv()
     print(f"Installing nl2sql and its libraries into {VENV}", file=sys.stderr)
-    pip = [BIN / "python", "-m", "pip", "install", "--quiet", "--editable", target]
+    pip = [BIN / "python", "-m", "pip", "install", "--quiet", "--no-compile", "--editable", target]
     if subprocess.run(pip, cwd=ROOT, check=False).returncode:
         sys.exit("The installation failed; see pip's message above, then run this again.")
     stamp.write_text(wanted)
@@ -42,13 +42,13 @@ def main():
     job, *arguments = sys.argv[1:] or [""]
     if job not in ("demo", "test", "lint"):
         sys.exit(__doc__)
+    # Only what is imported gets compiled, and each process would otherwise do that again.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     install("." if job == "demo" else ".[dev]")
     if job == "demo":
         os.execv(BIN / "nl2sql", ["nl2sql", "demo", *arguments])
     os.chdir(ROOT)
     if job == "test":
-        # The tests start hundreds of processes, each of which would compile the source again.
-        os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
         os.execv(BIN / "python", [BIN / "python", "-m", "pytest", "-n2", *arguments])
     statuses = [subprocess.call([BIN / tool, *options]) for tool, *options in LINTERS]
     sys.exit(any(statuses))

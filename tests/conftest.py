@@ -10,9 +10,10 @@ from nl2sql_catalog.embedded.programs import find_programs
 from nl2sql_catalog.options import StoreOptions
 from nl2sql_catalog.store.store import Store
 from tests.support.corpus import set_traps
+from tests.support.forked import run_nl2sql
 from tests.support.mysql import run_mysql
 from tests.support.scripted_model import ScriptedModel
-from tests.support.servers import NL2SQL, environment, run_postgres, run_proxy
+from tests.support.servers import environment, run_postgres, run_proxy
 from tests.support.sites import MysqlSite, PostgresSite, SqliteSite
 
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -85,14 +86,7 @@ def nl2sql(home, model, tmp_path):
 
     def run(*arguments, home=home, **settings):
         settings = {"model_url": model.url, "model_name": "scripted"} | settings
-        finished = subprocess.run(
-            [*NL2SQL, *map(str, arguments)],
-            env=environment(home, settings),
-            cwd=tmp_path,
-            capture_output=True,
-            text=True,
-            check=False,
-        )
+        finished = run_nl2sql(list(map(str, arguments)), environment(home, settings), tmp_path)
         assert "Traceback" not in finished.stderr
         return finished
 
