@@ -17,6 +17,7 @@ SAME = [
 DIFFERENT = [
     ("orders in January", "orders in February"),
     ("top 5 customers", "top 10 customers"),
+    ("titles ending in ?", "titles ending in !"),
     ("orders of more than 5", "orders of less than 5"),
     ("orders of more than 5", "orders of at least 5"),
     ("flights from A to B", "flights from B to A"),

@@ -6,6 +6,8 @@ only wording that carries no meaning is evened out. Every other word must agree,
 
 import re
 
+from nl2sql_engine.question import without_final_mark
+
 _TOKEN = re.compile(r"""(?<!\w)'[^']*'(?!\w)|"[^"]*"|\d[\d.,:/-]*\d|\w+(?:['\u2019]\w+)?|\S""")
 _TEXT_IN_SQL = re.compile(r"'((?:[^']|'')*)'")
 _NUMBERS = "zero one two three four five six seven eight nine ten".split()  # noqa: SIM905
@@ -13,7 +15,6 @@ _SINGLES_OUT = re.compile(r"\b(top|bottom|first|last|next|past|most|least|worst|
 _REWORDINGS = [
     (re.compile(pattern), replacement)
     for pattern, replacement in (
-        (r"( [?.!])+ $", " "),
         (r"^ (please |(can|could|would) you |i (want|need|would like) to (know|see) )+", " "),
         (r"^ ((show|give|find|tell|get)( me| out)? )", " "),
         # "List price" and "return date" are nouns.
@@ -47,7 +48,7 @@ _REWORDINGS = [
 
 def gist(question: str) -> str:
     """Equal for paraphrases."""
-    first, *others = _TOKEN.findall(question) or [""]
+    first, *others = _TOKEN.findall(without_final_mark(question)) or [""]
     words = [first.lower() if first[1:].islower() or first == "I" else first, *others]
     # A quoted value is sealed, so that no rule reaches into it.
     sealed = (f"'{word[1:-1].encode().hex()}'" if word[:1] in "'\"" else word for word in words)
