@@ -2,13 +2,14 @@
 
 import asyncio
 import ssl
-from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass
 from typing import Any
 
 import aiomysql
-from pymysql.constants import CLIENT
+from pymysql.constants import CLIENT, COMMAND
+from pymysql.protocol import FieldDescriptorPacket
 
 from nl2sql_catalog.batches import in_batches
 from nl2sql_catalog.errors import CannotConnect, Nl2sqlError
@@ -26,11 +27,10 @@ _HINTS = {
 
 
 class _Driver(aiomysql.Connection):  # type: ignore[misc]
-    """The driver asks for TLS without looking whether the server offers it."""
-
     must_use_tls = False
 
     async def _request_authentication(self) -> None:
+        """The driver asks for TLS without looking whether the server offers it."""
         self.client_flag &= ~CLIENT.MULTI_STATEMENTS
         if not self.server_capabilities & CLIENT.SSL:
             if self.must_use_tls:
@@ -38,6 +38,21 @@ class _Driver(aiomysql.Connection):  # type: ignore[misc]
             self._ssl_context = None
             self.client_flag &= ~CLIENT.SSL
         await super()._request_authentication()
+
+    async def describe(self, sql: str) -> list[str]:
+        """By preparing it, as the driver cannot. MySQL computes an aggregate even under LIMIT 0."""
+        await self._execute_command(COMMAND.COM_STMT_PREPARE, sql)
+        statement, columns, parameters = (await self._read_packet()).read_struct("<x4sHH")
+        await self._read_names(parameters)
+        names = await self._read_names(columns)
+        await self._execute_command(COMMAND.COM_STMT_CLOSE, statement)
+        return names
+
+    async def _read_names(self, count: int) -> list[str]:
+        names = [(await self._read_packet(FieldDescriptorPacket)).name for _ in range(count)]
+        if count:
+            await self._read_packet()  # The end of the list.
+        return names
 
 
 class _QuietCursor(aiomysql.SSCursor):  # type: ignore[misc]
@@ -60,21 +75,20 @@ class Connection:
         return [row async for row in self.stream(sql)]
 
     async def stream(self, sql: str) -> AsyncIterator[Sequence[Any]]:
-        async with self._cursor(sql) as cursor:
+        with self._own_errors():
+            cursor = await self.driver.cursor(_QuietCursor)
+            await cursor.execute(sql)
             async for row in in_batches(cursor.fetchmany):
                 yield row
 
     async def columns(self, sql: str) -> list[str]:
-        async with self._cursor(sql) as cursor:
-            await cursor.fetchall()
-            return [column[0] for column in cursor.description]
+        with self._own_errors():
+            return list(await self.driver.describe(sql))
 
-    @asynccontextmanager
-    async def _cursor(self, sql: str) -> AsyncIterator[Any]:
+    @contextmanager
+    def _own_errors(self) -> Iterator[None]:
         try:
-            cursor = await self.driver.cursor(_QuietCursor)
-            await cursor.execute(sql)
-            yield cursor
+            yield
         except aiomysql.MySQLError as error:
             if self.driver.closed or len(error.args) < 2:
                 raise connection_failure(self.url, error) from error

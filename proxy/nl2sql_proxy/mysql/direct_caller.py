@@ -10,8 +10,6 @@ from nl2sql_catalog.errors import Nl2sqlError
 from nl2sql_catalog.mysql.connect import Connection, briefly, connect
 from nl2sql_catalog.server_url import ServerUrl
 from nl2sql_engine.caller import GLANCE_SECONDS, OwnConnection, Rows
-from nl2sql_engine.lexer import Lexer
-from nl2sql_engine.mysql.grammar import mysql_grammar
 from nl2sql_engine.options import LimitOptions
 from nl2sql_proxy.database import ALL_ROWS
 from nl2sql_proxy.values import cells, text_rows
@@ -28,7 +26,7 @@ class MysqlCaller(OwnConnection):
         return (await self.run(briefly(query, self._connection.is_mariadb, GLANCE_SECONDS)))[0]
 
     async def columns(self, sql: str) -> list[str]:
-        return await self._connection.columns(_without_rows(sql))
+        return await self._connection.columns(sql)
 
     async def fetch(self, sql: str, most: int = ALL_ROWS) -> Sequence[Sequence[Any]]:
         rows: list[Sequence[Any]] = []
@@ -42,16 +40,6 @@ class MysqlCaller(OwnConnection):
     ) -> AsyncGenerator[Sequence[str | None]]:
         async for row in self._connection.stream(f"/* {label} */ {sql}"):
             yield cells(row, in_json=as_json)
-
-
-def _without_rows(sql: str) -> str:
-    """The driver cannot prepare a statement, and a subquery could not repeat a column's name."""
-    depth = 0
-    for token in Lexer(sql, mysql_grammar()).tokens():
-        depth += {"(": 1, ")": -1}.get(token.key, 0)
-        if depth == 0 and token.key in ("limit", "fetch") and sql[token.start - 1] != ".":
-            return f"{sql[: token.start]} LIMIT 0"
-    return f"{sql} LIMIT 0"
 
 
 @asynccontextmanager
