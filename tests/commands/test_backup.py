@@ -1,4 +1,5 @@
 import json
+from contextlib import suppress
 
 import psutil
 import pytest
@@ -34,6 +35,12 @@ def backup(start_proxy, postgres, database, nl2sql, model, tmp_path):
     return (tmp_path / "old.jsonl").read_text()
 
 
+def is_alive(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.status() != "zombie"
+    return False
+
+
 def test_an_acknowledged_teach_survives_kill_9(start_proxy, database, model, tmp_path):
     with start_proxy(home=tmp_path) as proxy, proxy.connect(database) as connection:
         connection.execute(TEACH, ["count books", "SELECT 1"])
@@ -42,8 +49,9 @@ def test_an_acknowledged_teach_survives_kill_9(start_proxy, database, model, tmp
         everything = {*roots, *(child for root in roots for child in root.children(True))}
         connection.execute(TEACH, ["count books", "SELECT 2"])
         for process in everything:
-            process.kill()
-        eventually(lambda: not any(p.is_running() and p.status() != "zombie" for p in everything))
+            with suppress(psutil.NoSuchProcess):  # It ended with its parent.
+                process.kill()
+        eventually(lambda: not any(map(is_alive, everything)))
     with start_proxy(home=tmp_path) as proxy, proxy.connect(database) as connection:
         assert one(connection, "count books") == 2
     assert model.requests == []

@@ -126,6 +126,7 @@ def test_a_managed_server_without_a_superuser_or_utf8(nl2sql, service, server, m
         assert one(keeper, f"SELECT * FROM nl2sql_json({echo('TABLE cafés')})") == {"é": "crème"}
 
 
+@pytest.mark.parametrize("major", ["18"], indirect=True)
 def test_with_the_real_embedded_model(start_proxy, shared_proxy, install, server, database):
     fetch_weights(SMALL_MODEL)
     server.run(database, "DROP TABLE notes, books")

@@ -201,7 +201,7 @@ def test_past_paths_win_and_are_shown_only_to_those_who_may_see_their_tables(
     asked = len(model.requests)
     assert "Adopted as" in train("planner", "--no-training", "--format=table").stdout
     assert len(model.requests) == asked
-    postgres.run(database, "GRANT SELECT ON books TO alice")
+    postgres.run(database, "REVOKE SELECT ON authors FROM alice")
     for user, is_shown in (((), True), (("alice",), False)):
         model.requests.clear()
         nl2sql("ask", postgres.url(database, *user), "books over 99", answer_strategy="tree")

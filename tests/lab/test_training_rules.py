@@ -49,7 +49,7 @@ def test_costs_weights_and_rewards_are_those_of_equations_8_and_9():
         ),
         (
             "SELECT id FROM authors EXCEPT SELECT author_id FROM books",
-            "Select: id\nFrom: authors\nWhere: the row is not among (author_id from books)",
+            "Select: id\nFrom: authors\nWhere: the row is not among [author_id from books]",
         ),
     ],
 )
