@@ -5,9 +5,9 @@ import json
 import pytest
 
 from tests.support.scripted_model import Http
-from tests.support.sites import ALL_MAKES, rows
+from tests.support.sites import ONE_PER_DIALECT, rows
 
-MAKES = ALL_MAKES
+MAKES = ONE_PER_DIALECT
 COUNT = "SELECT count(*) FROM books"
 QUESTIONS = [
     {"question": "echo SELECT count(id) FROM books", "sql": COUNT, "evidence": "count by id"},

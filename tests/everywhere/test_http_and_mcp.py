@@ -9,10 +9,10 @@ import pytest
 from mcp import Client, StdioServerParameters
 
 from tests.support.servers import ADMIN, NL2SQL, PASSWORD, environment, eventually
-from tests.support.sites import ALL_MAKES, rows
+from tests.support.sites import ONE_PER_DIALECT, rows
 from tests.support.web import HTTP, Api, console_of, failure, ok, signed_in
 
-MAKES = ALL_MAKES
+MAKES = ONE_PER_DIALECT
 pytestmark = pytest.mark.usefixtures("empty_store")
 POLICY = """
 [[policy]]

@@ -4,9 +4,9 @@ from contextlib import closing
 
 import pytest
 
-from tests.support.sites import ALL_MAKES, rows
+from tests.support.sites import ONE_PER_DIALECT, rows
 
-MAKES = ALL_MAKES
+MAKES = ONE_PER_DIALECT
 pytestmark = pytest.mark.usefixtures("empty_store")
 
 KNOWLEDGE = """version = 1

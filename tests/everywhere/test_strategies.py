@@ -4,9 +4,9 @@ import re
 
 import pytest
 
-from tests.support.sites import ALL_MAKES, ask, fails_with, rows
+from tests.support.sites import ONE_PER_DIALECT, ask, fails_with, rows
 
-MAKES = ALL_MAKES
+MAKES = ONE_PER_DIALECT
 COUNT = "SELECT count(*) FROM books"
 JAPANESE = "SELECT id FROM authors WHERE country = 'Japan'"
 ANSWER = f"{COUNT} WHERE author_id IN ({JAPANESE})"

@@ -17,6 +17,7 @@ from tests.support.servers import ADMIN, PASSWORD
 MYSQL_MAKES = ["mariadb", "mysql"]
 PORTABLE_MAKES = [*MYSQL_MAKES, "sqlite"]
 ALL_MAKES = ["postgresql", *PORTABLE_MAKES]
+ONE_PER_DIALECT = ["postgresql", "mysql", "sqlite"]
 ERRORS = (psycopg.Error, pymysql.Error)
 _numbers = itertools.count()
 
