@@ -57,6 +57,13 @@ def test_tls_can_be_required_and_connections_limited(site, library, keys):
             library.connect(proxy=proxy)
 
 
+def test_jdbc_logs_in_over_tls(site, library, keys):
+    tls = {"tls_certificate": keys / "proxy.crt", "tls_key": keys / "proxy.key"}
+    with site.start_proxy(tls_require="on", **tls) as proxy:
+        asked = "ASK 'echo SELECT max(title) FROM books WHERE id = 3'"
+        assert "Kokoro" in site.clients["jdbc"].fetch(proxy, library.name, "tls", asked)
+
+
 @pytest.mark.parametrize(
     ("url", "answer"), [("mysql://h/d", b""), ("mysql://h/d?socket=/run/x", b"anything")]
 )

@@ -15,6 +15,7 @@ from nl2sql_proxy.postgres.handshake import SSL_REQUEST, Handshake
 from nl2sql_proxy.postgres.login import Login
 from nl2sql_proxy.wire.handshake import LoginRefused
 from tests.support.asking import ask, fails_with, one
+from tests.support.clients.drivers import CLIENTS
 from tests.support.servers import PASSWORD, eventually, run_postgres
 
 UPSTREAM_TLS = "SELECT ssl FROM pg_stat_ssl WHERE pid = pg_backend_pid()"
@@ -83,6 +84,11 @@ def test_tls_to_the_client_alone(tls_proxy):
         with proxy.connect("postgres", sslmode="require") as connection:
             assert not one(connection, UPSTREAM_TLS)
         asyncio.run(inject())
+
+
+def test_jdbc_logs_in_over_tls(tls_proxy):
+    with tls_proxy("proxy", tls_require="on") as proxy:
+        assert "|42" in CLIENTS["jdbc"].fetch(proxy, "postgres", "prepared", "ASK 'echo SELECT 42'")
 
 
 def test_the_servers_certificate_is_checked(nl2sql, secure, postgres, keys):

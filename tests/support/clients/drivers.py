@@ -190,6 +190,7 @@ class MariadbJdbc(Jdbc):
 
     def target(self, port, database, user, mode):
         options = "&useServerPrepStmts=true" * (mode == "prepared")
+        options += "&useSsl=true&trustServerCertificate=true" * (mode == "tls")
         if "mysql" in database:  # The driver cannot pipeline a caching_sha2 login.
             options += "&allowPublicKeyRetrieval=true&usePipelineAuth=false"
         return (
