@@ -1,4 +1,5 @@
 import asyncio
+import os
 import subprocess
 from contextlib import ExitStack
 from functools import cache
@@ -16,6 +17,7 @@ from tests.support.scripted_model import ScriptedModel
 from tests.support.servers import environment, run_postgres, run_proxy
 from tests.support.sites import MysqlSite, PostgresSite, SqliteSite
 
+os.environ["OMP_NUM_THREADS"] = "1"  # Threads that spin would fight the other worker's.
 hypothesis_settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis_settings.load_profile("seeded")
 
@@ -56,7 +58,7 @@ def start_proxy(postgres, endpoint, home):
 
     def start(*flags, url=None, home=home, **settings):
         settings = {"model_url": endpoint.url, "model_name": "scripted"} | settings
-        return run_proxy(url or postgres.url("postgres"), home, *flags, **settings)
+        return run_proxy(url or postgres.url("postgres"), home, *flags, model_threads=1, **settings)
 
     return start
 

@@ -83,7 +83,7 @@ def test_http_and_sql_clients_share_what_was_taught(web, library, model):
 
 def test_leaving_stops_the_running_sql(site, web, library):
     tables = ", ".join(f"authors a{n}" for n in range(15))
-    endless = f"SELECT sum({' + '.join(f'a{n}.id' for n in range(15))}) FROM {tables}"
+    endless = f"SELECT sum({' + '.join(f'a{n}.id' for n in range(15))}) AS n FROM {tables}"
     running = {
         "postgresql": "SELECT 1 FROM pg_stat_activity WHERE state = 'active' AND query ^@ '/* nl'",
         "sqlite": "SELECT 1 WHERE false",

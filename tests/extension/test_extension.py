@@ -1,3 +1,5 @@
+import signal
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
 
@@ -85,6 +87,12 @@ def test_a_stopped_service(start_proxy, shared_proxy, install, server, database,
         assert asking.exception().sqlstate == "NL002"
         with fails_with("NL002", "cannot reach the nl2sql service"):
             alice.execute("SELECT nl2sql('anything')")
+
+
+def test_the_installer_waits_for_a_service_that_is_slow_to_start(install, service):
+    service.process.send_signal(signal.SIGSTOP)
+    threading.Timer(7, service.process.send_signal, [signal.SIGCONT]).start()
+    assert install(service.port).returncode == 0
 
 
 def test_install_and_uninstall(install, nl2sql, service, server, database, major):

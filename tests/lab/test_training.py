@@ -51,7 +51,9 @@ def base(tmp_path_factory, torch):
     heads = {"num_attention_heads": 1, "num_key_value_heads": 1, "initializer_range": 0.2}
     config = json.loads((real / "config.json").read_text()) | tiny | heads
     torch.manual_seed(0)
-    transformers.LlamaForCausalLM(transformers.LlamaConfig(**config)).save_pretrained(folder)
+    model = transformers.LlamaForCausalLM(transformers.LlamaConfig(**config))
+    model.lm_head.weight.data[config["eos_token_id"]] *= 10  # Or its replies would never end.
+    model.save_pretrained(folder)
     for name in names:
         shutil.copy(real / name, folder)
     (folder / "config.json").write_text(json.dumps(config))

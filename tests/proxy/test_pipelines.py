@@ -59,7 +59,8 @@ def transcript(address, database, asked, seed):
             cut = dice.choice([1, 3, 40, 10_000])
             wire.send(stream[:cut])
             stream = stream[cut:]
-        replies = wire.until(count=13) + wire.query("ROLLBACK") + wire.query("TABLE notes")
+        replies = wire.until(count=13) + wire.query("ROLLBACK")
+        replies += wire.query("TABLE notes ORDER BY n")  # A vacuum may reorder them.
     return without_preamble_to_errors(replies)
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import secrets
+import time
 from importlib.resources import files
 from typing import TYPE_CHECKING, TypeAlias
 
@@ -24,6 +25,8 @@ WHERE proname = ANY($1) AND strpos(prosrc, 'nl2sql_private.answer') > 0
    OR proname = ANY($2) AND pronamespace = 'nl2sql_private'::regnamespace"""
 _DBLINK_IS_OURS = """SELECT extnamespace = to_regnamespace('nl2sql_dblink')
 FROM pg_extension WHERE extname = 'dblink'"""
+_HANDSHAKE = "SELECT nl2sql_private.connect(), nl2sql_private.disconnect()"
+_CONNECT_SECONDS = 5
 _ITERATIONS = 1  # Stretching protects weak passwords. This one is 256 random bits.
 _IS_EXTENSION = "SELECT EXISTS (SELECT FROM pg_extension WHERE extname = $1)"
 _OWNS_SCHEMA = (
@@ -45,13 +48,14 @@ async def install(connection: Connection, registry: Registry, host: str, port: i
         await _create_functions(connection)
         await connection.execute("DELETE FROM nl2sql_private.service")
         # By COPY, whose data the server does not write to its log.
-        conninfo = f"host={host} port={port} user={name} password={password} connect_timeout=5"
+        conninfo = f"host={host} port={port} user={name} password={password}"
+        conninfo += f" connect_timeout={_CONNECT_SECONDS}"
         await connection.copy_records_to_table(
             "service", schema_name="nl2sql_private", records=[(conninfo,)]
         )
         await registry.add(database, name, str(Verifier.of(password, _ITERATIONS)))
         try:
-            await connection.execute("SELECT nl2sql_private.connect(), nl2sql_private.disconnect()")
+            await _reach_service(connection)
         except asyncpg.PostgresError as error:
             await registry.remove(database, only=name)
             detail = str(getattr(error, "detail", None) or error)
@@ -63,6 +67,19 @@ async def install(connection: Connection, registry: Registry, host: str, port: i
             ) from None
     await registry.remove(database, but=name)
     return bool(await connection.fetchval(_IS_EXTENSION, "nl2sql"))
+
+
+async def _reach_service(connection: Connection) -> None:
+    """A service that has only just started may be slower than a login is allowed to be."""
+    for is_last in (False, False, True):
+        began = time.monotonic()
+        try:
+            async with connection.transaction():
+                await connection.execute(_HANDSHAKE)
+            return
+        except asyncpg.PostgresError:
+            if is_last or time.monotonic() - began < _CONNECT_SECONDS - 1:
+                raise
 
 
 async def _create_functions(connection: Connection) -> None:
