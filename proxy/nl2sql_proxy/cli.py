@@ -5,6 +5,7 @@ import importlib
 import io
 import os
 import re
+import signal
 import sys
 from collections.abc import Callable
 from importlib.metadata import version
@@ -213,6 +214,9 @@ def main() -> int:
     start_logging()
     if isinstance(sys.stdout, io.TextIOWrapper):  # The locale may lack a stored character.
         sys.stdout.reconfigure(errors="backslashreplace")
+    for number in (signal.SIGTERM, signal.SIGHUP):  # Dying at once would leave servers running.
+        if signal.getsignal(number) == signal.SIG_DFL:  # Not under nohup.
+            signal.signal(number, signal.default_int_handler)
     try:
         settings = load_settings(arguments.config)
         start_logging(settings.log.format)

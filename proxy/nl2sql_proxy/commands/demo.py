@@ -65,8 +65,6 @@ def run(arguments: Namespace, settings: Settings) -> int:
     programs = server.programs()
     if not settings.model.url:
         fetch_weights(settings.model.name)
-    for number in (signal.SIGTERM, signal.SIGHUP):  # So that the servers are stopped.
-        signal.signal(number, signal.default_int_handler)
     try:
         # Rows go to no model on another machine, unless the settings say so.
         summaries = settings.http.summaries or not settings.model.url

@@ -1,6 +1,8 @@
 """`nl2sql mcp`"""
 
 import asyncio
+import os
+import signal
 from argparse import Namespace
 
 from nl2sql_catalog.background import detach
@@ -19,9 +21,16 @@ def run(arguments: Namespace, settings: Settings) -> None:
 
 async def _serve(database: Database, settings: Settings) -> None:
     await check_reachable(database, settings)
+    signalled = asyncio.Event()
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        asyncio.get_running_loop().add_signal_handler(number, signalled.set)
     async with assemble(database, settings) as parts:
         loading = detach(parts.engine.model.prepare())
-        try:
-            await Tools(database, settings, parts.engine).server().run_stdio_async()
-        finally:
-            loading.cancel()
+        server = Tools(database, settings, parts.engine).server()
+        serving, waiting = map(asyncio.create_task, [server.run_stdio_async(), signalled.wait()])
+        await asyncio.wait([serving, waiting], return_when=asyncio.FIRST_COMPLETED)
+        for task in (loading, serving, waiting):
+            task.cancel()
+    if signalled.is_set():  # A usual exit would wait for the SDK's thread, which reads stdin.
+        os._exit(128 + signal.SIGINT)
+    await serving
