@@ -16,7 +16,7 @@ data:
 
     [http]
     tls = false  # An ingress adds that, and the probes speak plain HTTP.
-    proxies = ["10.0.0.0/8"]  # Narrow this to where that ingress connects from.
+    trusted_proxies = ["10.0.0.0/8"]  # Narrow this to where that ingress connects from.
 ---
 apiVersion: apps/v1
 kind: Deployment

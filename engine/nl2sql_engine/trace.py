@@ -23,6 +23,7 @@ class Trace:
         self.last_sql = ""
         """The latest that was checked, whether or not it passed."""
         self.failed_trial = False
+        self.stopped_short = False
         self.calls = 0
         self.prompt_tokens = 0
         self.reply_tokens = 0

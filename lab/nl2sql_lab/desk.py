@@ -58,6 +58,7 @@ class Desk:
             attempt,
             shown=[table.name for table in trace.shown],
             core=trace.core,
+            stopped_short=trace.stopped_short,
             calls=trace.calls,
             prompt_tokens=trace.prompt_tokens,
             reply_tokens=trace.reply_tokens,

@@ -34,6 +34,7 @@ class Attempt:
     shown: Sequence[str] | None = None
     """The tables in the engine's prompt, best first."""
     core: int = 0
+    stopped_short: bool = False
     calls: int = 0
     prompt_tokens: int = 0
     reply_tokens: int = 0
@@ -58,6 +59,8 @@ class Item:
     ves: float = 0
     retrieval_f1: float | None = None
     retrieved_all: bool | None = None
+    stopped_short: bool = False
+    """A step was given up, as the budget ran out or a model failed."""
     calls: int = 0
     prompt_tokens: int = 0
     reply_tokens: int = 0
@@ -93,6 +96,7 @@ class Examiner:
             declined=isinstance(attempt.error, Unanswerable),
             refused_sql=attempt.refused_sql,
             confidence=attempt.confidence and round(attempt.confidence, 3),
+            stopped_short=attempt.stopped_short,
             calls=attempt.calls,
             prompt_tokens=attempt.prompt_tokens,
             reply_tokens=attempt.reply_tokens,

@@ -4,6 +4,7 @@ import shutil
 from dataclasses import replace
 from pathlib import Path
 
+from nl2sql_catalog.errors import Nl2sqlError
 from nl2sql_catalog.folders import home_folder
 from nl2sql_engine.options import ModelOptions, PlannerOptions
 from nl2sql_proxy.settings import Settings
@@ -18,8 +19,12 @@ def adopted_files() -> list[Path]:
 
 def adopt(file: Path) -> Path:
     """A running server keeps the model that it has open."""
-    _folder().mkdir(exist_ok=True)
-    draft = Path(shutil.copy2(file, _folder() / f"{file.name}.draft"))
+    try:
+        _folder().mkdir(exist_ok=True)
+        draft = Path(shutil.copy2(file, _folder() / f"{file.name}.draft"))
+    except OSError as error:
+        message = f"cannot copy {file} to {_folder()}: {error.strerror}"
+        raise Nl2sqlError(message, hint="Make room, and run this again.") from None
     adopted = draft.rename(draft.with_name(file.name))
     if rival := _RIVALS.get(file.name):
         (_folder() / rival).unlink(missing_ok=True)

@@ -149,17 +149,19 @@ def _add_training(command: Callable[..., Any]) -> None:
         _add_questions(parser)
         parser.add_argument("--out", required=True, type=Path, metavar="DIR", help="for the run")
         parser.add_argument(
-            "--base", default=BASE_MODEL, metavar="MODEL", help=f"default: {BASE_MODEL}"
+            "--base-model", default=BASE_MODEL, metavar="MODEL", help=f"default: {BASE_MODEL}"
         )
         count(parser, "--sample", sample, "questions to train on")
         count(parser, "--held-out", 50, "questions to decide by")
         count(parser, "--epochs", 3, "of supervised training")
         parser.add_argument("--seed", type=int, default=0, help="default: 0")
-        parser.add_argument("--protected", action="store_true", help="learn from such tables too")
+        parser.add_argument(
+            "--include-protected", action="store_true", help="learn from such tables too"
+        )
         parser.add_argument("--format", choices=["table", "json"], default="table")
-    count(planner, "--paths", 3, "to collect for a question")
+    count(planner, "--plans", 3, "to collect for a question")
     count(planner, "--rounds", 4, "of PPO in each of the four stages")
-    planner.add_argument("--no-training", action="store_true", help="keep paths to show instead")
+    planner.add_argument("--past-paths", action="store_true", help="keep paths to show instead")
 
 
 def _add_teaching(command: Callable[..., Any]) -> None:

@@ -9,7 +9,7 @@ from pathlib import Path
 from nl2sql_catalog.errors import BadInput, Nl2sqlError
 from nl2sql_catalog.schema import digest
 from nl2sql_engine.caller import Scope
-from nl2sql_engine.memory.pins import Pins
+from nl2sql_engine.memory.pins import EVERYONE, Pins
 from nl2sql_lab.questions import Question, read_questions
 from nl2sql_proxy.assembly import open_store
 from nl2sql_proxy.database import Database, database_at
@@ -19,9 +19,11 @@ from nl2sql_proxy.settings import Settings
 _SUFFIXES = (".sqlite", ".db", ".sqlite3")
 
 
-def questions_named(arguments: Namespace, settings: Settings) -> list[Question]:
+def questions_named(
+    arguments: Namespace, settings: Settings, *, only_public: bool = False
+) -> list[Question]:
     if arguments.verified:
-        return asyncio.run(_verified(arguments.databases, settings))
+        return asyncio.run(_verified(arguments.databases, settings, only_public))
     return read_questions(arguments.file)
 
 
@@ -55,7 +57,7 @@ def _file_in(folder: Path, question: Question) -> Path:
     )
 
 
-async def _verified(url: str, settings: Settings) -> list[Question]:
+async def _verified(url: str, settings: Settings, only_public: bool) -> list[Question]:
     """A question that was taught in several ways, for several scopes, has several golds."""
     if Path(url).is_dir():
         raise BadInput("--verified is for one database", hint="Give --databases its URL or file.")
@@ -65,7 +67,13 @@ async def _verified(url: str, settings: Settings) -> list[Question]:
         pins = await Pins(store).verified_anywhere(scope)
     golds = defaultdict(list)
     for pin in reversed(pins):
-        golds[pin.question].append(pin.sql)
+        if pin.published_to == EVERYONE or not only_public:
+            golds[pin.question].append(pin.sql)
+    if pins and not golds:
+        raise Nl2sqlError(
+            "past paths are shown to every caller, and no example is published to them all",
+            hint=f"Publish some to the role {EVERYONE}, or give a file of questions.",
+        )
     if not golds:
         raise Nl2sqlError(
             f"the store has no verified example for {database.name}",

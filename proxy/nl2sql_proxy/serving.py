@@ -80,12 +80,12 @@ def _check(settings: Settings, database: Database) -> None:
     """What the engine would find only after the relay has begun to serve."""
     check_expressions(settings.policy, database.make)
     check_drift(settings.drift)
-    for network in settings.http.proxies:
+    for network in settings.http.trusted_proxies:
         try:
             ipaddress.ip_network(network)
         except ValueError:
             raise BadInput(
-                f'[http] proxies: "{network}" is no address or network',
+                f'[http] trusted_proxies: "{network}" is no address or network',
                 hint='Write, for example, ["127.0.0.1", "10.0.0.0/8"].',
             ) from None
 

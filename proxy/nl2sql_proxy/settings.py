@@ -55,9 +55,9 @@ class SqliteOptions:
 class HttpOptions:
     listen: str = ""
     tls: bool = True
-    proxies: tuple[str, ...] = ()
+    trusted_proxies: tuple[str, ...] = ()
     admins: tuple[str, ...] = ()
-    sign_in_seconds: float = 8 * 3600
+    sign_in_ttl: float = 8 * 3600
     failed_sign_ins: int = 10
     summaries: bool = False
 
@@ -75,7 +75,7 @@ class DriftOptions:
     window: int = 30
     drop: Share = 0.1
     webhook: str = field(default="", repr=False)
-    secret: str = field(default="", repr=False)
+    webhook_secret: str = field(default="", repr=False)
 
 
 @dataclass(frozen=True)

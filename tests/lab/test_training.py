@@ -28,6 +28,10 @@ OPEN = [
 SECRET = [
     {"question": "the SECRET notes", "sql": "SELECT * FROM notes"},
     {
+        "question": "SECRET under another name",
+        "sql": "WITH notes AS (SELECT * FROM public.notes) SELECT n FROM notes, books",
+    },
+    {
         "question": "a SECRET one",
         "sql": "SELECT id FROM authors WHERE email = 'SECRET@example.com'",
     },
@@ -163,9 +167,9 @@ def stored(folder):
 def test_a_rewriter_is_distilled_loses_and_still_loads(
     train, base, tmp_path, home, start_proxy, database
 ):
-    finished = train("rewriter", "--base", base, "--epochs=2")
+    finished = train("rewriter", "--base-model", base, "--epochs=2")
     run = json.loads(finished.stdout)
-    assert run["data"] == {"trained on": 13, PROTECTED: 2}
+    assert run["data"] == {"trained on": 13, PROTECTED: 3}
     assert not re.search("SECRET|notes", stored(tmp_path / "run"))
     labels = json.loads((tmp_path / "run/labels.json").read_text())
     assert labels["labels"] == "model-labelled"
@@ -186,7 +190,7 @@ def test_a_rewriter_is_distilled_loses_and_still_loads(
 
 
 def test_a_planner_goes_through_the_curriculum(train, base, tmp_path):
-    run = json.loads(train("planner", "--base", base, "--sample=4", "--rounds=1").stdout)
+    run = json.loads(train("planner", "--base-model", base, "--sample=4", "--rounds=1").stdout)
     assert list(run["measures"]) == ["base", "fine-tuned", "reinforced"]
     assert [len(curve) for curve in run["curves"].values()] == [3, 4]
     assert Path(run["product"]).read_bytes()[:4] == b"GGUF"
@@ -196,18 +200,40 @@ def test_a_planner_goes_through_the_curriculum(train, base, tmp_path):
 def test_past_paths_win_and_are_shown_only_to_those_who_may_see_their_tables(
     train, nl2sql, postgres, database, model, home
 ):
-    run = json.loads(train("planner", "--no-training").stdout)
+    run = json.loads(train("planner", "--past-paths").stdout)
     assert (run["contest"]["current"]["correct"], run["contest"]["trained"]["correct"]) == (0, 2)
     assert run["adopted"] == str(home / "trained/paths.json")
-    assert "SECRET" not in Path(run["adopted"]).read_text()
+    assert run["data"][PROTECTED] == 3
     asked = len(model.requests)
-    assert "Adopted as" in train("planner", "--no-training", "--format=table").stdout
+    assert "Adopted as" in train("planner", "--past-paths", "--format=table").stdout
     assert len(model.requests) == asked
     postgres.run(database, "REVOKE SELECT ON authors FROM alice")
     for user, is_shown in (((), True), (("alice",), False)):
         model.requests.clear()
         nl2sql("ask", postgres.url(database, *user), "books over 99", answer_strategy="tree")
         assert ("worked well" in model.prompts[0]) is is_shown
+    Path(run["adopted"]).unlink()
+    assert "no longer adopted" in train("planner", "--past-paths", "--format=table").stdout
+
+
+def test_past_paths_quote_no_example_that_is_private(nl2sql, proxy, postgres, database):
+    with proxy.connect(database) as connection:
+        connection.execute("SELECT nl2sql_teach('all books', 'SELECT title FROM books')")
+    given = ["--verified", "--databases", postgres.url(database), "--out", "run"]
+    assert "no example is published" in nl2sql("train", "planner", "--past-paths", *given).stderr
+
+
+def test_a_rewriter_cannot_name_what_the_caller_may_not_see(start_proxy, postgres, database, model):
+    postgres.run(
+        database, "REVOKE SELECT ON authors FROM alice; GRANT SELECT (id) ON authors TO alice"
+    )
+    settings = {"rewriter_url": model.url, "rewriter_name": "aide", "answer_strategy": "rewrite"}
+    with start_proxy(**settings) as proxy, proxy.connect(database, "alice") as connection:
+        for number, name in enumerate(["price", "notes", "email"]):
+            model.reset()
+            model.script(lambda r, name=name: f"MARK {name}" if r["model"] == "aide" else answer(r))
+            told = dict(connection.execute(f"EXPLAIN ASK 'books over {number}'").fetchall())
+            assert ("MARK" in told["steps"] + "".join(model.prompts)) is (name == "price")
 
 
 def test_a_teacher_whose_words_lead_elsewhere_teaches_nothing(train, base, model):
@@ -217,7 +243,9 @@ def test_a_teacher_whose_words_lead_elsewhere_teaches_nothing(train, base, model
 
     model.script(teach)
     settings = {"teacher_url": model.url, "teacher_name": "teacher"}
-    finished = train("rewriter", "--base", base, "--sample=1", "--protected", **settings)
+    finished = train(
+        "rewriter", "--base-model", base, "--sample=1", "--include-protected", **settings
+    )
     assert (finished.returncode, "1 no Gold Query led back" in finished.stderr) == (1, True)
     assert any(r["model"] == "teacher" and "SELECT" in str(r["messages"]) for r in model.requests)
 

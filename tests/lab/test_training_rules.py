@@ -3,10 +3,13 @@
 import json
 import math
 from collections import Counter
+from dataclasses import replace
 
 import pytest
 
 from nl2sql_catalog.errors import BadInput
+from nl2sql_catalog.schema import Access, Column, Table, TableName
+from nl2sql_engine.caller import Scope
 from nl2sql_engine.strategies.precedents import Precedent, as_json, read_precedents
 from nl2sql_engine.wording.query import in_slots
 from nl2sql_lab.evaluation import Item
@@ -14,6 +17,7 @@ from nl2sql_lab.questions import Question
 from nl2sql_lab.shape import Shape
 from nl2sql_lab.training.back_translation import is_gold_query
 from nl2sql_lab.training.paths import is_plan
+from nl2sql_lab.training.privacy import may_look_someone_up
 from nl2sql_lab.training.promotion import contest
 from nl2sql_lab.training.rewards import Costs, Outcome
 from nl2sql_lab.training.run_folder import RunFolder
@@ -61,7 +65,7 @@ def test_the_rule_based_teacher_fills_the_slots_in_order(sql, gold_query):
 def test_what_is_not_well_formed():
     bad = ["", "Select: a", "From: t\nSelect: a", "Select: a\nFrom: t\nLimit: 1\nWhere: b"]
     assert not any(map(is_gold_query, [*bad, f"Select: {'a' * 161}\nFrom: t"]))
-    plans = ["Simple", "1. a\n2. b", "1. a", "Simple, I think", "So:\n1. a\n2. b"]
+    plans = ["Simple", "1. a\n2. b", "1. a", "Simple, I think", "1. a\n2. b\n3. c\n4. d"]
     assert list(map(is_plan, plans)) == [True, True, False, False, False]
 
 
@@ -104,6 +108,34 @@ def test_only_a_winner_is_promoted(current, trained, tokens, wins):
         ]
 
     assert contest(items(current, 100), items(trained, tokens), None)["wins"] is wins
+    skipped = [replace(item, stopped_short=True) for item in items(trained, tokens)]
+    assert not contest(items(current, 100), skipped, None)["wins"]
+
+
+@pytest.mark.parametrize(
+    ("dialect", "sql", "does"),
+    [
+        ("sqlite", 'SELECT id FROM people WHERE email = "a@b.c"', True),
+        ("sqlite", "SELECT email AS e FROM people WHERE e = 'a@b.c'", True),
+        ("postgres", "SELECT id FROM people WHERE email = E'a@b.c'", True),
+        ("postgres", "SELECT starts_with(email, $$a@$$) FROM people", True),
+        ("postgres", "SELECT id FROM people WHERE email OPERATOR(pg_catalog.=) 'a@b.c'", True),
+        ("mysql", "SELECT 5550123 IN (SELECT email FROM people)", True),
+        ("sqlite", "SELECT email FROM people WHERE id > 5 ORDER BY email", False),
+        ("sqlite", 'SELECT count(DISTINCT "email") FROM "people" LIMIT 3', False),
+    ],
+)
+def test_a_query_that_may_look_someone_up(dialect, sql, does):
+    columns = Column("id", "int"), Column("email", "text", personal=True)
+    people = Table(TableName("main", "people"), columns)
+    assert may_look_someone_up(Shape(sql, dialect), [people]) is does
+
+
+def test_past_paths_need_the_whole_of_their_tables():
+    past, table = Precedent("s", "db", [["main", "t"]], "q", "Simple", ""), TableName("main", "t")
+    rights = [Access(), Access(frozenset("a")), Access(protected=True)]
+    shown = [past.is_visible(Scope("s", "db"), {table: right}) for right in rights]
+    assert shown == [True, False, False]
 
 
 def test_a_folder_resumes_only_its_own_run(tmp_path):

@@ -48,7 +48,10 @@ def grades(request):
 def test_wrong_answers_trip_the_webhook_once_and_steady_ones_do_not(
     start_proxy, database, model, receiver
 ):
-    hook = {"drift_webhook": f"http://127.0.0.1:{receiver.server_port}/", "drift_secret": SECRET}
+    hook = {
+        "drift_webhook": f"http://127.0.0.1:{receiver.server_port}/",
+        "drift_webhook_secret": SECRET,
+    }
     own = {"source_name": "drifting", "http_admins": "admin"}
     with (
         ScriptedModel() as judge,

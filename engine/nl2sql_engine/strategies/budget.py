@@ -33,6 +33,7 @@ class Budget:
         try:
             yield
         except (OverLimit, Unavailable) as limit:
+            self._trace.stopped_short = True
             self._trace.steps.append(f"stopped short: {limit.message}")
         finally:
             self._reserve = outer

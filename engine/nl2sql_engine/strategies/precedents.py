@@ -27,10 +27,10 @@ class Precedent:
     bad: str
 
     def is_visible(self, scope: Scope, access: Mapping[TableName, Access]) -> bool:
-        """Its words may name any column of those tables."""
+        """Its words may name any column or row of those tables."""
         rights = [access.get(TableName(*table)) for table in self.tables]
         is_here = (self.source, self.database) == (scope.source, scope.database)
-        return is_here and all(right and right.columns is None for right in rights)
+        return is_here and all(r and r.columns is None and not r.protected for r in rights)
 
 
 def shown_for(question: str, visible: Iterable[Precedent]) -> str:
@@ -48,7 +48,7 @@ def as_json(precedents: Iterable[Precedent]) -> str:
 
 
 def read_precedents(file: Path) -> list[Precedent]:
-    hint = "[planner] paths takes the paths.json of `nl2sql train planner --no-training`."
+    hint = "[planner] paths takes the paths.json of `nl2sql train planner --past-paths`."
     try:
         content = json.loads(file.read_bytes())
         if content["format"] != FORMAT:

@@ -1,7 +1,7 @@
 """One question on its way to SQL: the steps that every strategy is built from."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -79,10 +79,10 @@ class Task:
         return await self.words(self.brief.request(prompt, **fields))
 
     async def words(self, request: Request, aide: ModelCalls | None = None) -> str:
-        """An aide may have been trained on tables that this caller must not learn of."""
+        """An aide may have been trained on names that this caller must not learn of."""
         text = (await self.ask(request, aide)).text.rpartition("</think>")[2].strip()
-        hidden = (t.name for t in self.retriever.catalog.tables if t not in self.retriever.access)
-        if aide and any(_names(text, t) and not _names(request.prompt, t) for t in hidden):
+        hidden = self._hidden_names()
+        if aide and any(_names(text, n) and not _names(request.prompt, n) for n in hidden):
             return await self.words(request)
         return text
 
@@ -133,6 +133,14 @@ class Task:
         """Among the visible ones, in any letter case."""
         return [self.retriever.as_seen(t) for t in self.retriever.names if _names(text, t.name)]
 
+    def _hidden_names(self) -> Iterator[str]:
+        """Of tables, and of the withheld columns of visible ones."""
+        for name, table in self.retriever.catalog.tables.items():
+            if access := self.retriever.access.get(name):
+                yield from (c.name for c in table.columns if not access.allows(c.name))
+            else:
+                yield name.name
+
     async def _try(self, draft: Draft) -> Trial:
         """Not on rows that another caller of the scope might not see: they would shape its pin."""
         protected = list(filter(self.retriever.is_protected, draft.checked.tables))
@@ -178,9 +186,9 @@ class Task:
             return error
 
 
-def _names(text: str, table: str) -> bool:
-    text, table = text.lower(), table.lower()
-    return table in text and bool(re.search(rf"(?<!\w){re.escape(table)}(?!\w)", text))
+def _names(text: str, name: str) -> bool:
+    text, name = text.lower(), name.lower()
+    return name in text and bool(re.search(rf"(?<!\w){re.escape(name)}(?!\w)", text))
 
 
 def _may_repair(error: Nl2sqlError) -> bool:

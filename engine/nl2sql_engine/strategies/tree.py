@@ -90,11 +90,11 @@ async def tree(task: Task, plan: str | None = None) -> Draft:
 
     A plan that is given, or comes from a planner, was judged as a whole: its parts are leaves.
     """
-    work, aides = _Tree(task), task.aides
-    depth = DEPTH if plan is not None or aides.planner or aides.precedents else 1
+    work, planner, precedents = _Tree(task), task.aides.planner, _precedents(task)
+    depth = DEPTH if plan is not None or planner or precedents else 1
     with task.budget.extra(calls_in_reserve=2):
         if plan is None:
-            plan = await task.words(plan_request(task, _precedents(task)), aides.planner)
+            plan = await task.words(plan_request(task, precedents), planner)
         try:
             await work.solve(task.question, work.noted(task.question, parts_in(plan)), depth)
         except _DeadEnd:

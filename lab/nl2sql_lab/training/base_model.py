@@ -30,7 +30,7 @@ def fetch_base(name: str) -> Path:
             if not _is_checkpoint(folder):  # On a closed network, an earlier download will do.
                 raise
     if not _is_checkpoint(folder):
-        raise BadInput(f"--base: there is no model to train at {name}", hint=_REMEDY)
+        raise BadInput(f"--base-model: there is no model to train at {name}", hint=_REMEDY)
     return folder
 
 

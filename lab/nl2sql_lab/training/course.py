@@ -96,7 +96,8 @@ class Course:
             hint = "Check --databases and the gold SQL with `nl2sql eval`, and use a new --out."
             if PROTECTED in fates:
                 hint = (
-                    "A trained model serves every caller. If all may know these, add --protected."
+                    "A trained model serves every caller. If all may know these,"
+                    " add --include-protected and use a new --out."
                 )
             raise Nl2sqlError(f"every question was left out: {reasons}", hint=hint)
         return dict(fates.most_common())

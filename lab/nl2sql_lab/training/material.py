@@ -4,18 +4,16 @@ import random
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
-from sqlglot import exp
-
 from nl2sql_catalog.errors import Nl2sqlError
 from nl2sql_catalog.retrieval import Selection
 from nl2sql_catalog.schema import Table, digest
-from nl2sql_engine.dialect import may_call
 from nl2sql_engine.knowledge.lessons import Lessons
 from nl2sql_engine.model.base import Request
 from nl2sql_engine.strategies.task import Task
 from nl2sql_lab.desk import Desk
 from nl2sql_lab.questions import Question
 from nl2sql_lab.shape import Shape
+from nl2sql_lab.training.privacy import is_protected
 
 NOISY_PROMPTS = 3
 MOST_NOISE_TABLES = 2
@@ -28,7 +26,7 @@ OUT_OF_REACH = "the gold SQL's tables are not all in the prompt"
 class Material:
     left_out: str = ""
     prompt: str = ""
-    """As it would be sent in service."""
+    """With the whole schema that a question gets in service."""
     noisy_prompts: Sequence[str] = ()
     hardness: str = ""
     source: str = ""
@@ -68,7 +66,7 @@ class Preparer:
     ) -> Material:
         async def job(task: Task) -> Material:
             golds = [Shape(gold, task.dialect.sqlglot) for gold in question.golds]
-            if not self.with_protected and any(_is_protected(gold, task) for gold in golds):
+            if not self.with_protected and any(is_protected(gold, task) for gold in golds):
                 return Material(PROTECTED)
             task, gold = self.for_everyone(task), golds[0]
             shown, scope = task.selection, task.session.scope
@@ -113,16 +111,3 @@ def _with_only(tables: Sequence[Table], shown: Selection) -> Selection:
     )
     values = (found for found in shown.values if found.column in columns.get(found.table, ()))
     return replace(shown, tables=tuple(linked), values=tuple(values))
-
-
-def _is_protected(gold: Shape, task: Task) -> bool:
-    retriever = task.retriever
-    tables = [retriever.as_seen(n) for n in retriever.names if n.name.lower() in gold.tables]
-    personal = {c.name.lower() for table in tables for c in table.columns if c.personal}
-    looks_someone_up = any(
-        test.find(exp.Literal)
-        and any(c.name.lower() in personal for c in test.find_all(exp.Column))
-        for test in gold.tree.find_all(exp.Predicate)
-    )
-    is_opaque = may_call(gold.sql, task.session.extra_functions)
-    return looks_someone_up or is_opaque or any(table.protected for table in tables)

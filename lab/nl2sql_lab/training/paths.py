@@ -5,22 +5,24 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
-from nl2sql_engine.grammars import OF_PROMPT
+from nl2sql_engine.grammars import LONGEST_LINE, OF_PROMPT
 from nl2sql_engine.model.calls import ModelCalls
 from nl2sql_engine.strategies.draft import Draft
 from nl2sql_engine.strategies.precedents import Precedent
 from nl2sql_engine.strategies.task import Task
-from nl2sql_engine.strategies.tree import MOST_PARTS, parts_in, plan_request, tree
+from nl2sql_engine.strategies.tree import parts_in, plan_request, tree
 from nl2sql_lab.desk import Desk
 from nl2sql_lab.questions import Question
 from nl2sql_lab.training.material import Material, Preparer
 from nl2sql_lab.training.rewards import Costs, Outcome
 
 SIMPLE = "Simple"
-_PLAN = re.compile(rf"{SIMPLE}|1\. [^\n]+(\n\d\. [^\n]+){{1,{MOST_PARTS - 1}}}")
+_LINE = rf"[^\n]{{1,{LONGEST_LINE}}}"
+_PLAN = re.compile(rf"{SIMPLE}|1\. {_LINE}\n2\. {_LINE}(\n3\. {_LINE})?")
 
 
 def is_plan(text: str) -> bool:
+    """In the form that an embedded planner is held to."""
     return bool(_PLAN.fullmatch(text.strip()))
 
 
@@ -49,7 +51,7 @@ async def collect_paths(
         return "\n".join(f"{number}. {part.strip()}" for number, part in enumerate(parts, 1))
 
     proposals = [await desk.do(question, partial(proposed, sample)) for sample in range(count - 1)]
-    plans = dict.fromkeys([SIMPLE, *(plan for plan in proposals if plan and isinstance(plan, str))])
+    plans = dict.fromkeys([SIMPLE, *(p for p in proposals if isinstance(p, str) and is_plan(p))])
     return {plan: outcome for plan in plans if (outcome := await run_plan(plan, desk, question))}
 
 

@@ -7,7 +7,7 @@ from nl2sql_lab.report import TEMPLATES, interval
 from nl2sql_lab.summary import Summary
 
 Table = tuple[list[str], list[list[str]]]
-_MEANS = ("tokens", "calls", "seconds", "cost", "reward")
+_FIGURES = ("stopped_short", "tokens", "calls", "seconds", "cost", "reward")
 
 
 def tables(run: Summary) -> Iterator[Table]:
@@ -21,13 +21,13 @@ def tables(run: Summary) -> Iterator[Table]:
             ],
         )
     if contest := run["contest"]:
-        means = [key for key in _MEANS if key in contest["current"]]
+        keys = [key for key in _FIGURES if key in contest["current"]]
         sides = {side: contest[side] for side in ("current", "trained")}
         yield (
-            ["held out", "right", "95% interval", *means],
+            ["held out", "right", "95% interval", *(key.replace("_", " ") for key in keys)],
             [
                 [side, f"{it['correct']} of {it['total']}", interval(it)]
-                + [f"{it[key]:g}" for key in means]
+                + [f"{it[key]:g}" for key in keys]
                 for side, it in sides.items()
             ],
         )
@@ -43,6 +43,8 @@ def verdict(run: Summary) -> str:
     changes = f"it fixes {fixed} and breaks {broken} (p = {contest['chance']:.2g})"
     if not contest["wins"]:
         return f"Not adopted, as it does not win: {changes}. It is kept as {run['product']}."
+    if not run["adopted"]:
+        return f"It won: {changes}. It is no longer adopted, and is kept as {run['product']}."
     return f"Adopted as {run['adopted']}, as it wins: {changes}. Restart the proxy to use it."
 
 

@@ -36,24 +36,34 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 # Those that shape a run. The others only say where things are.
-_ORDERS = ("role", "base", "epochs", "seed", "protected", "paths", "rounds", "no_training")
+_ORDERS = (
+    "role",
+    "base_model",
+    "epochs",
+    "seed",
+    "include_protected",
+    "plans",
+    "rounds",
+    "past_paths",
+)
 
 
 def run(arguments: Namespace, settings: Settings) -> None:
-    trains = not getattr(arguments, "no_training", False)
+    trains = not getattr(arguments, "past_paths", False)
     if trains:
         require_libraries()
-    questions = questions_named(arguments, settings)
+    # Past paths quote their questions to other callers.
+    questions = questions_named(arguments, settings, only_public=not trains)
     databases = databases_of(questions, arguments.databases)
     sizes = arguments.sample, arguments.held_out, arguments.seed
     training, held_out = split(questions, databases[questions[0].id].make, *sizes)
     settings = _with_strategy(settings, arguments.role)
     folder = RunFolder(arguments.out.absolute())
-    base = fetch_base(arguments.base) if trains else Path()
+    base = fetch_base(arguments.base_model) if trains else Path()
     orders = {name: getattr(arguments, name, None) for name in _ORDERS}
     with folder.claimed(orders | {"questions": digest((training, held_out))}):
         each = partial(_each, settings, databases)
-        preparer = Preparer(arguments.seed, arguments.protected)
+        preparer = Preparer(arguments.seed, arguments.include_protected)
         course = Course(
             folder, each, preparer, training, held_out, base, arguments.epochs, arguments.seed
         )
@@ -63,6 +73,8 @@ def run(arguments: Namespace, settings: Settings) -> None:
         except KeyboardInterrupt:
             log.warning("stopped; run the same command again to go on from here")
             raise
+        if result["adopted"] and not Path(result["adopted"]).exists():
+            result["adopted"] = None
         if folder.is_leader:
             _tell(result | {"role": arguments.role}, arguments.format, folder, settings)
 
@@ -85,8 +97,8 @@ def _each(
 def _train(course: Course, arguments: Namespace) -> Trained:
     if arguments.role == "rewriter":
         return train_rewriter(course)
-    optimisation = PathOptimisation(course, arguments.paths)
-    if arguments.no_training:
+    optimisation = PathOptimisation(course, arguments.plans)
+    if arguments.past_paths:
         return optimisation.without_training()
     return optimisation.by_training(arguments.rounds)
 

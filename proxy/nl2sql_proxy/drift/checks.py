@@ -29,11 +29,11 @@ def check_drift(options: DriftOptions) -> None:
     try:
         url = urlsplit(options.webhook)
         is_url = url.scheme in ("http", "https") and url.hostname and url.port != 0
-        is_usable = is_url and len(signing_key(options.secret)) >= SHORTEST_SECRET
+        is_usable = is_url and len(signing_key(options.webhook_secret)) >= SHORTEST_SECRET
     except ValueError:
         is_usable = False
     if not is_usable:
         raise BadInput(
-            "[drift] webhook or secret has an unusable value",
+            "[drift] webhook or webhook_secret has an unusable value",
             hint=f"Give an http or https URL, and a secret of at least {SHORTEST_SECRET} bytes.",
         )

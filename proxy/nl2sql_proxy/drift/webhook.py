@@ -58,7 +58,9 @@ async def _send(incident: Mapping[str, Any], options: DriftOptions) -> str:
             "data": {"source": incident["source"], **data},
         }
     )
-    signature = hmac.digest(signing_key(options.secret), f"{id}.{now}.{body}".encode(), "sha256")
+    signature = hmac.digest(
+        signing_key(options.webhook_secret), f"{id}.{now}.{body}".encode(), "sha256"
+    )
     headers = {
         "content-type": "application/json",
         "webhook-id": id,

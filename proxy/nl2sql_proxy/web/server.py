@@ -61,8 +61,8 @@ class WebServer:
             log_level=logging.ERROR,
             access_log=False,
             server_header=False,
-            proxy_headers=bool(settings.http.proxies),
-            forwarded_allow_ips=list(settings.http.proxies),
+            proxy_headers=bool(settings.http.trusted_proxies),
+            forwarded_allow_ips=list(settings.http.trusted_proxies),
             limit_concurrency=settings.limits.connections + 1,
             timeout_keep_alive=KEEP_ALIVE_SECONDS,
             timeout_graceful_shutdown=int(

@@ -93,7 +93,7 @@ class SignIns:
                 VALUES ($1, $2, now() + make_interval(secs => $3)) RETURNING expires_at""",
                 id,
                 _cipher(token).encrypt(_NONCE, plain, self.source.encode()),
-                min(self.options.sign_in_seconds, LONGEST_SECONDS),
+                min(self.options.sign_in_ttl, LONGEST_SECONDS),
             )
         return token, SignIn(id, credentials, expires_at)
 

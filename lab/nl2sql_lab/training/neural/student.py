@@ -32,13 +32,15 @@ class Student(torch.nn.Module):
         except Exception as error:  # Each library that reads a part has errors of its own.
             raise BadInput(
                 f"cannot load the model in {base}: {str(error).splitlines()[0]}",
-                hint="Give --base a chat model in safetensors.",
+                hint="Give --base-model a chat model in safetensors.",
             ) from None
         self.family = _family(base)
         if self.family:  # It must learn on the very text that the embedded runtime will give it.
             self._tokenizer.chat_template = self.family.chat_template
         if not self._tokenizer.chat_template:
-            raise BadInput(f"{base} has no chat template", hint="Give --base an instruct model.")
+            raise BadInput(
+                f"{base} has no chat template", hint="Give --base-model an instruct model."
+            )
         adapters = peft.LoraConfig(r=RANK, lora_alpha=2 * RANK, target_modules="all-linear")
         self.model = peft.get_peft_model(loaded, adapters)
         self.value_head = torch.nn.Linear(loaded.config.hidden_size, 1)
