@@ -12,19 +12,20 @@ from nl2sql_lab.recording import RecordedModel
 from nl2sql_proxy.assembly import share
 
 
-def plain(definitions, question, ask):
-    schema = "\n\n".join(definitions)
+def plain(file, question, ask):
+    schema = "\n\n".join(_definitions(file))
     wish = "Write a SQLite query that answers the question. Reply with the SQL only."
     return extract_sql(ask(f"{schema}\n\nQuestion: {question}\n\n{wish}"), lambda sql: False)
 
 
-def vanna(definitions, question, ask):
-    """Its own prompt and extraction. It is given every table, as a perfect retriever would."""
+def vanna(file, question, ask):
+    """Its own prompt and extraction. It gets every table, and may look at the data."""
+    import pandas
     from vanna.legacy.base import VannaBase
 
     class Ours(VannaBase):
         def get_related_ddl(self, question):
-            return definitions
+            return _definitions(file)
 
         def get_related_documentation(self, question):
             return []
@@ -35,6 +36,10 @@ def vanna(definitions, question, ask):
         def submit_prompt(self, prompt):
             return ask("\n\n".join(prompt))
 
+        def run_sql(self, sql):
+            with _open(file) as connection:
+                return pandas.read_sql_query(sql, connection)
+
         def log(self, *message, **title):
             pass
 
@@ -42,7 +47,7 @@ def vanna(definitions, question, ask):
         user_message = system_message
 
     Ours.__abstractmethods__ = frozenset()
-    return Ours({"dialect": "SQLite"}).generate_sql(question)
+    return Ours({"dialect": "SQLite"}).generate_sql(question, allow_llm_to_see_data=True)
 
 
 async def predict(baseline, questions, databases, settings, replies):
@@ -57,13 +62,14 @@ async def predict(baseline, questions, databases, settings, replies):
             def ask(prompt, made=made):
                 call = model.complete(Request(prompt), lambda activity: None)
                 reply = asyncio.run_coroutine_threadsafe(call, loop).result()
-                made.update(prompt_tokens=reply.prompt_tokens, reply_tokens=reply.reply_tokens)
+                made["prompt_tokens"] += reply.prompt_tokens
+                made["reply_tokens"] += reply.reply_tokens
                 return reply.text
 
-            definitions = _definitions(databases / f"{item['db']}.sqlite")
+            file = databases / f"{item['db']}.sqlite"
             began, model.seconds_saved = time.perf_counter(), 0
             try:
-                made["sql"] = await asyncio.to_thread(baseline, definitions, item["question"], ask)
+                made["sql"] = await asyncio.to_thread(baseline, file, item["question"], ask)
             except Nl2sqlError as error:
                 if error.sqlstate == "NL002":
                     raise
@@ -73,7 +79,11 @@ async def predict(baseline, questions, databases, settings, replies):
     return predictions
 
 
+def _open(file):
+    return closing(sqlite3.connect(f"{file.absolute().as_uri()}?mode=ro", uri=True))
+
+
 def _definitions(file):
-    with closing(sqlite3.connect(f"{file.absolute().as_uri()}?mode=ro", uri=True)) as connection:
+    with _open(file) as connection:
         query = "SELECT sql FROM sqlite_master WHERE type = 'table' AND name NOT LIKE 'sqlite%'"
         return [sql for (sql,) in connection.execute(query)]

@@ -67,6 +67,15 @@ def test_the_agent_sees_only_visible_tables_and_no_rows(session, model, library)
     assert ("TABLE notes" in transcript) == (library.site.make == "sqlite")  # It has no grants.
 
 
+@pytest.mark.parametrize(
+    ("tool", "text"), [("describe", "tomes"), ("execute", "SELECT 1 FROM tomes")]
+)
+def test_an_agent_that_makes_up_a_table_is_shown_the_real_ones(session, model, tool, text):
+    model.script("look", f"Action: {tool}\nInput: {text}", f"Action: answer\nInput: {ANSWER}")
+    explain(session, f"japanese books, after {tool}", "agent")
+    assert ["TABLE books" in prompt for prompt in model.prompts] == [False, False, True]
+
+
 @pytest.mark.parametrize("strategy", ["auto", "direct", "rewrite", "tree", "agent"])
 def test_no_strategy_gets_past_the_guard(session, library, strategy):
     rows(session, f"SET nl2sql.strategy TO {strategy}")

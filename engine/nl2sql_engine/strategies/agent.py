@@ -56,7 +56,7 @@ class _Agent:
         elif tool == "describe":
             tables = [table.name for table in self.task.tables_named_in(given)]
             self.useful = ("execute",)
-            observation = self._describe(tables) or "There is no such table. Use list."
+            observation = self._describe(tables) or f"There is no such table.{self._unseen()}"
         else:
             observation = self._list(given) if tool == "list" else "There is no such action."
         self._record(tool, given, observation)
@@ -93,6 +93,11 @@ class _Agent:
         self.described.update(names)
         return "\n\n".join(texts)
 
+    def _unseen(self) -> str:
+        """For a model that makes up names. A small one could not go back and describe others."""
+        names = [t.name for t in self.task.selection.tables if t.name not in self.described]
+        return f"\nThese tables match the question:\n{self._describe(names)}" if names else ""
+
     async def _execute(self, sql: str) -> tuple[Draft | None, str]:
         if unseen := [
             t.name for t in self.task.tables_named_in(sql) if t.name not in self.described
@@ -102,7 +107,8 @@ class _Agent:
             draft = await self.task.draft(sql)
         except Rejected as failure:
             self.failure, error = failure, failure.error
-            return None, f"it fails: {error.message}. {error.hint}".strip()
+            others = self._unseen() if error.sqlstate == "42P01" else ""
+            return None, f"it fails: {error.message}. {error.hint}".strip() + others
         trial = await self.task.trial(draft)
         return None if trial.failure else draft, str(trial)
 
