@@ -26,7 +26,11 @@ def test_every_question_is_audited(proxy, database, nl2sql):
         for sql in ("SELECT 1 / (id - 1) FROM books", "DELETE FROM books"):
             with pytest.raises(psycopg.Error):
                 ask(connection, sql)
-    records = eventually(lambda: (found := audit_of(nl2sql, database))[3:] and found)
+
+    def ended():
+        return [record for record in audit_of(nl2sql, database) if record["outcome"] != "asked"]
+
+    records = eventually(lambda: (found := ended())[3:] and found)
     assert [(r["outcome"], r["sqlstate"], r["prompt_tokens"]) for r in records] == [
         ("ran", None, 11),
         ("ran", None, 0),
