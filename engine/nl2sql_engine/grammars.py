@@ -3,10 +3,10 @@
 # One line with no fence or prose around it takes a small model half the time.
 ONE_QUERY = r'root ::= ("SELECT " | "WITH ") [^;\n]+ ";"'
 
-LONGEST_LINE = 160
+LINE = r"[^\n]{1,160}"  # GBNF and Python's regular expressions read this alike.
 
-_LINE = rf"""
-line ::= [^\n]{{1,{LONGEST_LINE}}}"""
+_LINE = f"""
+line ::= {LINE}"""
 _EDITS = r"""
 edits ::= "OK" | "Edit: " line ("\nEdit: " line)?"""
 _SLOTS = r"""

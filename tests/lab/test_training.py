@@ -203,6 +203,7 @@ def test_past_paths_win_and_are_shown_only_to_those_who_may_see_their_tables(
     run = json.loads(train("planner", "--past-paths").stdout)
     assert (run["contest"]["current"]["correct"], run["contest"]["trained"]["correct"]) == (0, 2)
     assert run["adopted"] == str(home / "trained/paths.json")
+    assert "SECRET" not in Path(run["adopted"]).read_text()
     assert run["data"][PROTECTED] == 3
     asked = len(model.requests)
     assert "Adopted as" in train("planner", "--past-paths", "--format=table").stdout

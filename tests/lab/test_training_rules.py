@@ -65,8 +65,9 @@ def test_the_rule_based_teacher_fills_the_slots_in_order(sql, gold_query):
 def test_what_is_not_well_formed():
     bad = ["", "Select: a", "From: t\nSelect: a", "Select: a\nFrom: t\nLimit: 1\nWhere: b"]
     assert not any(map(is_gold_query, [*bad, f"Select: {'a' * 161}\nFrom: t"]))
-    plans = ["Simple", "1. a\n2. b", "1. a", "Simple, I think", "1. a\n2. b\n3. c\n4. d"]
+    plans = ["Simple", "1. a\n2. b", "1. a", "Simple, I think", "So:\n1. a\n2. b"]
     assert list(map(is_plan, plans)) == [True, True, False, False, False]
+    assert not is_plan("1. a\n2. b\n3. c\n4. d")
 
 
 def test_the_sample_is_balanced_and_has_no_twin_of_a_held_out_question():

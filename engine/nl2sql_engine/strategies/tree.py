@@ -90,7 +90,8 @@ async def tree(task: Task, plan: str | None = None) -> Draft:
 
     A plan that is given, or comes from a planner, was judged as a whole: its parts are leaves.
     """
-    work, planner, precedents = _Tree(task), task.aides.planner, _precedents(task)
+    work, planner = _Tree(task), task.aides.planner
+    precedents = _precedents(task) if plan is None else ""
     depth = DEPTH if plan is not None or planner or precedents else 1
     with task.budget.extra(calls_in_reserve=2):
         if plan is None:

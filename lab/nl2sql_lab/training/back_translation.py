@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator
 from dataclasses import replace
 from functools import partial
 
-from nl2sql_engine.grammars import LONGEST_LINE
+from nl2sql_engine.grammars import LINE
 from nl2sql_engine.knowledge.lessons import Lessons
 from nl2sql_engine.model.base import Request
 from nl2sql_engine.model.calls import ModelCalls
@@ -18,9 +18,8 @@ from nl2sql_lab.questions import Question
 from nl2sql_lab.training.material import Preparer
 
 CANDIDATES = 3
-_LINE = rf"[^\n]{{1,{LONGEST_LINE}}}"
 _GOLD_QUERY = re.compile(
-    rf"Select: {_LINE}\nFrom: {_LINE}" + "".join(rf"(\n{slot}: {_LINE})?" for slot in SLOTS[2:])
+    rf"Select: {LINE}\nFrom: {LINE}" + "".join(rf"(\n{slot}: {LINE})?" for slot in SLOTS[2:])
 )
 
 

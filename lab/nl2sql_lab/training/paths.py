@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
-from nl2sql_engine.grammars import LONGEST_LINE, OF_PROMPT
+from nl2sql_engine.grammars import LINE, OF_PROMPT
 from nl2sql_engine.model.calls import ModelCalls
 from nl2sql_engine.strategies.draft import Draft
 from nl2sql_engine.strategies.precedents import Precedent
@@ -17,8 +17,7 @@ from nl2sql_lab.training.material import Material, Preparer
 from nl2sql_lab.training.rewards import Costs, Outcome
 
 SIMPLE = "Simple"
-_LINE = rf"[^\n]{{1,{LONGEST_LINE}}}"
-_PLAN = re.compile(rf"{SIMPLE}|1\. {_LINE}\n2\. {_LINE}(\n3\. {_LINE})?")
+_PLAN = re.compile(rf"{SIMPLE}|1\. {LINE}\n2\. {LINE}(\n3\. {LINE})?")
 
 
 def is_plan(text: str) -> bool:
