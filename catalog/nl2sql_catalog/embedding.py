@@ -1,5 +1,6 @@
 """Texts as vectors: a small ONNX model on this machine, or an endpoint that the user set."""
 
+import os
 import threading
 from collections import defaultdict
 from collections.abc import Sequence
@@ -58,13 +59,14 @@ class OnnxEmbedder:
         return [vectors[place] for place in range(len(texts))]
 
     def _load(self) -> tuple[Any, Any]:
+        # Only this stops its reports to Microsoft, and only before the import.
+        os.environ["ORT_DISABLE_TELEMETRY"] = "1"
         import onnxruntime
         from tokenizers import Tokenizer
 
         folder = Path(self.name).expanduser()
         if not folder.is_dir():
             folder = hub.download(self.name, _FILES, "the embedding model")
-        onnxruntime.disable_telemetry_events()
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1  # The relay and the language model need the others.
         try:

@@ -1,16 +1,36 @@
 """A real model, the smallest that writes SQL."""
 
+import asyncio
+import select
+import socket
+
 import psutil
 import pytest
 
+from nl2sql_catalog.embedding import make_embedder
+from nl2sql_catalog.options import EmbeddingOptions
 from nl2sql_engine.model.weights import fetch_weights
 from tests.support.asking import fails_with, one
 from tests.support.servers import SMALL_MODEL, eventually
 
 
-@pytest.mark.timeout(900)
-def test_it_answers_and_comes_back_after_a_crash(start_proxy, postgres, database):
+@pytest.fixture
+def closed_network(monkeypatch):
+    """After the downloads, the way out is a web proxy at which nothing may knock."""
     fetch_weights(SMALL_MODEL)
+    asyncio.run(make_embedder(EmbeddingOptions()).embed(["a text"]))
+    with socket.create_server(("127.0.0.1", 0)) as gate:
+        for name in ("http_proxy", "https_proxy"):
+            monkeypatch.setenv(name, f"http://127.0.0.1:{gate.getsockname()[1]}")
+        monkeypatch.setenv("no_proxy", "")
+        monkeypatch.delenv("ORT_DISABLE_TELEMETRY", raising=False)
+        yield
+        assert not select.select([gate], [], [], 0)[0], gate.accept()[0].recv(200)
+
+
+@pytest.mark.timeout(900)
+@pytest.mark.usefixtures("closed_network")
+def test_it_answers_offline_and_comes_back_after_a_crash(start_proxy, postgres, database):
     postgres.run(database, "DROP TABLE notes, books")
     with (
         start_proxy(model_url="", model_name=SMALL_MODEL) as proxy,
