@@ -70,6 +70,8 @@ def download(repository: str, names: Sequence[str], purpose: str) -> Path:
 
 
 def describe_size(size: int) -> str:
+    if size < 1e6:
+        return "under 1 MB"
     return f"{size / 1e9:.1f} GB" if size >= 1e9 else f"{size / 1e6:.0f} MB"
 
 

@@ -10,6 +10,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
+from nl2sql_catalog.hub import describe_size
 from nl2sql_engine.model import weights
 
 CONTENT = random.Random(0).randbytes(3_000_000)
@@ -89,3 +90,8 @@ def test_the_default_suits_the_machine(monkeypatch, cores, best):
     monkeypatch.setattr(weights.platform, "system", lambda: "Linux")
     monkeypatch.setattr(weights.psutil, "virtual_memory", lambda: type("", (), {"total": 2**35}))
     assert weights.default_models()[0] == best
+
+
+def test_a_small_download_is_not_said_to_be_nothing():
+    sizes = [2000, 42_000_000, 6_160_000_000]
+    assert list(map(describe_size, sizes)) == ["under 1 MB", "42 MB", "6.2 GB"]

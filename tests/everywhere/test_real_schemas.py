@@ -1,5 +1,6 @@
 """Schemas as people have them: mixed case, twins in two schemas, functions, other writers."""
 
+import re
 from contextlib import closing
 
 import pytest
@@ -57,3 +58,18 @@ def test_a_metric_offers_an_allowed_function(
     with start_proxy(**allowed) as proxy, proxy.connect(database, "alice") as session:
         assert float(rows(session, "what is the tax on our stock?")[0][0]) == 5.95
     assert "vat(price)" in model.prompts[0]
+
+
+def test_a_warm_question_runs_no_query_for_each_table(proxy, postgres, database):
+    names = [f"filler_{number}" for number in range(150)]
+    postgres.run(database, ";".join(f"CREATE TABLE {name} AS SELECT 'a' AS t" for name in names))
+    postgres.run(database, f"ALTER DATABASE {database} SET log_statement = 'all'")
+    with proxy.connect(database) as session, (postgres.server.folder / "server.log").open() as log:
+
+        def statements_of(sql):
+            log.read()
+            ask(session, sql)
+            return len(re.findall("LOG: +(statement|execute)", log.read()))
+
+        assert statements_of("SELECT count(*) FROM books") > len(names)
+        assert statements_of("SELECT count(*) FROM authors") < len(names) / 2

@@ -2,13 +2,15 @@
 
 import json
 import math
+import random
 from collections import Counter
 from dataclasses import replace
 
 import pytest
 
 from nl2sql_catalog.errors import BadInput
-from nl2sql_catalog.schema import Access, Column, Table, TableName
+from nl2sql_catalog.retrieval import Selection
+from nl2sql_catalog.schema import Access, Column, ForeignKey, Table, TableName
 from nl2sql_engine.caller import Scope
 from nl2sql_engine.strategies.precedents import Precedent, as_json, read_precedents
 from nl2sql_engine.wording.query import in_slots
@@ -16,12 +18,15 @@ from nl2sql_lab.evaluation import Item
 from nl2sql_lab.questions import Question
 from nl2sql_lab.shape import Shape
 from nl2sql_lab.training.back_translation import is_gold_query
+from nl2sql_lab.training.course import Course
+from nl2sql_lab.training.material import Material, Preparer, Rollout, with_noise
 from nl2sql_lab.training.paths import is_plan
+from nl2sql_lab.training.planner import PathOptimisation
 from nl2sql_lab.training.privacy import may_look_someone_up
 from nl2sql_lab.training.promotion import contest
 from nl2sql_lab.training.rewards import Costs, Outcome
 from nl2sql_lab.training.run_folder import RunFolder
-from nl2sql_lab.training.sampling import split
+from nl2sql_lab.training.sampling import LEVELS, split
 
 CHEAP, DEAR = Outcome(False, 100, 1, 2), Outcome(True, 300, 3, 6)
 
@@ -89,6 +94,44 @@ def test_the_sample_is_balanced_and_has_no_twin_of_a_held_out_question():
     assert split(questions, "sqlite", 30, 25, seed=2)[1] != held_out
     with pytest.raises(BadInput, match="9 questions"):
         split(questions[:9], "sqlite", 30, 25, seed=1)
+
+
+def test_noise_varies_the_schema_and_keeps_what_the_gold_needs():
+    columns = tuple(Column(name, "int") for name in ("id", "link", "a", "b", "c"))
+    parent, *others = (Table(TableName("main", name), columns) for name in "pqrs")
+    key = ForeignKey(("link",), parent.name, ("id",))
+    shown = Selection(
+        (Table(TableName("main", "t"), columns, foreign_keys=(key,)), parent, *others), (), None, 1
+    )
+    gold = Shape("SELECT a FROM t", "sqlite")
+    noisy = [with_noise(shown, gold, random.Random(seed)).tables for seed in range(50)]
+    assert set(map(len, noisy)) == {1, 2, 3}
+    kept = {"".join(column.name for column in used.columns) for used, *_ in noisy}
+    assert kept == {"idlinka", "idlinkab", "idlinkac", "idlinkabc"}
+    for used, *noise in noisy:
+        assert bool(used.foreign_keys) is any(table.name == parent.name for table in noise)
+
+
+def test_each_stage_plans_for_its_own_level_and_runs_no_known_plan_again(tmp_path):
+    def each(questions, job, activity):
+        if activity == "preparing":
+            return [Material(noisy_prompts=[q.id], hardness=q.id) for q in questions]
+        assert activity == "running paths"
+        return [{"Simple": DEAR} for _ in questions]
+
+    def sample(prompt):
+        return Rollout(prompt, "malformed" if prompt == "hard" else "Simple", [])
+
+    questions = [Question(level, "db", "", ()) for level in LEVELS]
+    preparer = Preparer(0, False)
+    course = Course(RunFolder(tmp_path), each, preparer, questions, [], tmp_path, 1, 0)
+    rounds = [PathOptimisation(course, 1)._round(0, stage, sample) for stage in (1, 2, 3, 4)]
+    assert [(only.prompt, round(only.reward, 1)) for (only,) in rounds] == [
+        ("easy", 0.2),
+        ("medium", 0.4),
+        ("hard", 0),
+        ("extra", 0.8),
+    ]
 
 
 @pytest.mark.parametrize(
