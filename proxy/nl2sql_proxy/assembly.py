@@ -20,6 +20,7 @@ from nl2sql_engine.model.base import Model
 from nl2sql_engine.model.calls import ModelCalls
 from nl2sql_engine.model.embedded import EmbeddedModel
 from nl2sql_engine.model.endpoint import EndpointModel
+from nl2sql_engine.model.section import ModelOfSection, errors_of
 from nl2sql_engine.model.weights import fetch_weights
 from nl2sql_engine.options import ModelOptions
 from nl2sql_engine.strategies.aides import Aides
@@ -53,9 +54,11 @@ async def download_model(options: ModelOptions) -> None:
         await in_thread(lambda: fetch_weights(options.name))
 
 
-def make_model(options: ModelOptions, role: str) -> Model:
-    log_file = home_folder() / f"{role}.log"
-    return EndpointModel(options) if options.url else EmbeddedModel(options, log_file)
+def make_model(options: ModelOptions, section: str) -> Model:
+    log_file = home_folder() / f"{section}.log"
+    with errors_of(section):
+        model = EndpointModel(options) if options.url else EmbeddedModel(options, log_file)
+    return ModelOfSection(model, section)
 
 
 @asynccontextmanager

@@ -90,7 +90,9 @@ def build_parser() -> argparse.ArgumentParser:
     _add_questions(score)
     score.add_argument("--predictions", type=Path, metavar="FILE", help="score these instead")
     score.add_argument("--sample", type=_count, metavar="N", help="default: all")
-    score.add_argument("--seed", type=int, default=0, help="of the sample (default: 0)")
+    score.add_argument(
+        "--seed", type=int, default=0, metavar="N", help="of the sample (default: 0)"
+    )
     score.add_argument("--format", choices=["table", "json"], default="table")
     score.add_argument("--report", type=Path, metavar="FILE", help="write an HTML report")
     score.add_argument("--compare", type=Path, metavar="FILE", help="an earlier run's JSON")
@@ -131,13 +133,16 @@ def _add_questions(parser: argparse.ArgumentParser) -> None:
     asked.add_argument("file", metavar="FILE", type=Path, nargs="?", help="JSON lines, JSON or CSV")
     asked.add_argument("--verified", action="store_true", help="take the verified examples")
     parser.add_argument(
-        "--databases", required=True, metavar="DIR", help="a folder of SQLite files, or one URL"
+        "--databases",
+        required=True,
+        metavar="PATH|URL",
+        help="a SQLite file, a folder of them, or a server's URL",
     )
 
 
 def _add_training(command: Callable[..., Any]) -> None:
     train = command("train", "train a small model for one step of a strategy", url=None)
-    among = train.add_subparsers(dest="role", required=True, metavar="ROLE")
+    among = train.add_subparsers(dest="role", required=True, metavar="MODEL")
     rewriter = command("rewriter", "to restate questions for `rewrite`", url=None, among=among)
     planner = command("planner", "to split questions for `tree`", url=None, among=among)
 
@@ -147,21 +152,35 @@ def _add_training(command: Callable[..., Any]) -> None:
 
     for parser, sample in ((rewriter, 400), (planner, 100)):
         _add_questions(parser)
-        parser.add_argument("--out", required=True, type=Path, metavar="DIR", help="for the run")
         parser.add_argument(
-            "--base-model", default=BASE_MODEL, metavar="MODEL", help=f"default: {BASE_MODEL}"
+            "--out",
+            required=True,
+            type=Path,
+            metavar="DIR",
+            help="a new folder, or that of a run to resume",
+        )
+        parser.add_argument(
+            "--base-model",
+            default=BASE_MODEL,
+            metavar="MODEL",
+            help=f"the model to start from (default: {BASE_MODEL})",
         )
         count(parser, "--sample", sample, "questions to train on")
         count(parser, "--held-out", 50, "questions to decide by")
-        count(parser, "--epochs", 3, "of supervised training")
-        parser.add_argument("--seed", type=int, default=0, help="default: 0")
+        count(parser, "--epochs", 3, "passes of supervised training")
+        parser.add_argument("--seed", type=int, default=0, metavar="N", help="default: 0")
         parser.add_argument(
-            "--include-protected", action="store_true", help="learn from such tables too"
+            "--include-protected", action="store_true", help="learn from protected tables too"
         )
         parser.add_argument("--format", choices=["table", "json"], default="table")
-    count(planner, "--plans", 3, "to collect for a question")
-    count(planner, "--rounds", 4, "of PPO in each of the four stages")
-    planner.add_argument("--past-paths", action="store_true", help="keep paths to show instead")
+        parser.add_argument("--fresh", action="store_true", help="ignore the recorded replies")
+    count(planner, "--plans", 3, "plans to run for each question")
+    count(planner, "--rounds", 4, "rounds of PPO in each of the four stages")
+    planner.add_argument(
+        "--past-paths",
+        action="store_true",
+        help="train nothing, but keep good and bad plans to show the model",
+    )
 
 
 def _add_teaching(command: Callable[..., Any]) -> None:

@@ -15,6 +15,7 @@ from nl2sql_catalog.schema import Table
 from nl2sql_engine.engine import Engine
 from nl2sql_engine.model.base import Model
 from nl2sql_engine.model.endpoint import UNNAMED
+from nl2sql_engine.model.section import errors_of
 from nl2sql_engine.model.weights import find_weights
 from nl2sql_engine.options import ModelOptions
 from nl2sql_lab.desk import Desk
@@ -90,22 +91,26 @@ class Examination:
         """The engine's models, the judge and the teacher, all with their replies recorded."""
         settings = with_adopted(self._settings)
 
-        async def own(options: ModelOptions, role: str) -> Model | None:
-            if not options.is_set:
+        async def recorded(model: Model, section: str) -> Model:
+            with errors_of(section):
+                return await self._recorded(model, getattr(settings, section))
+
+        async def own(section: str) -> Model | None:
+            if not (options := getattr(settings, section)).is_set:
                 return None
-            model = make_model(options, role)
+            model = make_model(options, section)
             stack.push_async_callback(model.close)
-            return await self._recorded(model, options)
+            return await recorded(model, section)
 
         shared = await stack.enter_async_context(share(settings))
         shared = replace(
             shared,
-            model=await self._recorded(shared.model, settings.model),
-            rewriter=shared.rewriter and await self._recorded(shared.rewriter, settings.rewriter),
-            planner=shared.planner and await self._recorded(shared.planner, settings.planner),
+            model=await recorded(shared.model, "model"),
+            rewriter=shared.rewriter and await recorded(shared.rewriter, "rewriter"),
+            planner=shared.planner and await recorded(shared.planner, "planner"),
         )
-        judge = (await own(settings.judge, "judge") or shared.model) if self._judged else None
-        return shared, judge, await own(settings.teacher, "teacher")
+        judge = (await own("judge") or shared.model) if self._judged else None
+        return shared, judge, await own("teacher")
 
     async def _recorded(self, model: Model, options: ModelOptions) -> RecordedModel:
         if self._judged or not self._predictions:

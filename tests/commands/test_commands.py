@@ -4,7 +4,7 @@ from decimal import Decimal
 
 import pytest
 
-from tests.support.servers import PASSWORD
+from tests.support.servers import PASSWORD, free_port
 
 pytestmark = pytest.mark.usefixtures("proxy")  # It keeps the store running, which saves time.
 
@@ -70,6 +70,19 @@ def test_doctor_reports_each_part_that_fails(nl2sql):
     )
     assert report.returncode == 1
     assert re.findall(r"(\w+): FAILED", report.stdout) == ["store", "model", "database"]
+
+
+def test_each_other_model_is_checked_and_blamed_by_its_own_section(nl2sql, model):
+    faults = {"rewriter_name": "./typo.gguf", "judge_url": "nonsense", "planner_paths": "typo"}
+    dead = f"http://127.0.0.1:{free_port()}"
+    model.script("SELECT 1")
+    report = nl2sql("doctor", planner_url=model.url, teacher_url=dead, **faults).stdout
+    assert re.findall(r"(\w+): ok", report) == ["store", "model", "planner"]
+    assert re.findall(r"(\w+): FAILED", report) == ["rewriter", "teacher", "judge", "paths"]
+    assert {"[rewriter] name", "[teacher] url", "[judge] url"} <= set(
+        re.findall(r"\[\w+] \w+", report)
+    )
+    assert "[model]" not in report
 
 
 @pytest.mark.parametrize(

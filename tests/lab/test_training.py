@@ -98,7 +98,7 @@ def test_steps_lower_the_loss_and_a_resumed_run_ends_the_same(school, monkeypatc
 
     whole = school("whole")
     whole.fine_tune()
-    assert whole.measures["fine-tuned"]["loss"] < whole.measures["base"]["loss"]
+    assert whole.measures["tuned"]["loss"] < whole.measures["base"]["loss"]
     real_step = optimiser.Optimiser.step
 
     def step_until_stopped(self, *arguments):
@@ -169,17 +169,17 @@ def test_a_rewriter_is_distilled_loses_and_still_loads(
 ):
     finished = train("rewriter", "--base-model", base, "--epochs=2")
     run = json.loads(finished.stdout)
-    assert run["data"] == {"trained on": 13, PROTECTED: 3}
+    assert run["data"] == {"used": 13, PROTECTED: 3}
     assert not re.search("SECRET|notes", stored(tmp_path / "run"))
     labels = json.loads((tmp_path / "run/labels.json").read_text())
     assert labels["labels"] == "model-labelled"
     assert labels["by_id"]["3"] == "Select: the number of rows plus 3\nFrom: books"
-    assert run["measures"]["fine-tuned"]["loss"] < run["measures"]["base"]["loss"]
+    assert run["measures"]["tuned"]["loss"] < run["measures"]["base"]["loss"]
     assert (run["contest"]["wins"], run["adopted"]) == (False, None)
     assert not (home / "trained").exists()
     assert "<polyline" in (tmp_path / "run/report.html").read_text()
     with (
-        start_proxy(rewriter_name=run["product"], answer_strategy="rewrite") as proxy,
+        start_proxy(rewriter_name=run["file"], answer_strategy="rewrite") as proxy,
         proxy.connect(database) as connection,
     ):
         told = dict(connection.execute("EXPLAIN ASK 'books over 5'").fetchall())
@@ -191,9 +191,9 @@ def test_a_rewriter_is_distilled_loses_and_still_loads(
 
 def test_a_planner_goes_through_the_curriculum(train, base, tmp_path):
     run = json.loads(train("planner", "--base-model", base, "--sample=4", "--rounds=1").stdout)
-    assert list(run["measures"]) == ["base", "fine-tuned", "reinforced"]
+    assert list(run["measures"]) == ["base", "tuned", "reinforced"]
     assert [len(curve) for curve in run["curves"].values()] == [3, 4]
-    assert Path(run["product"]).read_bytes()[:4] == b"GGUF"
+    assert Path(run["file"]).read_bytes()[:4] == b"GGUF"
     assert {"reward", "cost"} <= run["contest"]["current"].keys()
 
 
@@ -215,6 +215,17 @@ def test_past_paths_win_and_are_shown_only_to_those_who_may_see_their_tables(
         assert ("worked well" in model.prompts[0]) is is_shown
     Path(run["adopted"]).unlink()
     assert "no longer adopted" in train("planner", "--past-paths", "--format=table").stdout
+
+
+def test_what_cannot_give_past_paths_is_refused(train, model, tmp_path):
+    assert "--plans 2 or more" in train("planner", "--past-paths", "--plans=1").stderr
+    assert train("planner", "--past-paths", "--databases=missing.db").returncode == 1
+    assert not (tmp_path / "run").exists()
+    model.script("SELECT -1")
+    assert "no paths to keep" in train("planner", "--past-paths", "--sample=1", "--fresh").stderr
+    assert "--sample was 1, not 2" in train("planner", "--past-paths", "--sample=2").stderr
+    other = train("planner", "--past-paths", "--sample=1", "--epochs=9", model_name="other")
+    assert "[model] name was 'scripted'" in other.stderr
 
 
 def test_past_paths_quote_no_example_that_is_private(nl2sql, proxy, postgres, database):
@@ -247,7 +258,7 @@ def test_a_teacher_whose_words_lead_elsewhere_teaches_nothing(train, base, model
     finished = train(
         "rewriter", "--base-model", base, "--sample=1", "--include-protected", **settings
     )
-    assert (finished.returncode, "1 no Gold Query led back" in finished.stderr) == (1, True)
+    assert (finished.returncode, "the gold result (1)" in finished.stderr) == (1, True)
     assert any(r["model"] == "teacher" and "SELECT" in str(r["messages"]) for r in model.requests)
 
 

@@ -190,7 +190,7 @@ def test_a_folder_resumes_only_its_own_run(tmp_path):
             pass
     with folder.claimed({"seed": 0}):
         assert folder.once("phase", lambda: [2]) == [1]
-    with pytest.raises(BadInput, match="differs in: seed"), folder.claimed({"seed": 1}):
+    with pytest.raises(BadInput, match="seed was 0, not 1"), folder.claimed({"seed": 1}):
         pass
     with pytest.raises(BadInput, match="other files"), RunFolder(tmp_path).claimed({}):
         pass

@@ -1,10 +1,13 @@
 """When `auto` spends more, and when it stops."""
 
 import math
+from contextlib import suppress
 
+import psycopg
 import pytest
 
 from tests.support.scripted_model import ScriptedModel, completion
+from tests.support.servers import eventually
 from tests.support.sites import fails_with, rows
 
 COUNT = "SELECT count(*) FROM books"
@@ -95,7 +98,9 @@ def test_an_empty_result_is_not_outvoted_by_another_question(small, model):
     assert rows(small, "ASK 'is Ulysses there'") == []
 
 
-def test_sql_that_failed_its_trial_is_not_pinned(small, model):
+@pytest.mark.parametrize("strategy", ["auto", "tree"])
+def test_sql_that_failed_its_trial_is_not_pinned(small, model, strategy):
+    small.execute(f"SET nl2sql.strategy = '{strategy}'")
     model.script(likely("SELECT (SELECT id FROM books)", 0.9))
     with fails_with("21000"):
         rows(small, "ASK 'count the books'")
@@ -119,6 +124,14 @@ def test_too_little_confidence_declines_and_pins_nothing(small, model):
 def test_budgets_cut_the_extras_first(start_proxy, database, model):
     settings = {"answer_calls": 4, "answer_timeout": 5, "answer_strategy": "tree"}
     with start_proxy(**settings) as proxy, proxy.connect(database) as connection:
+
+        def has_warmed_up():
+            with suppress(psycopg.errors.QueryCanceled):
+                return explain(connection, "warm up")
+
+        model.script(COUNT)
+        eventually(has_warmed_up, 60)  # On a busy machine, the start alone uses up the time.
+        model.reset()
         model.script("1. a\n2. b", "1. c\n2. d", COUNT)
         assert "used up [answer] calls" in explain(connection, "split for ever")["steps"]
         assert len(model.prompts) == 3

@@ -33,6 +33,8 @@ async def write_sql(task: Task) -> Draft:
         task = replace(task, today=today if _IS_DATE_AND_ZONE(" ".join(map(str, today))) else ())
     task.note(f"used the strategy {name}")
     draft = await _true_to_definitions(task, await STRATEGIES[name](task))
+    if name != "direct":
+        await task.trial(draft)  # If the strategy has not, since SQL that fails is never pinned.
     # Lacking the data, a small model counts whatever there is, and calls it what was asked for.
     is_stretch = task.calls.model.is_small and is_relabelled(
         draft.sql, task.undefined_words, task.selection

@@ -48,7 +48,10 @@ def as_json(precedents: Iterable[Precedent]) -> str:
 
 
 def read_precedents(file: Path) -> list[Precedent]:
-    hint = "[planner] paths takes the paths.json of `nl2sql train planner --past-paths`."
+    hint = (
+        "If it was adopted, delete it."
+        " [planner] paths takes the paths.json of `nl2sql train planner --past-paths`."
+    )
     try:
         content = json.loads(file.read_bytes())
         if content["format"] != FORMAT:

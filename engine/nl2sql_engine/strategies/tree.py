@@ -107,5 +107,5 @@ def _precedents(task: Task) -> str:
     scope, access = task.session.scope, task.retriever.access
     visible = (past for past in task.aides.precedents if past.is_visible(scope, access))
     if shown := shown_for(task.question, visible):
-        task.note("showed the planner past paths")
+        task.note("showed the model past paths")
     return shown

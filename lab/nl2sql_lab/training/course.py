@@ -88,11 +88,11 @@ class Course:
     ) -> dict[str, int]:
         """What became of the training questions. It is an error if none is left."""
         fates = Counter(
-            "trained on" if q.id in labels else materials[q.id].left_out or unlabelled
+            "used" if q.id in labels else materials[q.id].left_out or unlabelled
             for q in self.training
         )
-        if not fates["trained on"]:
-            reasons = "; ".join(f"{count} {fate}" for fate, count in fates.items())
+        if not fates["used"]:
+            reasons = "; ".join(f"{fate} ({count})" for fate, count in fates.items())
             hint = "Check --databases and the gold SQL with `nl2sql eval`, and use a new --out."
             if PROTECTED in fates:
                 hint = (

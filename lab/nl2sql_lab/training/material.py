@@ -19,7 +19,7 @@ NOISY_PROMPTS = 3
 MOST_NOISE_TABLES = 2
 NOISE_COLUMN_SHARE = 0.6
 PROTECTED = "on protected tables or personal data"
-OUT_OF_REACH = "the gold SQL's tables are not all in the prompt"
+OUT_OF_REACH = "a table of the gold SQL does not exist, or was not retrieved"
 
 
 @dataclass(frozen=True)

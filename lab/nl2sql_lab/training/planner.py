@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
+from nl2sql_catalog.errors import Nl2sqlError
 from nl2sql_engine.strategies.precedents import as_json
 from nl2sql_engine.strategies.tree import plan_request
 from nl2sql_lab.desk import Desk
@@ -30,6 +31,11 @@ class PathOptimisation:
             for q in self._questions
             for precedent in as_precedents(q, self._materials[q.id], self._paths[q.id], self._costs)
         ]
+        if not precedents:
+            raise Nl2sqlError(
+                "there are no paths to keep: no question had two plans, of which one worked",
+                hint="Raise --sample or --plans, or set a stronger [teacher], and use a new --out.",
+            )
         file = self.course.folder.write("paths.json", as_json(precedents))
         return Trained(
             file, data | {"with a good and a bad path": len(precedents)}, costs=self._costs

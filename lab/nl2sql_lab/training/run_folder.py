@@ -34,11 +34,13 @@ class RunFolder:
             if self.is_leader:
                 self._take(lock)
             earlier = self.once("run", lambda: orders)
-            if changed := [key for key, value in orders.items() if earlier.get(key) != value]:
-                raise BadInput(
-                    f"{self.path} holds a run that differs in: {', '.join(changed)}",
-                    hint=f"Repeat that run's command to resume it. {_ANOTHER}",
-                )
+            for key, value in orders.items():
+                if earlier.get(key) != value:
+                    change = f"{key} was {earlier.get(key)!r}, not {value!r}"
+                    raise BadInput(
+                        f"{self.path} holds a run where {change}",
+                        hint="Repeat that run's command to resume it, or give --out a new folder.",
+                    )
             yield
         finally:
             os.close(lock)

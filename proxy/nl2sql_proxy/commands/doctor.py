@@ -3,13 +3,17 @@
 import asyncio
 from argparse import Namespace
 from collections.abc import Awaitable, Iterator, Sequence
+from pathlib import Path
 
 from nl2sql_catalog.errors import Nl2sqlError, OverLimit, Unavailable
 from nl2sql_catalog.schema import Table
 from nl2sql_engine.model.base import Request
+from nl2sql_engine.model.section import errors_of
 from nl2sql_engine.model.weights import check_name, find_weights
-from nl2sql_proxy.adopted import adopted_files, is_overridden
-from nl2sql_proxy.assembly import Parts, assemble
+from nl2sql_engine.options import ModelOptions
+from nl2sql_engine.strategies.precedents import read_precedents
+from nl2sql_proxy.adopted import adopted_files, is_overridden, with_adopted
+from nl2sql_proxy.assembly import make_model, open_store
 from nl2sql_proxy.database import Database, database_at
 from nl2sql_proxy.logs import describe
 from nl2sql_proxy.output import printable
@@ -26,11 +30,13 @@ def run(arguments: Namespace, settings: Settings) -> int:
 
 
 async def _examine(database: Database | None, settings: Settings) -> bool:
-    async with assemble(database or database_at("postgresql://"), settings) as parts:
-        healthy = [
-            await _check("store", _store(parts)),
-            await _check("model", _model(parts, settings)),
-        ]
+    healthy = [await _check("store", _store(settings))]
+    in_use = with_adopted(settings)
+    for section in ("model", "rewriter", "planner", "teacher", "judge"):
+        if (options := getattr(in_use, section)).is_set or section == "model":
+            healthy.append(await _check(section, _model(options, section, settings.answer.timeout)))
+    if in_use.planner.paths:
+        healthy.append(await _check("past paths", _past_paths(in_use.planner.paths)))
     for file in adopted_files():
         print(f"trained: {file}{', which the settings override' * is_overridden(file, settings)}")
     if settings.tls != TlsOptions():
@@ -53,18 +59,19 @@ async def _check(part: str, finding: Awaitable[str]) -> bool:
     return True
 
 
-async def _store(parts: Parts) -> str:
-    async with parts.store.connection() as connection:
+async def _store(settings: Settings) -> str:
+    async with open_store(settings) as store, store.connection() as connection:
         pins = await connection.fetchval(
             "SELECT count(*) FROM nl2sql.pins WHERE retired_at IS NULL"
         )
-    return f"{parts.store}; {pins} pinned questions"
+    return f"{store}; {pins} pinned questions"
 
 
-async def _model(parts: Parts, settings: Settings) -> str:
-    model, options, timeout = parts.engine.model, settings.model, settings.answer.timeout
+async def _model(options: ModelOptions, section: str, timeout: float) -> str:
+    model = make_model(options, section)
     if not options.url and find_weights(options.name) is None:
-        check_name(options.name)
+        with errors_of(section):
+            check_name(options.name)
         return f"{model}; `nl2sql serve` or the first question downloads it"
     try:
         async with asyncio.timeout(timeout):
@@ -75,7 +82,13 @@ async def _model(parts: Parts, settings: Settings) -> str:
         raise Unavailable(
             f"no reply within {timeout:g} seconds", hint="Check the model server's load."
         ) from None
+    finally:
+        await model.close()
     return str(model)
+
+
+async def _past_paths(file: str) -> str:
+    return f"of {len(read_precedents(Path(file).expanduser()))} questions"
 
 
 async def _database(database: Database, settings: Settings) -> str:

@@ -10,9 +10,11 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
+from nl2sql_catalog.errors import BadInput
 from nl2sql_catalog.schema import digest
 from nl2sql_engine.options import StrategyName
 from nl2sql_lab.desk import Desk
+from nl2sql_lab.evaluation import Item
 from nl2sql_lab.questions import Question
 from nl2sql_lab.summary import Summary
 from nl2sql_lab.training import report
@@ -25,7 +27,7 @@ from nl2sql_lab.training.rewriter import train_rewriter
 from nl2sql_lab.training.run_folder import RunFolder
 from nl2sql_lab.training.sampling import split
 from nl2sql_proxy.adopted import adopt, is_overridden, using
-from nl2sql_proxy.database import Database
+from nl2sql_proxy.database import Database, check_reachable
 from nl2sql_proxy.examination import Examination
 from nl2sql_proxy.output import print_rows, printable
 from nl2sql_proxy.question_sets import databases_of, questions_named
@@ -35,41 +37,38 @@ log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
-# Those that shape a run. The others only say where things are.
-_ORDERS = (
-    "role",
-    "base_model",
-    "epochs",
-    "seed",
-    "include_protected",
-    "plans",
-    "rounds",
-    "past_paths",
-)
+# The flags that shape a run, and must stay the same for it to resume.
+_OF_DATA = ("sample", "held_out", "seed", "include_protected", "plans", "past_paths")
+_OF_TRAINING = ("base_model", "epochs", "rounds")
 
 
 def run(arguments: Namespace, settings: Settings) -> None:
     trains = not getattr(arguments, "past_paths", False)
     if trains:
         require_libraries()
+    elif arguments.plans < 2:
+        raise BadInput("--past-paths compares plans", hint="Give --plans 2 or more.")
     # Past paths quote their questions to other callers.
     questions = questions_named(arguments, settings, only_public=not trains)
     databases = databases_of(questions, arguments.databases)
     sizes = arguments.sample, arguments.held_out, arguments.seed
     training, held_out = split(questions, databases[questions[0].id].make, *sizes)
     settings = _with_strategy(settings, arguments.role)
+    for database in {databases[question.id] for question in training + held_out}:
+        asyncio.run(check_reachable(database, settings))
     folder = RunFolder(arguments.out.absolute())
     base = fetch_base(arguments.base_model) if trains else Path()
-    orders = {name: getattr(arguments, name, None) for name in _ORDERS}
-    with folder.claimed(orders | {"questions": digest((training, held_out))}):
-        each = partial(_each, settings, databases)
+    orders = _orders(arguments, _OF_DATA + _OF_TRAINING * trains, settings)
+    with folder.claimed(orders | {"the questions' digest": digest((training, held_out))}):
+        each_under = partial(_each, databases, arguments.fresh)
         preparer = Preparer(arguments.seed, arguments.include_protected)
         course = Course(
-            folder, each, preparer, training, held_out, base, arguments.epochs, arguments.seed
+            *(folder, partial(each_under, settings), preparer, training, held_out),
+            *(base, arguments.epochs, arguments.seed),
         )
         try:
             trained = _train(course, arguments)
-            result = folder.once("report", partial(_promote, trained, course, settings, databases))
+            result = folder.once("report", partial(_promote, trained, course, settings, each_under))
         except KeyboardInterrupt:
             log.warning("stopped; run the same command again to go on from here")
             raise
@@ -79,19 +78,26 @@ def run(arguments: Namespace, settings: Settings) -> None:
             _tell(result | {"role": arguments.role}, arguments.format, folder, settings)
 
 
+def _orders(arguments: Namespace, flags: Sequence[str], settings: Settings) -> dict[str, object]:
+    given = {f"--{n.replace('_', '-')}": getattr(arguments, n) for n in flags if n in arguments}
+    models = {"[model] name": settings.model.name, "[teacher] name": settings.teacher.name}
+    return {"the command": f"train {arguments.role}", **given, **models}
+
+
 def _with_strategy(settings: Settings, role: str) -> Settings:
     strategy: StrategyName = "rewrite" if role == "rewriter" else "tree"
     return replace(settings, answer=replace(settings.answer, strategy=strategy))
 
 
 def _each(
-    settings: Settings,
     databases: Mapping[str, Database],
+    fresh: bool,
+    settings: Settings,
     questions: Sequence[Question],
     job: Callable[[Desk, Question], Awaitable[T]],
     activity: str,
 ) -> list[T]:
-    return asyncio.run(Examination(settings, databases).each(questions, job, activity))
+    return asyncio.run(Examination(settings, databases, fresh=fresh).each(questions, job, activity))
 
 
 def _train(course: Course, arguments: Namespace) -> Trained:
@@ -104,18 +110,18 @@ def _train(course: Course, arguments: Namespace) -> Trained:
 
 
 def _promote(
-    trained: Trained, course: Course, settings: Settings, databases: Mapping[str, Database]
+    trained: Trained, course: Course, settings: Settings, each_under: Callable[..., list[Item]]
 ) -> Summary:
     product, outcome = trained.product, None
     if product.is_file():
         sides = {"current": settings, "trained": using(product, settings)}
         current, new = (
-            _each(own, databases, course.held_out, Desk.score, f"evaluating the {side} one")
+            each_under(own, course.held_out, Desk.score, f"evaluating the {side} one")
             for side, own in sides.items()
         )
         outcome = contest(current, new, trained.costs)
     return {
-        "product": str(product),
+        "file": str(product),
         "data": trained.data,
         "measures": trained.measures,
         "curves": trained.curves,

@@ -1,6 +1,7 @@
 """Takes a student through supervised training and PPO, measures it, and exports it."""
 
 import random
+import shutil
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import replace
@@ -28,7 +29,6 @@ LEARNING_RATE, PPO_LEARNING_RATE = 5e-4, 3e-5
 WARM_UP_STEPS = 3
 PPO_EPOCHS = 2
 MOST_REPLIES_JUDGED = 30
-LOSS, REWARD = "Training loss for each token, by step", "Mean reward, by round of PPO"
 
 
 class School:
@@ -58,7 +58,7 @@ class School:
         self._measure("base")
 
     def fine_tune(self) -> None:
-        batches, curve = self._batches(), self.curves[LOSS]
+        batches, curve = self._batches(), self.curves["loss"]
         with self._progress("training", len(batches), len(curve)) as advance:
             for step in range(len(curve), len(batches)):
                 epoch, batch = batches[step]
@@ -69,10 +69,10 @@ class School:
                 curve.append(loss / self._tokens(batch))
                 self._optimiser.checkpoint(now=step + 1 == len(batches))
                 advance(1)
-        self._measure("fine-tuned")
+        self._measure("tuned")
 
     def reinforce(self, rounds: Sequence[Round]) -> None:
-        curve = self.curves[REWARD]
+        curve = self.curves["reward"]
         with self._progress("PPO", len(rounds), len(curve)) as advance:
             for number in range(len(curve), len(rounds)):
                 torch.manual_seed(self._course.seed + number)
@@ -94,6 +94,7 @@ class School:
             self._student.save_merged(checkpoint)
             if self._student.family:
                 convert(checkpoint, product)
+                shutil.rmtree(checkpoint)
             return product.name
 
         self._folder.once("export", write)
