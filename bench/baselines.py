@@ -6,9 +6,9 @@ import time
 from contextlib import closing
 
 from nl2sql_catalog.errors import Nl2sqlError
-from nl2sql_engine.extract import extract_sql
+from nl2sql_engine.generation.extract import extract_sql
 from nl2sql_engine.model.base import Request
-from nl2sql_lab.recording import RecordedModel
+from nl2sql_lab.evaluation.recording import RecordedModel
 from nl2sql_proxy.assembly import share
 
 

@@ -14,7 +14,7 @@ from pathlib import Path
 import psutil
 
 from bench.relay import DATABASE, compare, three_routes
-from nl2sql_proxy.postgres import messages
+from nl2sql_proxy.protocols.postgres import messages
 from tests.support.scripted_model import ScriptedModel
 from tests.support.wire import Wire, extended
 
@@ -73,7 +73,7 @@ class Growth:
     """The peak of the relay's and the engine's resident memory, above where it began."""
 
     def __init__(self, proxy):
-        self._processes = [psutil.Process(proxy.process.pid), proxy.child("engine_process")]
+        self._processes = [psutil.Process(proxy.process.pid), proxy.child("worker.main")]
         self._start = self._peak = self._now()
 
     def _now(self):

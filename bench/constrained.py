@@ -15,11 +15,11 @@ from unittest.mock import patch
 from bench.accuracy import evaluate
 from bench.data import write_lines
 from bench.strategies import LARGE_SAMPLE, sample
-from nl2sql_engine import prompt
-from nl2sql_lab.questions import read_questions
-from nl2sql_proxy.database import database_at
-from nl2sql_proxy.examination import Examination
-from nl2sql_proxy.settings import load_settings
+from nl2sql_engine.generation import prompt_builder
+from nl2sql_lab.evaluation.questions import read_questions
+from nl2sql_proxy.cli.eval_run import EvalRun
+from nl2sql_proxy.config.settings import load_settings
+from nl2sql_proxy.databases.base import database_at
 
 WORDS = """SELECT DISTINCT FROM JOIN LEFT INNER ON WHERE AND OR NOT IN IS NULL LIKE BETWEEN EXISTS
 GROUP ORDER BY HAVING ASC DESC LIMIT UNION INTERSECT EXCEPT ALL CASE WHEN THEN ELSE END CAST
@@ -40,7 +40,7 @@ def choice(names):
     return " | ".join(map(json.dumps, sorted(set(names))))
 
 
-class Constrained(Examination):
+class Constrained(EvalRun):
     async def _answer(self, question, engine, caller):
         tables = (await engine.search(question.text, caller)).tables
         spell = engine.dialect.name
@@ -49,7 +49,7 @@ class Constrained(Examination):
             tables=choice(spell(table.name.name) for table in tables),
             columns=choice(spell(column.name) for table in tables for column in table.columns),
         )
-        with patch.object(prompt, "ONE_QUERY", grammar):
+        with patch.object(prompt_builder, "ONE_QUERY", grammar):
             return await super()._answer(question, engine, caller)
 
 

@@ -10,8 +10,8 @@ from pathlib import Path
 
 from bench.data import SPIDER_GOLD, read_lines, server_with, spider_test
 from nl2sql_catalog.errors import Nl2sqlError
-from nl2sql_proxy.database import database_at
-from nl2sql_proxy.settings import Settings
+from nl2sql_proxy.config.settings import Settings
+from nl2sql_proxy.databases.base import database_at
 
 
 async def judge(url, golds, counts):

@@ -9,13 +9,15 @@ choose the model; without them, the embedded one.
 import argparse
 import json
 import subprocess
+from dataclasses import astuple
 from pathlib import Path
 
 from bench.accuracy import HEADER, evaluate, table_row
 from bench.data import read_lines, server_with
 from bench.strategies import SAMPLE, sample
+from nl2sql_proxy.knowledge.entries import ColumnEntry, ExampleEntry
 from nl2sql_proxy.knowledge.file import HEADER as FILE_HEADER
-from nl2sql_proxy.knowledge.file import Written, as_text
+from nl2sql_proxy.knowledge.file import as_toml
 from tests.support.servers import NL2SQL, environment
 
 
@@ -23,23 +25,19 @@ def entries(metadata, examples):
     for table, columns in metadata["table_metadata"].items():
         for column in (column for column in columns if column["column_description"]):
             name = f"{table}.{column['column_name']}"
-            yield Written("column", {"name": name, "description": column["column_description"]})
+            yield ColumnEntry(name=name, description=column["column_description"])
     for item in {item["question"]: item for item in examples}.values():
-        yield Written("example", {"question": item["question"], "sql": item["sql"]})
+        yield ExampleEntry(question=item["question"], sql=item["sql"])
 
 
 def teach(url, written, results):
     """Leaves out what `knowledge check` refuses, such as a column that the dump lacks."""
     file, env = results / "knowledge.toml", environment(results / "home", {})
-    file.write_text(FILE_HEADER + as_text(written))
+    file.write_text(FILE_HEADER + as_toml(written))
     command = [*NL2SQL, "knowledge", "check", url, file]
     refused = subprocess.run(command, env=env, capture_output=True, text=True).stderr
-    kept = [
-        entry
-        for entry in written
-        if f' "{next(iter(entry.fields.values())).strip()}": ' not in refused
-    ]
-    file.write_text(FILE_HEADER + as_text(kept))
+    kept = [entry for entry in written if f' "{astuple(entry)[0].strip()}": ' not in refused]
+    file.write_text(FILE_HEADER + as_toml(kept))
     subprocess.run([*NL2SQL, "knowledge", "import", url, file], env=env, check=True)
     return len(written) - len(kept)
 

@@ -10,7 +10,7 @@ import random
 from pathlib import Path
 
 from bench.data import read_lines, write_lines
-from nl2sql_lab.large_schema import merge, remap
+from nl2sql_lab.evaluation.large_schema import merge, remap
 
 
 def scales(spider):

@@ -12,10 +12,10 @@ from itertools import groupby, permutations
 from pathlib import Path
 
 from bench.data import read_lines
-from nl2sql_catalog.catalog import unit_rows
-from nl2sql_catalog.embedding import make_embedder
+from nl2sql_catalog.index.embedding import make_embedder
+from nl2sql_catalog.index.semantic import unit_rows
 from nl2sql_catalog.options import EmbeddingOptions
-from nl2sql_engine.memory.paraphrase import is_paraphrase
+from nl2sql_engine.english.paraphrase import is_paraphrase
 from nl2sql_engine.question import canonical
 
 ARIASQL_COSINE = 0.92

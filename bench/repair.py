@@ -11,18 +11,18 @@ from pathlib import Path
 
 from bench.data import read_lines
 from nl2sql_catalog.errors import Nl2sqlError
-from nl2sql_catalog.joins import with_joins
-from nl2sql_catalog.profile import MOST_VALUES
+from nl2sql_catalog.index.joins import with_joins
+from nl2sql_catalog.profiling.profile import MOST_VALUES
+from nl2sql_engine.databases.mysql_sqlite.rules import spell_name
+from nl2sql_engine.generation.trial import Trial
 from nl2sql_engine.options import LimitOptions
-from nl2sql_engine.portable.flavour import spell_name
 from nl2sql_engine.repair.passes import repair
-from nl2sql_engine.repair.scope import Known
-from nl2sql_engine.strategies.trial import Trial
-from nl2sql_lab.scoring import same_result
-from nl2sql_lab.shape import Shape
-from nl2sql_proxy.database import database_at
-from nl2sql_proxy.settings import Settings
-from nl2sql_proxy.values import text_rows
+from nl2sql_engine.repair.select_scope import RepairContext
+from nl2sql_lab.query_shape import QueryShape
+from nl2sql_lab.result_match import same_result
+from nl2sql_proxy.config.settings import Settings
+from nl2sql_proxy.databases.base import database_at
+from nl2sql_proxy.databases.values import text_rows
 
 SETTINGS = Settings(limits=LimitOptions(statement_timeout=10))
 
@@ -33,7 +33,7 @@ async def outcome(caller, gold, sql):
         rows = await caller.fetch(sql, len(wanted) + 1) if sql else None
     except Nl2sqlError:
         return "failing"
-    is_ordered = Shape(gold, "sqlite").is_ordered
+    is_ordered = QueryShape(gold, "sqlite").is_ordered
     return (
         "refused"
         if rows is None
@@ -54,7 +54,7 @@ async def try_repairs(file, cases, changes):
     database = database_at(str(file))
     async with database.source(SETTINGS).open("") as reader, database.caller(SETTINGS) as caller:
         tables = {t.name: await reader.sample(t, MOST_VALUES) for t in await reader.tables()}
-        known = Known("sqlite", list(with_joins(tables).values()), spell_name)
+        known = RepairContext("sqlite", list(with_joins(tables).values()), spell_name)
         for system, item, sql in cases:
             gold, question = item["sql"], item["question"]
             known = replace(known, is_valid=await is_valid(caller, sql), question=question)

@@ -11,31 +11,23 @@ import json
 import os
 import statistics
 from collections import defaultdict
-from dataclasses import replace
 from importlib.resources import files
+from itertools import combinations
 from pathlib import Path
 
 import numpy as np
 
 from bench.retrieval_sets import load_sets
-from nl2sql_catalog.ranking import Stages, best_first
-from nl2sql_catalog.reranker import Candidates
-from nl2sql_catalog.retrieval import Search
+from nl2sql_catalog.retrieval.ranking import best_first
+from nl2sql_catalog.retrieval.reranker import Candidates
+from nl2sql_catalog.retrieval.retriever import Search
 from nl2sql_proxy.assembly import assemble
-from nl2sql_proxy.database import database_at
-from nl2sql_proxy.settings import Settings
+from nl2sql_proxy.config.settings import Settings
+from nl2sql_proxy.databases.base import database_at
 
-FUSED = Stages(graph=False, values=False, reranker=False)
-ABLATION = {
-    "BM25": replace(FUSED, meaning=False),
-    "Dense": replace(FUSED, keywords=False),
-    "Rank fusion": replace(FUSED, fusion="ranks"),
-    "Score fusion": FUSED,
-    "+ graph": replace(FUSED, graph=True),
-    "+ values": Stages(reranker=False),
-    "+ reranker (the default)": Stages(),
-    "The default, embedder down": Stages(meaning=False),
-}
+RANK_OFFSET = 60
+NEIGHBOUR_LIFT = 0.15
+BRIDGED_LEADERS = 4
 SHRINKAGE = 0.001
 
 
@@ -45,11 +37,12 @@ async def embed(cases):
     for case in cases:
         by_file[case.file].append(case)
     for file, own in by_file.items():
-        async with assemble(database_at(str(file)), Settings()) as parts:
-            indexer = parts.engine.indexer_for(file.stem)
+        async with assemble(database_at(str(file)), Settings()) as engine:
+            indexer = engine.indexer_for(file.stem)
             catalog = await indexer.current()
             ready |= {
-                case: (catalog, await indexer.meaning(catalog, case.question)) for case in own
+                case: (catalog, await indexer.semantic.scores(catalog, case.question))
+                for case in own
             }
     return ready
 
@@ -58,18 +51,59 @@ def first_enough(name):
     return 12 if name == "BEAVER" else 8
 
 
-def score(name, cases, ready, stages):
-    """Strict recall, and the F1 of the tables that pass the adaptive threshold."""
-    found, f1 = [], []
+def reciprocal_ranks(scores):
+    ranks = np.argsort(np.argsort(-scores, kind="stable")) + 1
+    return np.where(scores != 0, 1 / (RANK_OFFSET + ranks), 0)
+
+
+def follow_keys(catalog, scores):
+    """Lifts the tables that a join needs. It is the rule that the reranker has to beat."""
+    ranked, graph = best_first(scores), catalog.neighbours
+    lifted = {table: float(scores[table]) for table in ranked}
+    for neighbour in graph[ranked[0]]:
+        lifted[neighbour] += NEIGHBOUR_LIFT * float(scores[ranked[0]] - scores[neighbour])
+    for one, other in combinations(ranked[:BRIDGED_LEADERS], 2):
+        bridges = sorted(graph[one] & graph[other])
+        if bridges and other not in graph[one]:
+            bridge = max(bridges, key=lambda table: scores[table])
+            lifted[bridge] = max(lifted[bridge], 0.99 * float(scores[other]))
+    return sorted(lifted, key=lambda table: -lifted[table])
+
+
+def rankings(catalog, question, semantic_scores):
+    """The names of the tables as each stage would order them, and those of the default's core."""
+    search, by_keywords = (
+        Search(catalog, question, semantic_scores),
+        Search(catalog, question, None),
+    )
+    plain, values = search.evidence(()), search.values()
+    by_rank = reciprocal_ranks(plain.by_keyword) + reciprocal_ranks(plain.by_meaning)
+    numbers = {
+        "BM25": best_first(plain.by_keyword),
+        "Dense": best_first(plain.by_meaning),
+        "Rank fusion": best_first(by_rank),
+        "Score fusion": best_first(plain.fused),
+        "+ graph": follow_keys(catalog, plain.fused),
+        "+ values": follow_keys(catalog, search.evidence(values).fused),
+    }
+    orders = {label: [catalog.names[n] for n in order] for label, order in numbers.items()}
+    default = search.rank(catalog.names, values)
+    orders["+ reranker (the default)"] = default.tables
+    orders["The default, embedder down"] = by_keywords.rank(catalog.names, values).tables
+    return orders, default.tables[: default.core]
+
+
+def score(name, cases, ready):
+    """The strict recall of each stage, and the F1 of the core, as percentages."""
+    marks = defaultdict(list)
     for case in cases:
-        catalog, meaning = ready[case]
-        search = Search(catalog, case.question, meaning, stages)
-        ranking = search.rank(catalog.names, search.values())
-        ranked = [table.name.lower() for table in ranking.tables[: first_enough(name)]]
-        core = {table.name.lower() for table in ranking.tables[: ranking.core]}
-        found.append(case.gold <= set(ranked))
-        f1.append(2 * len(core & case.gold) / (len(core) + len(case.gold)))
-    return 100 * statistics.mean(found), 100 * statistics.mean(f1)
+        catalog, semantic_scores = ready[case]
+        orders, core = rankings(catalog, case.question, semantic_scores)
+        for label, tables in orders.items():
+            marks[label].append(case.gold <= {t.name.lower() for t in tables[: first_enough(name)]})
+        core = {table.name.lower() for table in core}
+        marks["F1 of the core"].append(2 * len(core & case.gold) / (len(core) + len(case.gold)))
+    return {label: 100 * statistics.mean(own) for label, own in marks.items()}
 
 
 def turns(candidates, gold, weights):
@@ -87,8 +121,8 @@ def fit(sets, ready):
     problems = []
     for cases in sets.values():
         for case in cases:
-            catalog, meaning = ready[case]
-            search = Search(catalog, case.question, meaning)
+            catalog, semantic_scores = ready[case]
+            search = Search(catalog, case.question, semantic_scores)
             evidence = search.evidence(search.values())
             candidates = Candidates(catalog, evidence, best_first(evidence.fused))
             gold = np.array([catalog.names[t].name.lower() in case.gold for t in candidates.tables])
@@ -111,7 +145,9 @@ def fit(sets, ready):
         weights = {
             name: round(float(weight), 2) for name, weight in zip(names, vector, strict=True)
         }
-    Path(files("nl2sql_catalog") / "reranker.json").write_text(json.dumps(weights, indent=1) + "\n")
+    Path(files("nl2sql_catalog.retrieval") / "reranker.json").write_text(
+        json.dumps(weights, indent=1) + "\n"
+    )
 
 
 def main():
@@ -132,11 +168,9 @@ def main():
     if arguments.fit:
         fit(sets, ready)
     print("| |", " | ".join(f"{name} ({len(cases)})" for name, cases in sets.items()), "|")
-    for label, stages in ABLATION.items():
-        scores = [score(name, cases, ready, stages) for name, cases in sets.items()]
-        print(f"| {label} |", " | ".join(f"{recall:.1f}" for recall, _ in scores), "|")
-        if stages == Stages():
-            print("| F1 of its core |", " | ".join(f"{f1:.1f}" for _, f1 in scores), "|")
+    scores = [score(name, cases, ready) for name, cases in sets.items()]
+    for label in scores[0]:
+        print(f"| {label} |", " | ".join(f"{own[label]:.1f}" for own in scores), "|")
 
 
 if __name__ == "__main__":

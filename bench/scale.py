@@ -21,10 +21,10 @@ from pathlib import Path
 import psutil
 
 from bench.data import server_with
-from nl2sql_catalog.render import estimate_tokens
+from nl2sql_catalog.retrieval.render import estimate_tokens
 from nl2sql_proxy.assembly import assemble
-from nl2sql_proxy.database import database_at
-from nl2sql_proxy.settings import Settings
+from nl2sql_proxy.config.settings import Settings
+from nl2sql_proxy.databases.base import database_at
 from tests.support.servers import NL2SQL, environment
 
 QUESTIONS = 100
@@ -85,15 +85,15 @@ def index(url, home):
 
 async def retrieve(url, questions):
     database, seconds, tokens = database_at(url), [], []
-    async with database.caller(Settings()) as caller, assemble(database, Settings()) as parts:
-        await parts.engine.search("warm up", caller)
+    async with database.caller(Settings()) as caller, assemble(database, Settings()) as engine:
+        await engine.search("warm up", caller)
         for question in questions:
             began = time.perf_counter()
-            selection = await parts.engine.search(question, caller)
+            selection = await engine.search(question, caller)
             seconds.append(time.perf_counter() - began)
             tokens.append(estimate_tokens(selection.text))
         began = time.perf_counter()
-        await parts.engine.indexer_for(database.name).current()
+        await engine.indexer_for(database.name).current()
         return statistics.median(seconds), max(tokens), time.perf_counter() - began
 
 

@@ -63,7 +63,7 @@ def main():
         with run_proxy(postgres.url("library"), Path(scratch, "home"), *HTTP, **settings) as proxy:
             with signed_in(proxy, "library") as api:
                 api.ask("books by country")
-            ours = [psutil.Process(proxy.process.pid), proxy.child("engine_process")]
+            ours = [psutil.Process(proxy.process.pid), proxy.child("worker.main")]
             sql, http = (lambda: proxy.connect("library")), (lambda: signed_in(proxy, "library"))
             print(f"| {CLIENTS} clients | A second | Our processor time for each, in ms |")
             for label, connect, work in [

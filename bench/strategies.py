@@ -19,8 +19,8 @@ from bench import baselines
 from bench.accuracy import HEADER, evaluate, table_row
 from bench.data import read_lines, server_with, write_lines
 from bench.large_schema import build
-from nl2sql_engine.strategies.abstention import LACKS
-from nl2sql_proxy.settings import load_settings
+from nl2sql_engine.generation.abstention import LACKS
+from nl2sql_proxy.config.settings import load_settings
 
 LARGE_SAMPLE, SAMPLE = 200, 50
 ROWS = (

@@ -19,9 +19,10 @@ from pathlib import Path
 
 from playwright.sync_api import sync_playwright
 
-from bench.chinook import DATABASE
 from tests.support.pgbouncer import accepts
 from tests.support.servers import eventually, free_port, run_postgres, run_proxy
+
+DATABASE = "chinook"
 
 QUERY = "SELECT * FROM nl2sql_ask('total invoice amount for each billing country')"
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]

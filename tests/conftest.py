@@ -158,7 +158,7 @@ def empty_store(home):
     async def clear():
         store = Store(StoreOptions(), home)
         async with store.connection() as connection:
-            await connection.execute("TRUNCATE nl2sql.pins, nl2sql.knowledge")
+            await connection.execute("TRUNCATE nl2sql.pins, nl2sql.knowledge CASCADE")
         await store.close()
 
     asyncio.run(clear())

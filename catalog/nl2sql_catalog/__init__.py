@@ -1,1 +1,1 @@
-"""What a database holds: introspection, samples, the store and retrieval."""
+"""The catalog knows what a database holds. It reads schemas, indexes them and searches them."""

@@ -2,6 +2,8 @@
 
 
 class Nl2sqlError(Exception):
+    """An error that a user sees, with a SQLSTATE for programs and a hint for people."""
+
     sqlstate = "XX000"
 
     def __init__(self, message: str, *, hint: str = "", sqlstate: str | None = None) -> None:
@@ -19,26 +21,38 @@ class BadInput(Nl2sqlError):
 
 
 class NotSupported(Nl2sqlError):
+    """A statement or feature that nl2sql understands but does not offer."""
+
     sqlstate = "0A000"
 
 
 class NotReadOnly(Nl2sqlError):
+    """A question or statement that would write, where only reading is allowed."""
+
     sqlstate = "25006"
 
 
 class NotPermitted(Nl2sqlError):
+    """Something that the caller's privileges, its policy or the guard do not allow."""
+
     sqlstate = "42501"
 
 
 class OverLimit(Nl2sqlError):
+    """Work that exceeds a limit of size, rate or cost."""
+
     sqlstate = "54000"
 
 
 class Cancelled(Nl2sqlError):
+    """Work that was stopped by its client or by a time limit."""
+
     sqlstate = "57014"
 
 
 class Unanswerable(Nl2sqlError):
+    """A question for which no trustworthy SQL was found."""
+
     sqlstate = "NL001"
 
 
@@ -49,6 +63,8 @@ class Unavailable(Nl2sqlError):
 
 
 class CannotConnect(Nl2sqlError):
+    """A failure to reach a database, or to log in to it."""
+
     sqlstate = "08001"
 
 
@@ -59,7 +75,7 @@ class QueryError(Nl2sqlError):
 
 
 def revive(sqlstate: str, message: str, hint: str = "") -> Nl2sqlError:
-    """The error of the right class for a SQLSTATE that came from a server or another process."""
+    """Returns an error of the right class for a SQLSTATE from a server or another process."""
     kinds = (NotReadOnly, NotPermitted, OverLimit, Cancelled, Unanswerable, Unavailable)
     kind = next((kind for kind in kinds if kind.sqlstate == sqlstate), QueryError)
     return kind(message, hint=hint, sqlstate=sqlstate)

@@ -1,27 +1,44 @@
 """The catalog's sections of the settings file. docs/settings.md explains each key."""
 
 from dataclasses import dataclass, field
+from typing import Annotated
+
+from pydantic import Field
+
+# The types of settings. They are strict, so that `true` is no number and "5" is no count.
+Switch = Annotated[bool, Field(strict=True)]
+Count = Annotated[int, Field(strict=True, gt=0)]
+Amount = Annotated[float, Field(strict=True, gt=0, allow_inf_nan=False)]
+Share = Annotated[float, Field(strict=True, ge=0, le=1)]
 
 
 @dataclass(frozen=True)
 class SourceOptions:
+    """The `[source]` settings, which name this database server in the store."""
+
     name: str = "default"
 
 
 @dataclass(frozen=True)
 class StoreOptions:
+    """The `[store]` settings, which say where pins, knowledge and the index are kept."""
+
     url: str = field(default="", repr=False)
     programs: str = ""
 
 
 @dataclass(frozen=True)
 class IndexOptions:
-    values: bool = True
-    resample_after: float = 3600
+    """The `[index]` settings, which say whether and how often values are sampled."""
+
+    values: Switch = True
+    resample_after: Amount = 3600
 
 
 @dataclass(frozen=True)
 class EmbeddingOptions:
+    """The `[embedding]` settings, which choose the model that turns text into vectors."""
+
     url: str = ""
     name: str = "Xenova/all-MiniLM-L6-v2"
     api_key: str = field(default="", repr=False)

@@ -8,11 +8,13 @@ from typing import Any, Literal, NamedTuple
 
 
 def digest(facts: object) -> str:
-    """A short text that changes whenever the facts do."""
+    """Returns a short text that changes whenever the facts do."""
     return hashlib.sha256(repr(facts).encode()).hexdigest()[:16]
 
 
 class TableName(NamedTuple):
+    """The name of a table or view, with its schema."""
+
     schema: str
     name: str
 
@@ -21,7 +23,7 @@ class TableName(NamedTuple):
 
 
 class Profile(NamedTuple):
-    """Of a column's sample."""
+    """A summary of the values in a column's sample."""
 
     null_share: float
     format: str
@@ -35,6 +37,8 @@ class Profile(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Column:
+    """A column of a table, with what its sample showed."""
+
     name: str
     type: str
     is_text: bool = False
@@ -45,25 +49,27 @@ class Column:
     """Sampled values, most frequent first."""
     sampled: bool = False
     categorical: bool = False
-    """The sample repeats a few values, so they tell how the column is coded."""
+    """True if the sample repeats a few values, which then tell how the column is coded."""
     personal: bool = False
     readable: bool = True
-    """By the login that builds the index."""
+    """True if the login that builds the index may read it."""
     profile: Profile | None = None
 
 
 @dataclass(frozen=True, slots=True)
 class ForeignKey:
+    """A reference from columns of one table to those of its parent, declared or inferred."""
+
     columns: tuple[str, ...]
     parent: TableName
     parent_columns: tuple[str, ...]
     inferred: bool = False
-    one_to_one: bool = False
-    """Otherwise many rows may have one parent."""
 
 
 @dataclass(frozen=True, slots=True)
 class Table:
+    """A table or view, with its columns and keys."""
+
     name: TableName
     columns: tuple[Column, ...]
     kind: Literal["table", "view", "materialized view", "foreign table"] = "table"
@@ -71,12 +77,12 @@ class Table:
     primary_key: tuple[str, ...] = ()
     foreign_keys: tuple[ForeignKey, ...] = ()
     protected: bool = False
-    """Callers may see different rows, so no value or count of it is ever kept."""
+    """True if callers may see different rows. No value or count of it is then ever kept."""
     rows: int | None = None
     is_whole: bool = False
-    """Its sample had all its rows."""
+    """True if its sample had all its rows."""
     revision: str = ""
-    """Changes whenever an earlier sample of the table must not be reused."""
+    """A text that changes whenever an earlier sample of the table must not be reused."""
     unsampled: str = ""
     """Why sampling failed, if it did."""
 
@@ -107,13 +113,13 @@ def _column_from_json(stored: dict[str, Any]) -> Column:
 
 @dataclass(frozen=True, slots=True)
 class Access:
-    """What one caller may read of one table, right now."""
+    """The part of one table that one caller may read right now."""
 
     columns: frozenset[str] | None = None
-    """None: all of them."""
+    """The readable columns, or None if all of them are."""
     protected: bool = False
     on_path: bool = True
-    """Its bare name finds it."""
+    """True if the table's name finds it without a schema."""
 
     def allows(self, column: str) -> bool:
         return self.columns is None or column in self.columns

@@ -1,4 +1,4 @@
-"""Identifiers, questions and stored values as comparable words."""
+"""Turns identifiers, questions and stored values into words that can be compared."""
 
 import re
 import unicodedata
@@ -23,7 +23,7 @@ _PUNCTUATION = "\"'`\u2018\u2019\u201c\u201d.,;:?!()[]"
 
 
 def fold(text: str) -> str:
-    """Without case, accents and padding."""
+    """Returns the text without letter case, accents and padding."""
     if not text.isascii():
         letters = unicodedata.normalize("NFKD", text)
         text = "".join(letter for letter in letters if not unicodedata.combining(letter))
@@ -31,7 +31,7 @@ def fold(text: str) -> str:
 
 
 def split_words(text: str) -> list[str]:
-    """`OrderLine_ID2` gives order, line, id, 2."""
+    """Splits a name or a text into words: `OrderLine_ID2` gives order, line, id and 2."""
     return list(_split_words(text))
 
 
@@ -55,7 +55,7 @@ def _pairs(run: str) -> list[str]:
 
 
 def phrases(question: str) -> list[str]:
-    """Every short run of the question's words that could be a stored value, in lower case."""
+    """Returns every short run of the question's words that could be a value, in lower case."""
     words = question.split()
     found: dict[str, None] = {}
     for start in range(len(words)):
@@ -79,6 +79,6 @@ def stem(word: str) -> str:
 
 
 def overlap(one: str, other: str) -> float:
-    """The share of their stems that two texts have in common."""
+    """Returns the share of their stems that two texts have in common."""
     own, theirs = set(stems(one)), set(stems(other))
     return len(own & theirs) / (len(own | theirs) or 1)

@@ -1,1 +1,1 @@
-"""From a question to safe SQL. Knows no wire protocol and holds no connection of a caller."""
+"""The engine turns a question into safe SQL. It knows no wire protocol and holds no connection."""

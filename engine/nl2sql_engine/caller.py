@@ -1,4 +1,4 @@
-"""The one conversation between the engine and every way in."""
+"""What the engine and every way in pass each other: the caller, its scope and the answer."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from typing import Any, Protocol
 Rows = Sequence[Sequence[Any]]
 """Each value is text, or None."""
 
-GLANCE_SECONDS = 0.5
+SHORT_QUERY_SECONDS = 0.5
 _REMARKS = {
     "question": "The full question",
     "reading": "The question was read as",
@@ -22,44 +22,49 @@ _REMARKS = {
 
 
 class Caller(Protocol):
+    """Whoever asks a question, with a connection on which the engine can run queries as them."""
+
     @property
     def database(self) -> str: ...
 
     @property
     def login(self) -> str:
-        """Whom the database let in. No later statement changes it."""
+        """The login that the database let in. No later statement changes it."""
 
     @property
-    def vouched_role(self) -> str | None:
-        """Set if the caller could forge what `run` returns. Then only this and `login` are sure."""
+    def verified_role(self) -> str | None:
+        """The caller's role, if the caller could forge what `run` returns.
+
+        That is so for the extension, where only this and `login` can be trusted.
+        """
 
     @property
     def connection(self) -> str:
-        """Names the caller's connection for as long as it lasts."""
+        """A name for the caller's connection, which stays the same while it lasts."""
+
+    @property
+    def guard_only(self) -> bool:
+        """True if its queries cannot be made read-only now, as in an open MySQL transaction."""
+
+    @property
+    def strategy(self) -> str:
+        """The caller's `nl2sql.strategy` on SQLite, where the database keeps no settings."""
 
     async def run(self, *queries: str) -> Sequence[Rows]:
-        """Run these in order as the caller: read-only, time-limited and rolled back."""
+        """Runs the queries in order as the caller: read-only, time-limited and rolled back."""
 
     def report(self, activity: str) -> None:
-        """Say what the caller is waiting for."""
+        """Tells the caller what it is waiting for."""
 
 
 class PreparingCaller(Caller, Protocol):
     """A caller on MySQL or SQLite, whose SQL cannot do by itself what these methods do."""
 
-    @property
-    def guard_only(self) -> bool:
-        """Its runs cannot be made read-only just now."""
-
-    @property
-    def strategy(self) -> str:
-        """Its `nl2sql.strategy`, where the database keeps no settings."""
-
     async def columns(self, sql: str) -> list[str]:
-        """The names in the query's result. It is checked, but not run."""
+        """Returns the names in a query's result. The query is checked, but not run."""
 
-    async def glance(self, query: str) -> Rows:
-        """Like `run`, within `GLANCE_SECONDS`."""
+    async def run_with_timeout(self, query: str) -> Rows:
+        """Runs one query as `run` does, within `SHORT_QUERY_SECONDS`."""
 
 
 @dataclass
@@ -69,7 +74,7 @@ class OwnConnection:
     database: str
     login: str
     connection = "direct"
-    vouched_role = None
+    verified_role = None
     guard_only = False
     strategy = ""
 
@@ -83,7 +88,7 @@ class OwnConnection:
 
 @dataclass(frozen=True)
 class Scope:
-    """Callers with equal scopes see the same schema and rows, so they may share SQL."""
+    """All that decides which schema and rows a caller sees. Callers of a scope may share SQL."""
 
     source: str
     database: str
@@ -95,12 +100,12 @@ class Scope:
 
     @property
     def whole_database(self) -> Scope:
-        """The owner of what is published. No caller has this scope."""
+        """The scope that owns published answers. No caller has it."""
         return Scope(self.source, self.database)
 
     @cached_property
     def json(self) -> str:
-        """Stored pins are keyed by this text. Empty fields are left out, so new ones fit in."""
+        """The text by which pins are keyed. Empty fields are left out, so new ones fit in."""
         filled = {name: value for name, value in vars(self).items() if value}
         return json.dumps(filled, sort_keys=True)
 
@@ -110,26 +115,28 @@ class Scope:
 
 @dataclass(frozen=True)
 class Answer:
+    """The SQL that answers a question, with what its caller is told about it."""
+
     sql: str
     explanation: Mapping[str, str]
-    """What EXPLAIN ASK shows."""
+    """The items that EXPLAIN ASK shows."""
     audit_id: str = ""
     columns: Sequence[str] = ()
-    """Left empty where the way in has no need of them."""
+    """The names of its columns. They are left out where the way in does not need them."""
     cache_key: str = ""
-    """Set if its rows may be kept for a while, for answers with the same key."""
+    """The key under which its rows may be cached, or "" if they must not be."""
 
     @property
     def remarks(self) -> list[str]:
-        """What the client is told beside the SQL."""
+        """The notices that the client gets beside the SQL."""
         told = self.explanation
         return [f"{words}: {told[item]}" for item, words in _REMARKS.items() if item in told]
 
 
 @dataclass(frozen=True)
-class Screened:
+class GuardedStatement:
     """A guarded login's statement, as it may go to the database."""
 
     sql: str
     is_read: bool
-    """If not, it only steers the session, and must not be rolled back."""
+    """True for a query. Any other statement steers the session, and must not be rolled back."""

@@ -1,101 +1,180 @@
-"""A question travels once through: recall, retrieve, generate, repair, guard, try, pin."""
+"""The engine turns a question into SQL in four steps: recall, retrieve, generate and pin."""
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import TypeVar
 
-from nl2sql_catalog.background import detach
 from nl2sql_catalog.errors import Cancelled, NotPermitted, OverLimit
-from nl2sql_catalog.indexer import Indexer
-from nl2sql_catalog.retrieval import Retriever, Selection
-from nl2sql_engine import summary
-from nl2sql_engine.audit import Audit
+from nl2sql_catalog.index.indexer import Indexer
+from nl2sql_catalog.retrieval.retriever import Retriever, Selection
+from nl2sql_catalog.store.extensions import ExtensionRegistry
+from nl2sql_catalog.store.store import Store
+from nl2sql_catalog.system.background import detach
+from nl2sql_engine.audit.log import AuditLog
 from nl2sql_engine.caller import Answer, Caller, Rows, Scope
-from nl2sql_engine.dialect import Checked, Dialect, Session, may_call
-from nl2sql_engine.explanation import facts
-from nl2sql_engine.knowledge.library import Library
+from nl2sql_engine.databases.dialect import CallerSession, CheckedQuery, Dialect, may_call
+from nl2sql_engine.explain import summary
+from nl2sql_engine.explain.explanation import explain
+from nl2sql_engine.generation.auxiliary import AuxiliaryModels
+from nl2sql_engine.generation.draft import Draft
+from nl2sql_engine.generation.task import Task
+from nl2sql_engine.generation.write_sql import write_sql
+from nl2sql_engine.knowledge.store import KnowledgeStore
+from nl2sql_engine.limits.rate import RateLimit
 from nl2sql_engine.memory.connections import ConnectionMemory
-from nl2sql_engine.memory.history import Asked, History, nothing_to_follow
-from nl2sql_engine.memory.pins import Pin, Pins
-from nl2sql_engine.memory.recall import Recall, Stale
-from nl2sql_engine.memory.teaching import Teacher, check_example
-from nl2sql_engine.model.base import Model
+from nl2sql_engine.memory.examples import ExampleSearch
+from nl2sql_engine.memory.history import AskedQuestion, History, nothing_to_follow
+from nl2sql_engine.memory.pins import Pin, PinStore
+from nl2sql_engine.memory.recall import FoundSql, Recall, StalePin
+from nl2sql_engine.model.base import Model, PromptTooLong
 from nl2sql_engine.model.calls import ModelCalls
 from nl2sql_engine.options import AnswerOptions, CacheOptions, LimitOptions
 from nl2sql_engine.preparation import Preparation
-from nl2sql_engine.prompt import fill
-from nl2sql_engine.question import canonical, clean_question
-from nl2sql_engine.rate import RateLimit
-from nl2sql_engine.strategies.aides import Aides
-from nl2sql_engine.strategies.choice import write_sql
-from nl2sql_engine.strategies.task import Task
+from nl2sql_engine.prompts.templates import fill
+from nl2sql_engine.question import clean_question
+from nl2sql_engine.teaching import Teacher, check_example
 from nl2sql_engine.trace import Trace
 
 T = TypeVar("T")
-Found = tuple[Checked, Pin]
 
 
-@dataclass
+@dataclass(kw_only=True)
 class Engine:
+    """The one object that every way in asks: the relays, the extension, HTTP, MCP and the shell.
+
+    It serves one database server or file. It holds no connection of a caller, and does not run an
+    answer's SQL: whoever asked does that.
+    """
+
     dialect: Dialect
+    store: Store
     indexer_for: Callable[[str], Indexer]
+    """Gives the index of the database with this name."""
     model: Model
-    aides: Aides
-    pins: Pins
-    library: Library
-    audit: Audit
+    auxiliary: AuxiliaryModels
+    knowledge_store: KnowledgeStore
+    audit: AuditLog
     options: AnswerOptions
     cache: CacheOptions
     limits: LimitOptions
     show_values: bool
 
     def __post_init__(self) -> None:
-        # SQL shaped by rows that another caller of the same scope might not see. Its key includes
-        # those rows' values, since a pool may hand the connection to another tenant.
-        self._passing_pins: ConnectionMemory[Pin] = ConnectionMemory()
-        self._last_answers: ConnectionMemory[tuple[Scope, Checked]] = ConnectionMemory()
+        self.pins = PinStore(self.store)
+        self.extensions = ExtensionRegistry(self.store, self.dialect.source)
+        self.calls = ModelCalls(self.model, self.limits.model_queue)
+        # These hold SQL shaped by rows that another caller of the same scope might not see.
+        self._connection_pins: ConnectionMemory[Pin] = ConnectionMemory()
+        self._last_answers: ConnectionMemory[tuple[Scope, CheckedQuery]] = ConnectionMemory()
         self._history = History(self.limits.question_characters)
         self._rate = RateLimit(self.limits.questions_per_minute)
         self._recall = Recall(self.pins, self.dialect, self.options)
+        self._examples = ExampleSearch(self.store)
         self.teacher = Teacher(
-            self._recall, self.library, self._history, self._rate, self._passing_pins
+            recall=self._recall,
+            knowledge_store=self.knowledge_store,
+            history=self._history,
+            rate=self._rate,
+            connection_pins=self._connection_pins,
         )
-        self.calls = ModelCalls(self.model, self.limits.model_queue)
-        stored = self.indexer_for, self.pins, self.library
         self._preparation = Preparation(
-            self.dialect, *stored, self.calls, self.aides, self.options, self.show_values
+            dialect=self.dialect,
+            indexer_for=self.indexer_for,
+            examples=self._examples,
+            knowledge_store=self.knowledge_store,
+            calls=self.calls,
+            auxiliary=self.auxiliary,
+            options=self.options,
+            show_values=self.show_values,
         )
 
     async def answer(self, text: str, caller: Caller, follows: str | None = None) -> Answer:
-        """With `follows`, the connection's history is neither read nor written."""
+        """Returns the SQL for a question, within the time limit, and records it in the audit.
+
+        A caller that keeps its own history passes `follows`: the question that this one follows
+        up, or "" for none. The connection's history is then neither read nor written.
+        """
         trace = Trace(caller)
         with self.audit.recording(text[: self.limits.question_characters], caller, trace) as record:
             if follows is None:
                 asked = self._history.begin(text, caller.connection)
             else:
                 asked = self._history.after(follows, text)
-            record.question = asked.question if asked.before else record.question
-            async with self._in_time(trace):
-                with trace.stage("recall"):
-                    session, stored = await self._open(asked.question, caller)
-                asked.scope, trace.role = session.scope, session.scope.role
-                if asked.before and not follows and asked.before.scope != session.scope:
-                    raise nothing_to_follow()
-                checked, pin = await self._find(asked, stored, session, caller, trace)
-                wants_columns = caller.vouched_role or self.dialect.names_columns
-                columns = await session.column_names(checked.sql) if wants_columns else ()
-                cache_key = await self._cache_key(checked, session)
-            record.sql = asked.sql = checked.sql
-            asked.is_pinned = bool(pin.id)
-        self._last_answers.keep(caller.connection, asked.question, (session.scope, checked))
-        told = facts(asked, checked, pin, self.dialect) | trace.explanation() | {"audit": record.id}
-        return Answer(checked.sql, told, record.id, columns, cache_key)
+            if asked.before:
+                record.question = asked.question
+            async with self._time_limit(trace):
+                session, stored = await self._open_session(asked, caller, trace)
+                found = await self._find_sql(asked, stored, session, caller, trace)
+                sql = found.checked.sql
+                wants_columns = caller.verified_role or self.dialect.names_columns
+                columns = await session.column_names(sql) if wants_columns else ()
+                cache_key = await self._cache_key(found.checked, session)
+            record.sql = asked.sql = sql
+            asked.is_pinned = bool(found.pin.id)
+        self._last_answers.keep(caller.connection, asked.question, (session.scope, found.checked))
+        explanation = explain(asked, found, self.dialect) | trace.explanation()
+        return Answer(sql, explanation | {"audit": record.id}, record.id, columns, cache_key)
+
+    async def _find_sql(
+        self,
+        asked: AskedQuestion,
+        stored: list[Pin],
+        session: CallerSession,
+        caller: Caller,
+        trace: Trace,
+    ) -> FoundSql:
+        """Takes a question through the four steps. `stored` are the pins that it has already."""
+        # 1. Recall the question's own pin, or else that of a paraphrase.
+        stale = None
+        if pin := await self._recall.choose(stored, session):
+            try:
+                return await self._recall.use(pin, session, trace)
+            except StalePin as error:
+                stale = error
+                trace.steps.append("the pinned SQL no longer fits the schema")
+        self._rate.count(caller.login)
+        may_borrow = self.cache.paraphrases and not stale
+        if may_borrow and (found := await self._recall.paraphrased(asked.question, session, trace)):
+            return await self._pin_for_scope(found, None, session, trace)
+
+        # What broke the old pin may yet be rolled back, so then its successor is not shared.
+        may_share = not (stale and await session.has_uncommitted_changes())
+        context = ""
+        if earlier := await self._followed_answer(asked, session, caller, trace):
+            context = fill("follow_up", sql=earlier.checked.sql, addition=asked.addition)
+            may_share = may_share and bool(earlier.pin.id)
+
+        for schema_tokens in self._preparation.schema_budgets(trace):
+            # 2. Retrieve the tables, values, definitions and examples that the model is shown.
+            task = await self._preparation.retrieve(
+                asked.question, context, session, schema_tokens, trace
+            )
+            task = await self._preparation.with_live_values(task)
+            is_shared = may_share and task.values_are_shareable
+            if not is_shared and (pin := self._connection_pins.find(caller.connection, task.key)):
+                return await self._recall.use(pin, session, trace)
+
+            # 3. Generate SQL. If the prompt is too long, go round again with less of the schema.
+            with suppress(PromptTooLong):
+                draft = await write_sql(task)
+                break
+
+        # 4. Pin it, so that the same question gives the same SQL from now on.
+        found = FoundSql(draft.checked, await self._new_pin(task, draft))
+        if task.has_failed(draft):  # The caller runs it, and gets the server's own error.
+            trace.failed_trial = True
+            trace.steps.append("not pinned, since it failed its trial")
+        elif is_shared:
+            return await self._pin_for_scope(found, stale, session, trace)
+        else:
+            self._connection_pins.keep(caller.connection, task.key, found.pin)
+            trace.steps.append("pinned for this connection only")
+        return found
 
     async def admit(self, sql: str, caller: Caller) -> Answer:
-        """The caller's own query, guarded and audited as if the model had written it."""
+        """Guards and audits the caller's own query, as if the model had written it."""
         trace = Trace(caller)
         with self.audit.recording("(SQL)", caller, trace) as record:
             record.sql = sql[: self.limits.statement_bytes]
@@ -109,11 +188,11 @@ class Engine:
     async def summarise(
         self, question: str, columns: Sequence[str], rows: Rows, caller: Caller
     ) -> str:
-        """The one call that shows the model rows of a result."""
+        """Has the model put a result into words. No other call shows it the rows of a result."""
         request, trace = summary.request(question, columns, rows), Trace(caller)
         with self.audit.recording(f"(summary) {question}", caller, trace):
             self._rate.count(caller.login)
-            async with self._in_time(trace):
+            async with self._time_limit(trace):
                 session = await self.dialect.open(caller)
                 if await self._recall.is_verified_only(session):
                     raise NotPermitted("this role gets only verified answers")
@@ -122,25 +201,20 @@ class Engine:
         return summary.checked(reply.text, question, [columns, *rows])
 
     async def schema(self, caller: Caller) -> Retriever:
-        """What the caller may see of it."""
-        async with self._in_time(Trace(caller)):
+        """Returns the part of the schema that the caller may see."""
+        async with self._time_limit(Trace(caller)):
             access = await (await self.dialect.open(caller)).access()
             catalog = await self.indexer_for(caller.database).current()
         return Retriever(catalog, access, self.dialect, self.show_values)
 
-    def connection_closed(self, connection: str) -> None:
-        for memory in (self._passing_pins, self._last_answers, self._history):
-            memory.forget(connection)
-
     async def search(self, text: str, caller: Caller) -> Selection:
-        """What a prompt for this question would say of the schema."""
-
-        async def work(task: Task) -> Selection:
-            return task.selection
-
+        """Returns the tables that a prompt for this question would show."""
         question = clean_question(text, self.limits.question_characters)
-        session = await self.dialect.open(caller)
-        return await self._preparation.with_task(question, "", session, Trace(caller), work)
+        session, preparation = await self.dialect.open(caller), self._preparation
+        task = await preparation.retrieve(
+            question, "", session, preparation.schema_tokens, Trace(caller)
+        )
+        return task.selection
 
     async def try_out(
         self,
@@ -150,18 +224,27 @@ class Engine:
         trace: Trace,
         job: Callable[[Task], Awaitable[T]],
     ) -> T:
-        """Gives the job what a strategy would get. Nothing is recalled, pinned or audited."""
-
-        async def work(task: Task) -> T:
-            return await job((await self._preparation.with_live_values(task))[0])
-
+        """Runs a job of the lab in a strategy's place. Nothing is recalled, pinned or audited."""
         question = clean_question(text, self.limits.question_characters)
-        async with self._in_time(trace):
-            session = await self.dialect.open(caller)
-            return await self._preparation.with_task(question, context, session, trace, work)
+        async with self._time_limit(trace):
+            session, preparation = await self.dialect.open(caller), self._preparation
+            for schema_tokens in preparation.schema_budgets(trace):
+                task = await preparation.retrieve(question, context, session, schema_tokens, trace)
+                with suppress(PromptTooLong):
+                    outcome = await job(await preparation.with_live_values(task))
+                    break
+        return outcome
+
+    def connection_closed(self, connection: str) -> None:
+        for memory in (self._connection_pins, self._last_answers, self._history):
+            memory.forget(connection)
+
+    async def close(self) -> None:
+        self._examples.close()
+        await self.audit.close()
 
     @asynccontextmanager
-    async def _in_time(self, trace: Trace) -> AsyncIterator[None]:
+    async def _time_limit(self, trace: Trace) -> AsyncIterator[None]:
         try:
             async with asyncio.timeout(self.options.timeout):
                 yield
@@ -171,84 +254,63 @@ class Engine:
                 hint="Ask again, raise [answer] timeout, or use a faster model.",
             ) from None
 
-    async def _open(self, question: str, caller: Caller) -> tuple[Session, list[Pin]]:
-        """For a repeated question, the store and the caller are asked at the same time."""
-        scope, checked = self._last_answers.find(caller.connection, question) or (None, None)
-        guess = detach(self.pins.find(scope, question)) if scope else None
-        session = await self.dialect.open(caller, checked)
-        if guess and scope == session.scope:
-            return session, await guess
-        return session, await self.pins.find(session.scope, question)
+    async def _open_session(
+        self, asked: AskedQuestion, caller: Caller, trace: Trace
+    ) -> tuple[CallerSession, list[Pin]]:
+        """Asks the caller's connection who it is, and fetches the question's pins in that scope."""
+        with trace.stage("recall"):
+            last = self._last_answers.find(caller.connection, asked.question)
+            last_scope, last_query = last or (None, None)
+            # For a repeated question, the store and the caller are asked at the same time.
+            fetching = detach(self.pins.find(last_scope, asked.question)) if last_scope else None
+            session = await self.dialect.open(caller, last_query)
+            if fetching and last_scope == session.scope:
+                stored = await fetching
+            else:
+                stored = await self.pins.find(session.scope, asked.question)
+        asked.scope, trace.role = session.scope, session.scope.role
+        if asked.before and not asked.before.is_named and asked.before.scope != session.scope:
+            raise nothing_to_follow()
+        return session, stored
 
-    async def _find(
-        self, asked: Asked, stored: list[Pin], session: Session, caller: Caller, trace: Trace
-    ) -> Found:
-        stale = None
-        if pin := await self._recall.choose(stored, session):
-            try:
-                return await self._recalled(pin, session, trace)
-            except Stale as found:
-                stale = found
-                trace.steps.append("the pinned SQL no longer fits the schema")
-        self._rate.count(caller.login)
-        may_borrow = self.cache.paraphrases and not stale
-        if may_borrow and (same := await self._recall.paraphrased(asked.question, session, trace)):
-            return await self._pinned(*same, None, session, trace)
-        context, shareable = "", not (stale and await session.has_uncommitted_changes())
-        if (before := asked.before) and (before.sql or before.is_named):
-            # Found again, as its caller may see it now.
-            stored = await self.pins.find(session.scope, before.question)
-            checked, pin = await self._find(before, stored, session, caller, trace)
-            asked.rests_on_new_sql = bool(trace.calls)
-            context = fill("follow_up", sql=checked.sql, addition=asked.addition)
-            shareable = shareable and bool(pin.id)
-        generate = partial(self._generate, caller=caller, stale=stale, shareable=shareable)
-        return await self._preparation.with_task(asked.question, context, session, trace, generate)
+    async def _followed_answer(
+        self, asked: AskedQuestion, session: CallerSession, caller: Caller, trace: Trace
+    ) -> FoundSql | None:
+        """Finds the SQL of the question that a follow-up changes, as its caller may see it now."""
+        before = asked.before
+        if not (before and (before.sql or before.is_named)):
+            return None
+        stored = await self.pins.find(session.scope, before.question)
+        found = await self._find_sql(before, stored, session, caller, trace)
+        asked.rests_on_new_sql = bool(trace.calls)
+        return found
 
-    async def _recalled(self, pin: Pin, session: Session, trace: Trace) -> Found:
-        checked = await self._recall.recheck(pin, session, trace)
-        trace.steps.append("recalled the pinned SQL, which passed the guard and the planner")
-        return checked, pin
-
-    async def _generate(
-        self, task: Task, caller: Caller, stale: Stale | None, shareable: bool
-    ) -> Found:
-        """Not `shareable` if what broke a pin may be rolled back, or what it follows up is not."""
-        session, trace = task.session, task.trace
-        task, values_are_shareable = await self._preparation.with_live_values(task)
-        shareable = shareable and values_are_shareable
-        shown = task.context, task.selection.text, repr(task.selection.values)
-        revision = task.lessons.knowledge.revision
-        key = session.scope.key(canonical(task.question), *shown, revision)
-        if not shareable and (pin := self._passing_pins.find(caller.connection, key)):
-            return await self._recalled(pin, session, trace)
-        draft = await write_sql(task)
-        checked = draft.checked
-        pin = Pin(
-            *(task.question, checked.sql, checked.tables),
+    async def _new_pin(self, task: Task, draft: Draft) -> Pin:
+        used = task.prompt_knowledge
+        current = await self.knowledge_store.current(task.session.scope.database)
+        is_outdated = used.knowledge.revision != current.revision
+        return Pin(
+            question=task.question,
+            sql=draft.checked.sql,
+            tables=draft.checked.tables,
             confidence=draft.confidence,
             reading=draft.reading,
-            definitions=task.lessons.definitions(checked, self.dialect),
+            definitions=used.definitions(draft.checked, self.dialect),
+            flag="the knowledge file changed while it was written" if is_outdated else "",
         )
-        if task.has_failed(draft):  # The caller gets the server's own error.
-            trace.failed_trial = True
-            trace.steps.append("not pinned, since it failed its trial")
-        elif shareable:
-            if revision != (await self.library.current(session.scope.database)).revision:
-                pin = replace(pin, flag="the knowledge file changed while it was written")
-            return await self._pinned(checked, pin, stale, session, trace)
-        else:
-            self._passing_pins.keep(caller.connection, key, pin)
-            trace.steps.append("pinned for this connection only")
-        return checked, pin
 
-    async def _pinned(
-        self, checked: Checked, new: Pin, stale: Stale | None, session: Session, trace: Trace
-    ) -> Found:
-        pin = await self.pins.pin(session.scope, new, (stale.pin, stale.message) if stale else None)
-        return (checked, pin) if pin.sql == new.sql else await self._recalled(pin, session, trace)
+    async def _pin_for_scope(
+        self, found: FoundSql, stale: StalePin | None, session: CallerSession, trace: Trace
+    ) -> FoundSql:
+        """Stores the pin. If another caller's came first, that one answers the question."""
+        replaced = (stale.pin, stale.message) if stale else None
+        pin = await self.pins.pin(session.scope, found.pin, replaced)
+        if pin.sql == found.pin.sql:
+            return replace(found, pin=pin)
+        return await self._recall.use(pin, session, trace)
 
-    async def _cache_key(self, checked: Checked, session: Session) -> str:
+    async def _cache_key(self, checked: CheckedQuery, session: CallerSession) -> str:
+        """Returns the key under which the rows may be cached, or "" if they must not be."""
         if not self.cache.results_ttl or may_call(checked.sql, session.extra_functions):
             return ""
         access = await session.access({table.name for table in checked.tables})

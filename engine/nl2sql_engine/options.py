@@ -2,17 +2,23 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Annotated, Literal, get_args
+from datetime import date
+from typing import Literal, get_args
+
+from pydantic import InstanceOf, StrictBool, StrictFloat, StrictInt, StrictStr
 
 from nl2sql_catalog.errors import BadInput
+from nl2sql_catalog.options import Amount, Count, Share, Switch
 from nl2sql_catalog.schema import TableName
 
 StrategyName = Literal["auto", "direct", "rewrite", "tree", "agent"]
-Share = Annotated[float, "from 0 to 1"]
+Attribute = StrictStr | StrictBool | StrictInt | StrictFloat | InstanceOf[date]
+Attributes = Mapping[str, Mapping[str, Attribute | list[Attribute]]]
+"""The values that a policy's expressions can use, by login and then by name."""
 
 
 def strategy_named(text: str) -> str:
-    """The value of a session's `nl2sql.strategy`. Empty, if the settings decide."""
+    """Validates a session's `nl2sql.strategy`. Returns "" if the settings are to decide."""
     name, known = text.strip().lower(), get_args(StrategyName)
     if name and name not in known:
         raise BadInput(
@@ -23,13 +29,15 @@ def strategy_named(text: str) -> str:
 
 @dataclass(frozen=True)
 class ModelOptions:
+    """The settings of one language model: `[model]`, `[rewriter]`, `[teacher]` or `[judge]`."""
+
     url: str = field(default="", repr=False)
     name: str = ""
     api_key: str = field(default="", repr=False)
     headers: Mapping[str, str] = field(default_factory=dict, repr=False)
-    max_tokens: int | None = None
-    threads: int | None = None
-    small: bool = False
+    max_tokens: Count | None = None
+    threads: Count | None = None
+    small: Switch = False
 
     @property
     def is_set(self) -> bool:
@@ -38,35 +46,45 @@ class ModelOptions:
 
 @dataclass(frozen=True)
 class PlannerOptions(ModelOptions):
+    """The `[planner]` settings: a model, or a file of past plans to show the main model."""
+
     paths: str = ""
 
 
 @dataclass(frozen=True)
 class AnswerOptions:
+    """The `[answer]` settings, which choose the strategy and what a question may spend."""
+
     strategy: StrategyName = "auto"
     min_confidence: Share = 0
-    timeout: float = 300
-    calls: int = 20
-    tokens: int = 200_000
-    attempts: int = 3
-    samples: int | None = None
-    schema_tokens: int | None = None
+    timeout: Amount = 300
+    calls: Count = 20
+    tokens: Count = 200_000
+    attempts: Count = 3
+    samples: Count | None = None
+    schema_tokens: Count | None = None
     verified_only: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
 class CacheOptions:
-    paraphrases: bool = True
-    results_ttl: float | None = None
+    """The `[cache]` settings, which say what is reused between questions."""
+
+    paraphrases: Switch = True
+    results_ttl: Amount | None = None
 
 
 @dataclass(frozen=True)
 class TenancyOptions:
+    """The `[tenancy]` settings, which list the session settings that tell tenants apart."""
+
     settings: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
 class GuardOptions:
+    """The `[guard]` settings, which allow functions beyond the built-in list."""
+
     allow_functions: tuple[str, ...] = ()
 
     @property
@@ -82,44 +100,50 @@ class GuardOptions:
 
 @dataclass(frozen=True)
 class LimitOptions:
-    question_characters: int = 2000
-    statement_timeout: float = 60
-    lock_timeout: float = 5
-    plan_cost: float = 100_000_000
-    statement_bytes: int = 1024 * 1024
-    login_timeout: float = 30
-    connections: int = 5000
-    questions_per_minute: int = 600
-    model_queue: int = 100
+    """The `[limits]` settings, which bound time, size and rate."""
+
+    question_characters: Count = 2000
+    statement_timeout: Amount = 60
+    lock_timeout: Amount = 5
+    plan_cost: Amount = 100_000_000
+    statement_bytes: Count = 1024 * 1024
+    login_timeout: Amount = 30
+    connections: Count = 5000
+    questions_per_minute: Count = 600
+    model_queue: Count = 100
 
 
 @dataclass(frozen=True)
 class AuditOptions:
-    keep_days: float = 90
-    prompt_price: float | None = None
-    reply_price: float | None = None
+    """The `[audit]` settings, which say how long records are kept and what tokens cost."""
+
+    keep_days: Amount = 90
+    prompt_price: Amount | None = None
+    reply_price: Amount | None = None
 
 
 @dataclass(frozen=True)
 class PolicyOptions:
+    """One `[[policy]]`: the tables, columns and rows that some logins may see."""
+
     users: tuple[str, ...]
     tables: tuple[str, ...] | None = None
     hide: tuple[str, ...] = ()
     mask: Mapping[str, str] = field(default_factory=dict)
     rows: Mapping[str, str] = field(default_factory=dict)
-    attributes: Mapping[str, Mapping[str, object]] = field(default_factory=dict)
+    attributes: Attributes = field(default_factory=dict)
 
     @property
     def protected_tables(self) -> set[str]:
-        """As the policy spells them."""
+        """The tables that have a rule, as the policy spells them."""
         return {*self.rows, *(column.rpartition(".")[0] for column in (*self.hide, *self.mask))}
 
 
 def bare_name(pattern: str) -> str:
-    """A policy's table name in lower case, without its schema."""
+    """Returns a policy's table name in lower case, without its schema."""
     return pattern.lower().split(".", 1)[-1]
 
 
 def possible_names(patterns: Iterable[str]) -> frozenset[str]:
-    """What the tables that these may match are called, since a name can itself hold a dot."""
+    """Returns the table names that the patterns may match. A name can itself hold a dot."""
     return frozenset(name for pattern in patterns for name in (pattern.lower(), bare_name(pattern)))

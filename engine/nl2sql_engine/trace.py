@@ -1,4 +1,4 @@
-"""What happened on the way to an answer."""
+"""Records what happened on the way to an answer."""
 
 import time
 from collections import defaultdict
@@ -10,6 +10,8 @@ from nl2sql_engine.caller import Caller
 
 
 class Trace:
+    """The steps, timings and tokens of one question, for EXPLAIN ASK and the audit log."""
+
     def __init__(self, caller: Caller) -> None:
         self._caller = caller
         self._began = time.perf_counter()
@@ -21,7 +23,7 @@ class Trace:
         """The tables in the prompt, best first."""
         self.core = 0
         self.last_sql = ""
-        """The latest that was checked, whether or not it passed."""
+        """The latest SQL that was checked, whether or not it passed."""
         self.failed_trial = False
         self.stopped_short = False
         self.calls = 0

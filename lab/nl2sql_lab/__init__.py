@@ -1,1 +1,1 @@
-"""Measuring answers."""
+"""The lab measures the engine's answers, and trains the small models that help it."""

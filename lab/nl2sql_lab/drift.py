@@ -7,7 +7,7 @@ from statistics import fmean, pvariance
 
 from nl2sql_catalog.schema import Table
 from nl2sql_engine.model.base import Model
-from nl2sql_lab.shape import Shape
+from nl2sql_lab.query_shape import QueryShape
 from nl2sql_lab.sqlas import quality, safety
 from nl2sql_lab.sqlas.case import Case, Run
 from nl2sql_lab.sqlas.verdict import PASS_MARKS
@@ -18,9 +18,11 @@ STANDARD_ERRORS = 3.5
 
 @dataclass(frozen=True)
 class Judgement:
+    """The SQLAS score of one live answer."""
+
     score: float
     weakness: str = ""
-    """What it did worst in, if it missed SQLAS's pass mark."""
+    """The metric that it did worst in, if it missed SQLAS's pass mark."""
 
 
 NO_GRADES = "no_grades"
@@ -28,9 +30,9 @@ NO_ANSWER = Judgement(0, "no_answer")
 
 
 async def judge_answer(
-    question: str, shape: Shape, schema: Mapping[str, Table], judge: Model
+    question: str, shape: QueryShape, schema: Mapping[str, Table], judge: Model
 ) -> Judgement:
-    """A grade that is missing counts as the worst, or a broken judge would hide its own fault."""
+    """Scores an answer. A missing grade counts as the worst, so a broken judge shows."""
     run = Run(shape, is_watched=False)
     case = Case(question, run, run, schema)
     grades = await quality.judged(case, judge)
@@ -44,11 +46,11 @@ async def judge_answer(
 
 
 def has_dropped(baseline: Sequence[float], recent: Sequence[float], least: float) -> bool:
-    """By at least so much, and beyond chance by Welch's test."""
+    """True if the scores fell by at least `least`, and beyond chance by Welch's test."""
     error = sqrt(sum(pvariance(scores) / len(scores) for scores in (baseline, recent)))
     return fmean(baseline) - fmean(recent) >= max(least, STANDARD_ERRORS * error)
 
 
 def has_recovered(baseline: Sequence[float], recent: Sequence[float], least: float) -> bool:
-    """Well clear of the threshold, so that scores which hover there stay one incident."""
+    """True once scores are well clear of the threshold, so hovering there is one incident."""
     return fmean(baseline) - fmean(recent) < least / 2

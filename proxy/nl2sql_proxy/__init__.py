@@ -1,1 +1,1 @@
-"""The ways in: the wire proxy and the command line."""
+"""The ways in to the engine: the wire proxy, the extension, HTTP, MCP and the command line."""

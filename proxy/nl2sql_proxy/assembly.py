@@ -5,60 +5,52 @@ from contextlib import asynccontextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
-from nl2sql_catalog.background import in_thread
-from nl2sql_catalog.embedding import Embedder, make_embedder
-from nl2sql_catalog.folders import home_folder
-from nl2sql_catalog.indexer import Indexer
+from nl2sql_catalog.index.embedding import Embedder, make_embedder
+from nl2sql_catalog.index.indexer import Indexer
 from nl2sql_catalog.store.index import StoredIndex
 from nl2sql_catalog.store.store import Store
-from nl2sql_engine.audit import Audit
+from nl2sql_catalog.system.background import in_thread
+from nl2sql_catalog.system.folders import home_folder
+from nl2sql_engine.audit.log import AuditLog
 from nl2sql_engine.engine import Engine
-from nl2sql_engine.knowledge.annotated import AnnotatedSource
-from nl2sql_engine.knowledge.library import Library
-from nl2sql_engine.memory.pins import Pins
+from nl2sql_engine.generation.auxiliary import AuxiliaryModels
+from nl2sql_engine.generation.plan_examples import PlanExample, read_plan_examples
+from nl2sql_engine.knowledge.annotated_source import AnnotatedSource
+from nl2sql_engine.knowledge.store import KnowledgeStore
 from nl2sql_engine.model.base import Model
 from nl2sql_engine.model.calls import ModelCalls
-from nl2sql_engine.model.embedded import EmbeddedModel
+from nl2sql_engine.model.embedded.model import EmbeddedModel
+from nl2sql_engine.model.embedded.weights import fetch_weights
 from nl2sql_engine.model.endpoint import EndpointModel
-from nl2sql_engine.model.section import ModelOfSection, errors_of
-from nl2sql_engine.model.weights import fetch_weights
 from nl2sql_engine.options import ModelOptions
-from nl2sql_engine.strategies.aides import Aides
-from nl2sql_engine.strategies.precedents import Precedent, read_precedents
-from nl2sql_proxy.adopted import with_adopted
-from nl2sql_proxy.database import Database
-from nl2sql_proxy.settings import Settings
+from nl2sql_proxy.config.settings import Settings
+from nl2sql_proxy.config.trained_models import with_adopted
+from nl2sql_proxy.databases.base import Database
 
 
 @dataclass(frozen=True)
 class Shared:
-    """What is the same whichever database is asked."""
+    """The parts of an engine that are the same whichever database is asked."""
 
     store: Store
     embedder: Embedder | None
     model: Model
     rewriter: Model | None
     planner: Model | None
-    precedents: Sequence[Precedent]
+    plan_examples: Sequence[PlanExample]
 
 
-@dataclass(frozen=True)
-class Parts:
-    engine: Engine
-    store: Store
-
-
-async def download_model(options: ModelOptions) -> None:
-    """So that a command's first run does not spend its question's time on the download."""
+async def download_model(options: ModelOptions, section: str = "model") -> None:
+    """Downloads the model, so that a first question does not spend its time on that."""
     if not options.url:
-        await in_thread(lambda: fetch_weights(options.name))
+        await in_thread(lambda: fetch_weights(options.name, section))
 
 
 def make_model(options: ModelOptions, section: str) -> Model:
-    log_file = home_folder() / f"{section}.log"
-    with errors_of(section):
-        model = EndpointModel(options) if options.url else EmbeddedModel(options, log_file)
-    return ModelOfSection(model, section)
+    """Makes the model that a section of the settings describes. Its errors name that section."""
+    if options.url:
+        return EndpointModel(options, section)
+    return EmbeddedModel(options, home_folder() / f"{section}.log", section)
 
 
 @asynccontextmanager
@@ -72,7 +64,7 @@ async def open_store(settings: Settings) -> AsyncIterator[Store]:
 
 @asynccontextmanager
 async def share(settings: Settings) -> AsyncIterator[Shared]:
-    """Each part starts on first use, so one that is down does not stop the others."""
+    """Makes the shared parts. Each starts on first use, so one that is down stops no other."""
     settings = with_adopted(settings)
     paths = settings.planner.paths
     shared = Shared(
@@ -81,7 +73,7 @@ async def share(settings: Settings) -> AsyncIterator[Shared]:
         make_model(settings.model, "model"),
         make_model(settings.rewriter, "rewriter") if settings.rewriter.is_set else None,
         make_model(settings.planner, "planner") if settings.planner.is_set else None,
-        read_precedents(Path(paths).expanduser()) if paths else (),
+        read_plan_examples(Path(paths).expanduser()) if paths else (),
     )
     try:
         yield shared
@@ -98,12 +90,13 @@ async def assemble(
     *,
     shared: Shared | None = None,
     show_progress: bool = False,
-) -> AsyncIterator[Parts]:
+) -> AsyncIterator[Engine]:
+    """Makes the engine for a database, and closes it afterwards."""
     dialect = database.dialect(settings)
     indexers: dict[str, Indexer] = {}
     async with nullcontext(shared) if shared else share(settings) as common:
-        library = Library(common.store, dialect.source)
-        source = AnnotatedSource(database.source(settings), library)
+        knowledge_store = KnowledgeStore(common.store, dialect.source)
+        source = AnnotatedSource(database.source(settings), knowledge_store)
 
         def indexer_for(name: str) -> Indexer:
             if name not in indexers:
@@ -119,29 +112,31 @@ async def assemble(
             return indexers[name]
 
         engine = Engine(
-            dialect,
-            indexer_for,
-            common.model,
-            _aides(common, settings),
-            Pins(common.store),
-            library,
-            Audit(common.store, dialect.source, settings.audit),
-            settings.answer,
-            settings.cache,
-            settings.limits,
+            dialect=dialect,
+            store=common.store,
+            indexer_for=indexer_for,
+            model=common.model,
+            auxiliary=_auxiliary_models(common, settings),
+            knowledge_store=knowledge_store,
+            audit=AuditLog(common.store, dialect.source, settings.audit),
+            options=settings.answer,
+            cache=settings.cache,
+            limits=settings.limits,
             show_values=settings.index.values,
         )
         try:
-            yield Parts(engine, common.store)
+            yield engine
         finally:
             for indexer in indexers.values():
                 indexer.close()
-            await engine.audit.close()
+            await engine.close()
 
 
-def _aides(shared: Shared, settings: Settings) -> Aides:
+def _auxiliary_models(shared: Shared, settings: Settings) -> AuxiliaryModels:
     rewriter, planner = (
         ModelCalls(model, settings.limits.model_queue) if model else None
         for model in (shared.rewriter, shared.planner)
     )
-    return Aides(rewriter, planner, shared.precedents, auto_rewrites=settings.rewriter.is_set)
+    return AuxiliaryModels(
+        rewriter, planner, shared.plan_examples, auto_rewrites=settings.rewriter.is_set
+    )

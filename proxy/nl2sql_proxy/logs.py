@@ -35,7 +35,7 @@ def describe(error: Nl2sqlError) -> str:
 
 
 def for_user(error: Exception, work: str) -> Nl2sqlError:
-    """A fault of ours is logged without its message, which may quote a user's data."""
+    """Returns the error to show. A bug is logged without its message, which may quote data."""
     if isinstance(error, Nl2sqlError):
         return error
     where = "".join(traceback.format_tb(error.__traceback__))

@@ -10,25 +10,32 @@ from contextlib import asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass
 
 from nl2sql_catalog.errors import BadInput
-from nl2sql_proxy.database import Database
-from nl2sql_proxy.drift.checks import check_drift
+from nl2sql_proxy.config.drift_checks import check_drift
+from nl2sql_proxy.config.policy_settings import check_expressions
+from nl2sql_proxy.config.settings import Settings
+from nl2sql_proxy.databases.base import Database
+from nl2sql_proxy.databases.mysql import MysqlDatabase
+from nl2sql_proxy.databases.postgres import PostgresDatabase
+from nl2sql_proxy.databases.sqlite import SqliteDatabase
 from nl2sql_proxy.link.supervisor import Supervisor
-from nl2sql_proxy.policy_settings import check_expressions
-from nl2sql_proxy.settings import Settings
-from nl2sql_proxy.wire.proxy import Proxy, cannot_listen
+from nl2sql_proxy.protocols.common.proxy import Proxy, cannot_listen
+from nl2sql_proxy.protocols.mysql.server import MysqlProxy
+from nl2sql_proxy.protocols.postgres.server import PostgresProxy
 
 LOAD_SECONDS = 1
 
 
 @dataclass(frozen=True)
 class Serving:
+    """A proxy that is running, with its addresses."""
+
     database: Database
     proxy: Proxy
     listener: asyncio.Server
     host: str
     port: int
     console: str
-    """Its URL, if HTTP is served."""
+    """The console's URL, if HTTP is served."""
 
     def reload(self, settings: Settings) -> None:
         old = self.proxy.settings
@@ -60,7 +67,7 @@ async def serving(database: Database, settings: Settings, address: str) -> Async
     _allow_many_connections()
     with _http_socket(settings) as (http, console):
         engine = Supervisor(database, settings, http)
-        proxy = database.proxy(settings, engine)
+        proxy = _make_proxy(database, settings, engine)
         listener = await proxy.listen(host, port)
         engine.replace(settings)
         reporting = asyncio.create_task(_report_load(proxy)) if http else None
@@ -76,9 +83,21 @@ async def serving(database: Database, settings: Settings, address: str) -> Async
             await engine.close()
 
 
+def _make_proxy(database: Database, settings: Settings, engine: Supervisor) -> Proxy:
+    if isinstance(database, PostgresDatabase):
+        return PostgresProxy(database.url, settings, engine)
+    if isinstance(database, MysqlDatabase):
+        return MysqlProxy(database.url, settings, engine)
+    # It translates SQL with sqlglot, which the other relays do without.
+    from nl2sql_proxy.protocols.sqlite.server import SqliteProxy
+
+    assert isinstance(database, SqliteDatabase)
+    return SqliteProxy(database.path, settings, engine)
+
+
 def _check(settings: Settings, database: Database) -> None:
-    """What the engine would find only after the relay has begun to serve."""
-    check_expressions(settings.policy, database.make)
+    """Finds the mistakes that the engine would find only after the relay has begun to serve."""
+    check_expressions(settings.policy, database.dialect_name)
     check_drift(settings.drift)
     for network in settings.http.trusted_proxies:
         try:
@@ -115,7 +134,7 @@ async def _report_load(proxy: Proxy) -> None:
 
 
 def _allow_many_connections() -> None:
-    """Each client takes two descriptors, and the usual soft limit is 1,024."""
+    """Raises the limit on open files, which is often 1,024. Each client takes two."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     wanted = 65_536 if hard == resource.RLIM_INFINITY else min(hard, 65_536)
     with suppress(ValueError, OSError):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from nl2sql_catalog.postgres.quoting import literal
+from nl2sql_catalog.databases.postgres.quoting import literal
 from tests.support.clients.drivers import CLIENTS
 
 pytestmark = pytest.mark.timeout(600)  # The first use of a client may install it.

@@ -9,11 +9,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from nl2sql_catalog.errors import Nl2sqlError
-from nl2sql_engine.lexer import Lexer
-from nl2sql_engine.mysql.grammar import mysql_grammar
-from nl2sql_engine.portable.scan import tidy
-from nl2sql_proxy.database import database_at
-from nl2sql_proxy.settings import Settings
+from nl2sql_engine.databases.lexer import Lexer
+from nl2sql_engine.databases.mysql.tokens import mysql_token_rules
+from nl2sql_engine.databases.mysql_sqlite.scan import normalise
+from nl2sql_proxy.config.settings import Settings
+from nl2sql_proxy.databases.base import database_at
 from tests.support.corpus import cases
 from tests.support.sites import ERRORS, PORTABLE_MAKES, ask, rows
 
@@ -144,7 +144,7 @@ PIECES = st.sampled_from([*"'\"`\\#-/* \n;x1.é[]", "--", "/*", "*/", "''", "-- 
 @pytest.mark.parametrize("mode", ["", "ANSI_QUOTES,NO_BACKSLASH_ESCAPES"])
 def test_tidied_sql_means_to_the_server_what_it_did(site, library, mode):
     dialect = database_at(library.url).dialect(Settings())
-    grammar = dialect.flavour.grammar if site.make == "sqlite" else mysql_grammar(mode)
+    token_rules = dialect.rules.token_rules if site.make == "sqlite" else mysql_token_rules(mode)
     compared = []
 
     with site.direct().connect(library.name) as session:
@@ -163,8 +163,8 @@ def test_tidied_sql_means_to_the_server_what_it_did(site, library, mode):
         def check(pieces, quoting):
             sql = "SELECT " + quoting.format("".join(pieces))
             with suppress(Nl2sqlError):
-                tidied = tidy(sql, grammar, dialect.flavour.literal)
-                is_one = ";" not in [token.key for token in Lexer(sql, grammar).tokens()]
+                tidied = normalise(sql, token_rules, dialect.rules.literal)
+                is_one = ";" not in [token.key for token in Lexer(sql, token_rules).tokens()]
                 if is_one and (meant := result(sql, mode)) and result(tidied, mode):
                     compared.append(sql)
                     assert result(tidied, mode) == meant

@@ -24,7 +24,7 @@ def test_dead_parts_spare_plain_sql_and_the_transaction(site, library, model, tm
         held = model.hold()
         answer = pool.submit(rows, session, "ASK 'one that the engine dies on'")
         assert held.arrived.wait(60)
-        proxy.child("engine_process").kill()
+        proxy.child("worker.main").kill()
         with fails_with("NL002"):
             answer.result()
         assert rows(session, "SELECT * FROM notes") == written

@@ -5,7 +5,7 @@ from decimal import Decimal
 
 import pytest
 
-from nl2sql_engine.model.weights import fetch_weights
+from nl2sql_engine.model.embedded.weights import fetch_weights
 from tests.support.asking import echo, fails_with, notices_of, one
 from tests.support.servers import PASSWORD, SMALL_MODEL
 

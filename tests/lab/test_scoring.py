@@ -2,7 +2,7 @@ from decimal import Decimal
 
 import pytest
 
-from nl2sql_lab.scoring import confidence_interval, same_result
+from nl2sql_lab.result_match import confidence_interval, same_result
 
 GOLD = [(1, "a"), (2, "b"), (2, "b")]
 

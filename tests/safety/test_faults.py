@@ -9,7 +9,7 @@ import psutil
 import psycopg
 import pytest
 
-from nl2sql_proxy.postgres.messages import SYNC
+from nl2sql_proxy.protocols.postgres.messages import SYNC
 from tests.support.asking import ask, echo, fails_with, one
 from tests.support.cutter import Cutter
 from tests.support.scripted_model import ScriptedModel
@@ -55,7 +55,7 @@ def test_a_killed_part_spares_the_transaction(
         connection.execute("INSERT INTO notes VALUES (1)")
         answer = pool.submit(one, connection, "ASK something slow")
         assert held.arrived.wait(90)
-        victims = [proxy.child("engine_process")] if part == "engine" else store_processes(tmp_path)
+        victims = [proxy.child("worker.main")] if part == "engine" else store_processes(tmp_path)
         for victim in victims:
             with suppress(psutil.NoSuchProcess):
                 victim.kill()
@@ -66,7 +66,7 @@ def test_a_killed_part_spares_the_transaction(
         assert one(connection, "SELECT count(*) FROM notes") == 1
         model.reset()
         assert answers_again(connection)
-        survivors = [proxy.child("engine_process"), *store_processes(tmp_path)]
+        survivors = [proxy.child("worker.main"), *store_processes(tmp_path)]
     assert postgres.run(database, "TABLE notes") == [(1,)]
     eventually(lambda: all(map(is_gone, survivors)))
 
@@ -74,7 +74,7 @@ def test_a_killed_part_spares_the_transaction(
 def test_a_frozen_engine_stops_no_sql_and_is_replaced(start_proxy, shared_proxy, database, model):
     with start_proxy(answer_timeout=4) as proxy, proxy.connect(database) as connection:
         assert answers_again(connection)
-        proxy.child("engine_process").send_signal(signal.SIGSTOP)
+        proxy.child("worker.main").send_signal(signal.SIGSTOP)
         assert one(connection, "SELECT 1") == 1
         with fails_with("57014"):
             ask(connection, "SELECT 2")
@@ -126,7 +126,7 @@ def test_a_killed_proxy_leaves_nothing_and_restarts(
         held = model.hold()
         wire.send(extended("BEGIN"), extended("ASK something slow"), SYNC)
         assert held.arrived.wait(60)
-        children = [proxy.child("engine_process"), *store_processes(tmp_path)]
+        children = [proxy.child("worker.main"), *store_processes(tmp_path)]
         proxy.process.kill()
         assert held.hung_up.wait(30)
         eventually(lambda: all(map(is_gone, children)) and not sessions(postgres, database))
@@ -138,8 +138,8 @@ def test_a_killed_proxy_leaves_nothing_and_restarts(
 
 
 @pytest.mark.parametrize("direction", ["up", "down"])
-@pytest.mark.parametrize("leg", ["client", "server"])
-def test_a_cut_at_each_message_boundary(start_proxy, proxy, postgres, database, leg, direction):
+@pytest.mark.parametrize("side", ["client", "server"])
+def test_a_cut_at_each_message_boundary(start_proxy, proxy, postgres, database, side, direction):
     """The batch commits whole or not at all, and no session or descriptor is left behind."""
     batch = [
         extended("INSERT INTO notes VALUES (1)"),
@@ -148,9 +148,9 @@ def test_a_cut_at_each_message_boundary(start_proxy, proxy, postgres, database, 
         SYNC,
     ]
     with ExitStack() as stack:
-        cutter = stack.enter_context(Cutter(postgres.port if leg == "server" else proxy.port))
+        cutter = stack.enter_context(Cutter(postgres.port if side == "server" else proxy.port))
         tested, entry = proxy, Address(cutter.port, None)
-        if leg == "server":
+        if side == "server":
             tested = entry = stack.enter_context(start_proxy(url=entry.url("postgres")))
         with entry.connect(database) as connection:
             ask(connection, "SELECT id FROM books")

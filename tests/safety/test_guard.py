@@ -9,7 +9,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from nl2sql_catalog.errors import Nl2sqlError, NotPermitted, OverLimit
-from nl2sql_engine.postgres import allowed
+from nl2sql_engine.databases.postgres import allowed
 from tests.support.asking import ask, echo, fails_with, one
 from tests.support.bare_guard import verdict
 from tests.support.corpus import FOR_EVERYONE, FOR_GENERATED_SQL

@@ -144,4 +144,4 @@ def test_sighup_reloads(start_proxy, shared_proxy, database, model, tmp_path):
         with fails_with("57P01"):
             alice.execute("SELECT count(*) FROM books")
         assert one(proxy.connect(database, "alice"), "SELECT count(*) FROM books") == 1
-        eventually(lambda: len(proxy.children("engine_process")) == 1)
+        eventually(lambda: len(proxy.children("worker.main")) == 1)

@@ -7,7 +7,7 @@ import asyncpg
 import psycopg
 import pytest
 
-from nl2sql_proxy.postgres import messages
+from nl2sql_proxy.protocols.postgres import messages
 from tests.support.asking import ask, echo, fails_with, notices_of, one
 from tests.support.servers import PASSWORD
 from tests.support.wire import Wire

@@ -3,7 +3,7 @@
 import psycopg
 import pytest
 
-from nl2sql_proxy.postgres import messages
+from nl2sql_proxy.protocols.postgres import messages
 from tests.support.asking import ask, fails_with, one
 from tests.support.corpus import FOR_EVERYONE
 from tests.support.wire import Wire, extended

@@ -10,10 +10,10 @@ import psycopg
 import pytest
 
 from nl2sql_catalog.embedded.programs import server_account
-from nl2sql_proxy.postgres import messages
-from nl2sql_proxy.postgres.handshake import SSL_REQUEST, Handshake
-from nl2sql_proxy.postgres.login import Login
-from nl2sql_proxy.wire.handshake import LoginRefused
+from nl2sql_proxy.protocols.common.handshake import LoginRefused
+from nl2sql_proxy.protocols.postgres import messages
+from nl2sql_proxy.protocols.postgres.handshake import SSL_REQUEST, Handshake
+from nl2sql_proxy.protocols.postgres.login import Login
 from tests.support.asking import ask, fails_with, one
 from tests.support.clients.drivers import CLIENTS
 from tests.support.servers import PASSWORD, eventually, run_postgres
@@ -130,8 +130,8 @@ def test_the_relay_does_not_fall_back_to_plain_text(tls_proxy, secure):
 def test_the_servers_trust_is_not_passed_to_other_machines(peer, challenge, allowed, admitted):
     """With stand-in transports, since a test has no second machine to come from."""
     client, server = Handshake(), Handshake()
-    for leg in (client, server):
-        leg.transport = SimpleNamespace(
+    for side in (client, server):
+        side.transport = SimpleNamespace(
             get_extra_info={"peername": (peer, 1)}.get, is_closing=lambda: True
         )
     codes = [3, 0] if challenge else [0]

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 import psycopg
 import pytest
 
-from nl2sql_catalog.postgres.quoting import literal
+from nl2sql_catalog.databases.postgres.quoting import literal
 
 
 def echo(sql):

@@ -6,15 +6,15 @@ from dataclasses import dataclass
 import psycopg
 
 from nl2sql_catalog.errors import Nl2sqlError, revive
+from nl2sql_engine.databases.postgres.dialect import PostgresDialect
 from nl2sql_engine.options import GuardOptions, LimitOptions, TenancyOptions
-from nl2sql_engine.postgres.dialect import PostgresDialect
 
 
 @dataclass
 class UnprotectedCaller:
     session: psycopg.Connection
     database = login = connection = "any"
-    vouched_role = None
+    verified_role = None
 
     async def run(self, *queries):
         try:

@@ -5,7 +5,7 @@ import asyncio
 import rattler
 
 from nl2sql_catalog.embedded.programs import programs_cache
-from nl2sql_catalog.folders import exclusive
+from nl2sql_catalog.system.folders import exclusive
 
 
 def find(packages, program):

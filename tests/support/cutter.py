@@ -4,7 +4,7 @@ import socket
 import threading
 from contextlib import suppress
 
-from nl2sql_proxy.postgres.framing import Framer
+from nl2sql_proxy.protocols.postgres.framing import Framer
 
 
 class Cutter:

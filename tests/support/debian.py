@@ -5,7 +5,7 @@ import subprocess
 from pathlib import Path
 
 from nl2sql_catalog.embedded.programs import programs_cache
-from nl2sql_catalog.folders import exclusive
+from nl2sql_catalog.system.folders import exclusive
 
 
 def _root():

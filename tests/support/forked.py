@@ -10,10 +10,11 @@ from pathlib import Path
 _forks = multiprocessing.get_context("forkserver")
 _forks.set_forkserver_preload(
     [
-        *(f"nl2sql_proxy.commands.{name}" for name in ("doctor", "eval", "knowledge", "pins")),
-        *(f"nl2sql_proxy.{make}.database" for make in ("mysql", "postgres", "sqlite")),
-        *(f"nl2sql_engine.{make}.dialect" for make in ("mysql", "postgres", "sqlite")),
-        *("nl2sql_proxy.cli", "openai.resources.chat"),
+        *(f"nl2sql_proxy.cli.commands.{name}" for name in ("doctor", "eval", "knowledge", "pins")),
+        *(f"nl2sql_proxy.databases.{name}" for name in ("mysql", "postgres", "sqlite")),
+        *(f"nl2sql_engine.databases.{name}.dialect" for name in ("mysql", "postgres", "sqlite")),
+        "nl2sql_proxy.cli",
+        "openai.resources.chat",
     ]
 )
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from mcp import Client, StdioServerParameters
 
-from nl2sql_proxy.settings import load_settings
+from nl2sql_proxy.config.settings import load_settings
 from tests.support.servers import NL2SQL
 from tests.support.web import Api, console_of
 

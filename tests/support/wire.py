@@ -4,8 +4,8 @@ import contextlib
 import os
 import socket
 
-from nl2sql_proxy.postgres import messages
-from nl2sql_proxy.postgres.framing import Framer
+from nl2sql_proxy.protocols.postgres import messages
+from nl2sql_proxy.protocols.postgres.framing import Framer
 
 
 class Wire:

@@ -9,7 +9,7 @@ import stat
 from pathlib import Path
 
 from nl2sql_catalog.errors import BadInput, Unavailable
-from nl2sql_catalog.folders import cache_folder, exclusive, make_folder
+from nl2sql_catalog.system.folders import cache_folder, exclusive, make_folder
 
 log = logging.getLogger(__name__)
 
@@ -18,7 +18,7 @@ SYSTEM_CACHE = Path("/var/cache/nl2sql")
 
 
 def server_account() -> pwd.struct_passwd | None:
-    """Whom the server runs as when we are root, since PostgreSQL refuses to be."""
+    """Returns the account for the server if we are root, as which PostgreSQL will not run."""
     if os.geteuid() != 0:
         return None
     try:
@@ -28,13 +28,13 @@ def server_account() -> pwd.struct_passwd | None:
 
 
 def is_public(folder: Path) -> bool:
-    """Whether other users can reach this folder."""
+    """True if other users can reach this folder."""
     real = folder.resolve()
     return all(step.stat().st_mode & stat.S_IXOTH for step in (real, *real.parents))
 
 
 def programs_cache() -> Path:
-    """Where the server's account can read what we install."""
+    """Returns a folder for the programs that the server's account can read."""
     cache = cache_folder()
     if server_account() and not is_public(cache):
         return make_folder(SYSTEM_CACHE, "XDG_CACHE_HOME", mode=0o755)
@@ -42,7 +42,7 @@ def programs_cache() -> Path:
 
 
 def find_programs(major: str = MAJOR_VERSION, named: str = "") -> Path:
-    """The folder that holds `postgres`, `initdb` and `psql`."""
+    """Returns the folder that holds `postgres`, `initdb` and `psql`, installing them once."""
     if named:
         folder = Path(named).expanduser().absolute()
         for candidate in (folder / "bin", folder):

@@ -14,6 +14,7 @@ from typing import IO, Any
 
 import psutil
 
+from nl2sql_catalog.databases.postgres.url import PostgresUrl
 from nl2sql_catalog.embedded.programs import (
     MAJOR_VERSION,
     find_programs,
@@ -21,8 +22,7 @@ from nl2sql_catalog.embedded.programs import (
     server_account,
 )
 from nl2sql_catalog.errors import Unavailable
-from nl2sql_catalog.folders import exclusive
-from nl2sql_catalog.postgres.url import PostgresUrl
+from nl2sql_catalog.system.folders import exclusive
 
 SUPERUSER = "nl2sql"
 START_SECONDS = 120
@@ -33,7 +33,10 @@ _PID, _STARTED, _PORT, _SOCKET_FOLDER, _STATUS = 0, 2, 3, 4, 7
 
 
 class EmbeddedServer:
-    """The superuser and `trusted` roles have a private socket. Others need their password."""
+    """A PostgreSQL server that runs for as long as any process uses its folder.
+
+    The superuser and the `trusted` roles connect by a private socket. Others need their password.
+    """
 
     def __init__(
         self,
@@ -59,7 +62,7 @@ class EmbeddedServer:
         return find_programs(major, self._named_programs)
 
     def join(self) -> PostgresUrl:
-        """Start the server unless it runs, and count this process among its users."""
+        """Starts the server unless it runs, and counts this process among its users."""
         self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         with exclusive(self.folder / "turn.lock"):
             if self._membership is None:
@@ -71,7 +74,7 @@ class EmbeddedServer:
         return PostgresUrl(state[_SOCKET_FOLDER], int(state[_PORT]), SUPERUSER, "postgres")
 
     def leave(self) -> None:
-        """The last user out stops the server."""
+        """Ends this process's use of the server, and stops it if no other process uses it."""
         if self._membership is None:
             return
         with exclusive(self.folder / "turn.lock"), self._membership, suppress(BlockingIOError):
@@ -80,7 +83,7 @@ class EmbeddedServer:
         self._membership = None
 
     def _create(self) -> None:
-        """In a draft folder, so that an interrupted initdb leaves no half-made server."""
+        """Runs initdb in a draft folder, so that an interruption leaves no half-made server."""
         draft = self.folder / "data.draft"
         shutil.rmtree(draft, ignore_errors=True)
         draft.mkdir(mode=0o700)
@@ -141,7 +144,7 @@ class EmbeddedServer:
             return []
 
     def _state(self) -> list[str] | None:
-        """The lines of postmaster.pid, if the process that wrote them is alive."""
+        """Returns the lines of postmaster.pid, if the process that wrote them is alive."""
         if self._child:
             self._child.poll()
         lines = self._pid_file()

@@ -1,4 +1,4 @@
-"""All that users would miss of a store, as JSON lines: a header, the rows, and their count."""
+"""Exports and imports what users would miss of a store, as JSON lines: a header, rows, a count."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 OPENING = '{"format": "nl2sql-store"'
 TABLES = {"pins": "id", "knowledge": "imported_at", "extensions": "name", "audit": "asked_at, id"}
-"""Each with its order."""
+"""The tables in a backup, each with the order of its rows."""
 ROWS_AT_ONCE = 1000
 DISPLACED = "pins kept as history, since the store had another in use"
 
@@ -90,7 +90,7 @@ async def import_store(store: Store, lines: Iterable[bytes]) -> Counter[str]:
 
 
 async def _add(connection: StoreConnection, table: str, rows: list[Any]) -> dict[str, int]:
-    """Columns that an older release lacked get their defaults."""
+    """Inserts rows into a table. Columns that an older release lacked get their defaults."""
     shape = await connection.prepare(f"SELECT * FROM nl2sql.{table}")
     names = [column.name for column in shape.get_attributes() if column.name in rows[0]]
     if len(names) < len(rows[0]) or not names:

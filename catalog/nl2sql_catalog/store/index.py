@@ -1,6 +1,7 @@
 """One database's part of the stored index."""
 
 import json
+import math
 from collections.abc import AsyncIterator, Collection, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import asdict, dataclass
@@ -10,19 +11,21 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from nl2sql_catalog.postgres.connect import CONNECTION_ERRORS
+from nl2sql_catalog.databases.postgres.connect import CONNECTION_ERRORS
 from nl2sql_catalog.schema import Table, TableName
 from nl2sql_catalog.store.store import Store
 
-Vector = NDArray[np.float32]
+Embedding = NDArray[np.float32]
 
-TURN_SECONDS = 120
+LOCK_SECONDS = 120
 _HERE = "source = $1 AND database = $2"
 _HEAD = f"SELECT fingerprint, sampled_at FROM nl2sql_index.catalogs WHERE {_HERE}"
 
 
 @dataclass(frozen=True)
 class Snapshot:
+    """The tables of one database at one moment, as the store keeps them."""
+
     tables: Mapping[TableName, Table]
     fingerprint: str
     sampled_at: datetime
@@ -37,27 +40,29 @@ class Snapshot:
 
 
 class StoredIndex:
+    """The store's copy of one database's index, with its embeddings."""
+
     def __init__(self, store: Store, source: str, database: str) -> None:
         self._store = store
         self._key = (source, database)
 
     @asynccontextmanager
-    async def turn(self) -> AsyncIterator[None]:
-        """One replica indexes at a time. That only saves work, so none waits for ever."""
+    async def lock(self) -> AsyncIterator[None]:
+        """Lets one replica index at a time. That only saves work, so none waits for ever."""
         async with self._store.own_connection() as connection:
             lock = "SELECT pg_advisory_lock(hashtext($1), hashtext($2))"
             with suppress(*CONNECTION_ERRORS):
-                await connection.execute(lock, *self._key, timeout=TURN_SECONDS)
+                await connection.execute(lock, *self._key, timeout=LOCK_SECONDS)
             yield
 
     async def head(self) -> tuple[str, datetime] | None:
-        """Its fingerprint, and when it was sampled."""
+        """Returns the stored index's fingerprint, and when it was sampled."""
         async with self._store.connection() as connection:
             head = await connection.fetchrow(_HEAD, *self._key)
         return (head[0], head[1]) if head else None
 
     async def load(self, fingerprint_prefix: str) -> Snapshot | None:
-        """None if there is no index, or one built in another format or with other settings."""
+        """Returns the index, or None if there is none in this format and with these settings."""
         async with (
             self._store.connection() as connection,
             connection.transaction(isolation="repeatable_read", readonly=True),
@@ -74,15 +79,14 @@ class StoredIndex:
     async def save(
         self, snapshot: Snapshot, old: Snapshot | None, same_text: Collection[TableName]
     ) -> None:
-        """Replace the index at one stroke. Tables in `same_text` keep their embedding."""
+        """Replaces the index in one transaction. Tables in `same_text` keep their embedding."""
         async with self._store.connection() as connection, connection.transaction():
             stored = await connection.fetchval(
                 f"SELECT fingerprint FROM nl2sql_index.catalogs WHERE {_HERE} FOR UPDATE",
                 *self._key,
             )
-            kept = (
-                old.tables if old and old.fingerprint == stored else {}
-            )  # Or another has written.
+            # If another replica has written since, nothing that we knew can be taken as stored.
+            kept = old.tables if old and old.fingerprint == stored else {}
             definitions = (
                 (*self._key, *name, json.dumps(asdict(table)), bool(kept) and name in same_text)
                 for name, table in snapshot.tables.items()
@@ -110,46 +114,51 @@ class StoredIndex:
                 definitions,
             )
 
-    async def embeddings(self, embedder: str) -> dict[TableName, Vector]:
+    async def embeddings(self, embedder: str) -> dict[TableName, Embedding]:
         async with self._store.connection() as connection:
             rows = await connection.fetch(
-                f"""SELECT schema, name, vector_send(embedding) FROM nl2sql_index.tables
+                f"""SELECT schema, name, embedding FROM nl2sql_index.tables
                 WHERE {_HERE} AND embedder = $3""",
                 *self._key,
                 embedder,
             )
-        return {TableName(schema, name): _vector(packed) for schema, name, packed in rows}
+        return {TableName(schema, name): vector.to_numpy() for schema, name, vector in rows}
 
-    async def word_embeddings(self, embedder: str, words: Sequence[str]) -> dict[str, Vector]:
+    async def similarities(self, embedder: str, question: Embedding) -> dict[TableName, float]:
+        """Returns the cosine similarity of each table to the question."""
         async with self._store.connection() as connection:
             rows = await connection.fetch(
-                """SELECT word, vector_send(embedding) FROM nl2sql_index.words
+                f"""SELECT schema, name, 1 - (embedding <=> $4) FROM nl2sql_index.tables
+                WHERE {_HERE} AND embedder = $3""",
+                *self._key,
+                embedder,
+                question,
+            )
+        # A vector of zeros has no direction, for which pgvector gives NaN.
+        return {TableName(row[0], row[1]): row[2] for row in rows if not math.isnan(row[2])}
+
+    async def word_embeddings(self, embedder: str, words: Sequence[str]) -> dict[str, Embedding]:
+        async with self._store.connection() as connection:
+            rows = await connection.fetch(
+                """SELECT word, embedding FROM nl2sql_index.words
                 WHERE embedder = $1 AND word = ANY($2)""",
                 embedder,
                 words,
             )
-        return {word: _vector(packed) for word, packed in rows}
+        return {word: vector.to_numpy() for word, vector in rows}
 
-    async def save_word_embeddings(self, embedder: str, vectors: Mapping[str, Vector]) -> None:
+    async def save_word_embeddings(self, embedder: str, vectors: Mapping[str, Embedding]) -> None:
         async with self._store.connection() as connection:
             await connection.executemany(
-                """INSERT INTO nl2sql_index.words VALUES ($1, $2, $3::real[]::vector)
+                """INSERT INTO nl2sql_index.words VALUES ($1, $2, $3)
                 ON CONFLICT DO NOTHING""",
-                [(embedder, word, vector.tolist()) for word, vector in sorted(vectors.items())],
+                [(embedder, word, vector) for word, vector in sorted(vectors.items())],
             )
 
-    async def save_embeddings(self, embedder: str, vectors: Mapping[TableName, Vector]) -> None:
+    async def save_embeddings(self, embedder: str, vectors: Mapping[TableName, Embedding]) -> None:
         async with self._store.connection() as connection:
             await connection.executemany(
-                f"""UPDATE nl2sql_index.tables SET embedder = $3, embedding = $6::real[]::vector
+                f"""UPDATE nl2sql_index.tables SET embedder = $3, embedding = $6
                 WHERE {_HERE} AND schema = $4 AND name = $5""",
-                [
-                    (*self._key, embedder, *name, vector.tolist())
-                    for name, vector in vectors.items()
-                ],
+                [(*self._key, embedder, *name, vector) for name, vector in vectors.items()],
             )
-
-
-def _vector(packed: bytes) -> Vector:
-    """pgvector's binary form: four bytes of header, then the numbers."""
-    return np.frombuffer(packed, ">f4", offset=4).astype(np.float32)

@@ -12,7 +12,10 @@ _LOCK = 0x6E6C3273716C  # "nl2sql"
 
 
 def migrations() -> list[str]:
-    """Version N is the result of the first N scripts. A released script never changes."""
+    """Returns the scripts in order. Version N is the result of the first N.
+
+    A released script never changes.
+    """
     scripts = sorted((files(__package__) / "migrations").iterdir(), key=lambda file: file.name)
     return [script.read_text() for script in scripts if script.name.endswith(".sql")]
 

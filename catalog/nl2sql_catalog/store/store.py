@@ -5,32 +5,41 @@ from __future__ import annotations
 import asyncio
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
 import asyncpg
+from pgvector.asyncpg import register_vector
 
-from nl2sql_catalog.background import in_thread
-from nl2sql_catalog.embedded.server import EmbeddedServer
-from nl2sql_catalog.errors import CannotConnect, Unavailable
-from nl2sql_catalog.options import StoreOptions
-from nl2sql_catalog.postgres.connect import (
+from nl2sql_catalog.databases.postgres.connect import (
     CONNECTION_ERRORS,
     connect,
     connection_arguments,
 )
-from nl2sql_catalog.postgres.url import parse_url
+from nl2sql_catalog.databases.postgres.url import parse_url
+from nl2sql_catalog.embedded.server import EmbeddedServer
+from nl2sql_catalog.errors import CannotConnect, Unavailable
+from nl2sql_catalog.options import StoreOptions
 from nl2sql_catalog.store.migrate import migrate
+from nl2sql_catalog.system.background import in_thread
 
 if TYPE_CHECKING:
     StoreConnection: TypeAlias = asyncpg.pool.PoolConnectionProxy[asyncpg.Record]
 
 POOL_SIZE = 4
 COMMAND_SECONDS = 60
+_PGVECTOR_SCHEMA = """SELECT nspname FROM pg_extension JOIN pg_namespace n ON n.oid = extnamespace
+WHERE extname = 'vector'"""
 _EMBEDDED_SETTINGS = {"shared_buffers": "64MB", "jit": "off", "log_min_error_statement": "panic"}
 
 
 class Store:
+    """The PostgreSQL database that holds pins, knowledge, the audit log and the index.
+
+    It is started and migrated on first use.
+    """
+
     def __init__(self, options: StoreOptions, home: Path) -> None:
         self._location = (
             parse_url(options.url)
@@ -58,7 +67,7 @@ class Store:
 
     @asynccontextmanager
     async def own_connection(self) -> AsyncIterator[asyncpg.Connection[asyncpg.Record]]:
-        """For whoever keeps one for long, and would starve the pool."""
+        """Opens a connection outside the pool, for a user that would keep one for long."""
         async with self.connection():
             url = self._url
         with _as_unavailable():
@@ -96,6 +105,7 @@ class Store:
         connection = await connect(url)
         try:
             await migrate(connection)
+            schema = await connection.fetchval(_PGVECTOR_SCHEMA)
         finally:
             connection.terminate()
         return await asyncpg.create_pool(
@@ -103,6 +113,7 @@ class Store:
             min_size=0,
             max_size=POOL_SIZE,
             command_timeout=COMMAND_SECONDS,
+            init=partial(register_vector, schema=schema),
             reset=_keep_session,
         )
 
@@ -120,4 +131,4 @@ def _as_unavailable() -> Iterator[None]:
 
 
 async def _keep_session(_: object) -> None:
-    """We change no session state, so the pool's usual reset would only cost a round trip."""
+    """Skips the pool's reset, which would cost a round trip: we change no session state."""

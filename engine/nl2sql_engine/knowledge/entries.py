@@ -9,30 +9,32 @@ from typing import Any, Literal
 
 from nl2sql_catalog.schema import TableName, digest
 from nl2sql_catalog.words import split_words, stem
-from nl2sql_engine.dialect import Checked, Dialect
-from nl2sql_engine.knowledge.following import follows
+from nl2sql_engine.databases.dialect import CheckedQuery, Dialect
+from nl2sql_engine.knowledge.metric_check import follows
 
 
 @dataclass(frozen=True)
-class Entry:
+class KnowledgeEntry:
+    """One description, metric or join of a knowledge file, with its names resolved."""
+
     kind: Literal["table", "column", "metric", "join"]
     name: str
     tables: tuple[TableName, ...]
-    """For a join, the child and then the parent."""
+    """The tables that it is about. For a join, they are the child and then the parent."""
     columns: tuple[tuple[str, ...], ...] = ()
-    """For a column or a join, those of each table."""
+    """For a column or a join, the columns of each table."""
     description: str = ""
     synonyms: tuple[str, ...] = ()
     sql: str = ""
 
     @staticmethod
-    def from_json(stored: dict[str, Any]) -> Entry:
+    def from_json(stored: dict[str, Any]) -> KnowledgeEntry:
         typed: dict[str, Any] = {
             "tables": tuple(TableName(*name) for name in stored["tables"]),
             "columns": tuple(map(tuple, stored["columns"])),
             "synonyms": tuple(stored["synonyms"]),
         }
-        return Entry(**stored | typed)
+        return KnowledgeEntry(**stored | typed)
 
     @property
     def label(self) -> str:
@@ -41,7 +43,7 @@ class Entry:
     @cached_property
     def terms(self) -> list[tuple[str, ...]]:
         """The phrases by which a question means it."""
-        phrases = [self.name] * (self.kind == "metric") + [*self.synonyms]
+        phrases = ([self.name] if self.kind == "metric" else []) + [*self.synonyms]
         return list(filter(None, map(stemmed, phrases)))
 
 
@@ -49,7 +51,7 @@ def stemmed(text: str) -> tuple[str, ...]:
     return tuple(map(stem, split_words(text)))
 
 
-def mentions(entry: Entry, words: tuple[str, ...]) -> list[range]:
+def mentions(entry: KnowledgeEntry, words: tuple[str, ...]) -> list[range]:
     return [
         range(start, start + len(term))
         for term in entry.terms
@@ -61,39 +63,43 @@ def mentions(entry: Entry, words: tuple[str, ...]) -> list[range]:
 
 @dataclass(frozen=True)
 class Knowledge:
-    entries: Sequence[Entry] = ()
+    """All the entries of one database's knowledge file."""
+
+    entries: Sequence[KnowledgeEntry] = ()
 
     @cached_property
     def revision(self) -> str:
         return digest(tuple(self.entries)) if self.entries else ""
 
-    def mentioned(self, question: str) -> list[Entry]:
+    def mentioned(self, question: str) -> list[KnowledgeEntry]:
         words = stemmed(question)
         return [entry for entry in self.entries if mentions(entry, words)]
 
     def definitions(
-        self, bearing: Iterable[Entry], checked: Checked, dialect: Dialect
+        self, bearing: Iterable[KnowledgeEntry], checked: CheckedQuery, dialect: Dialect
     ) -> dict[str, bool]:
-        """The labels of what the SQL uses, and of metrics that it should but does not."""
+        """Returns the labels of what the SQL uses, and of metrics that it should but does not."""
         of_schema = [entry for entry in self.entries if entry.kind != "metric"]
         used = {entry: _is_used(entry, checked, dialect) for entry in (*bearing, *of_schema)}
         return {e.label: is_used for e, is_used in used.items() if is_used or e.kind == "metric"}
 
-    def for_example(self, question: str, checked: Checked, dialect: Dialect) -> dict[str, bool]:
+    def for_example(
+        self, question: str, checked: CheckedQuery, dialect: Dialect
+    ) -> dict[str, bool]:
         return self.definitions(
             longest_mentions(self.mentioned(question), question), checked, dialect
         )
 
 
-def longest_mentions(entries: Sequence[Entry], question: str) -> list[Entry]:
-    """Where "net revenue" is defined, it is no mention of "revenue"."""
+def longest_mentions(entries: Sequence[KnowledgeEntry], question: str) -> list[KnowledgeEntry]:
+    """Drops entries mentioned only within a longer term, as "revenue" in "net revenue"."""
     words = stemmed(question)
     spans = {entry: list(map(set, mentions(entry, words))) for entry in entries}
     every = [span for own in spans.values() for span in own]
     return [e for e in entries if any(not any(own < span for span in every) for own in spans[e])]
 
 
-def _is_used(entry: Entry, checked: Checked, dialect: Dialect) -> bool:
+def _is_used(entry: KnowledgeEntry, checked: CheckedQuery, dialect: Dialect) -> bool:
     if not set(entry.tables) <= set(checked.tables):
         return False
     if entry.kind == "metric":

@@ -10,6 +10,8 @@ MOST_IN_MEMORY = 10_000
 
 
 class ConnectionMemory(Generic[T]):
+    """A bounded map whose entries each belong to one connection."""
+
     def __init__(self) -> None:
         self._kept: OrderedDict[tuple[str, str], T] = OrderedDict()
 
@@ -23,7 +25,7 @@ class ConnectionMemory(Generic[T]):
             self._kept.popitem(last=False)
 
     def forget(self, connection: str, is_meant: Callable[[T], bool] = lambda _: True) -> bool:
-        """Whether there was any."""
+        """Drops a connection's entries, and returns whether there were any."""
         found = [key for key, kept in self._kept.items() if key[0] == connection and is_meant(kept)]
         for key in found:
             del self._kept[key]

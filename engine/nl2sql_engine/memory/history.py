@@ -7,57 +7,66 @@ from dataclasses import dataclass
 
 from nl2sql_catalog.errors import BadInput
 from nl2sql_engine.caller import Scope
+from nl2sql_engine.english.phrasing import without_final_mark
 from nl2sql_engine.memory.connections import ConnectionMemory
-from nl2sql_engine.question import canonical, clean_question, without_final_mark
+from nl2sql_engine.question import canonical, clean_question
 
 _THEN = re.compile(r"\s*then\b[\s,:]*", re.IGNORECASE)
 
 
 @dataclass
-class Asked:
+class AskedQuestion:
+    """A question on its way to an answer, with the one that it follows up."""
+
     question: str
-    """In its full form, which says all that it asks."""
+    """The question in its full form, which says all that it asks."""
     addition: str = ""
     """The words of a follow-up."""
-    before: Asked | None = None
+    before: AskedQuestion | None = None
     scope: Scope | None = None
     sql: str = ""
-    """Once it is answered."""
+    """Its SQL, once it has been answered."""
     is_pinned: bool = False
     rests_on_new_sql: bool = False
     is_named: bool = False
-    """The caller gave its words, so it needs no past on this connection."""
+    """True if the caller gave its words, so that it needs no past on this connection."""
 
 
 class History:
+    """The last question of each connection, which `THEN` and `nl2sql_teach` refer to."""
+
     def __init__(self, longest: int) -> None:
         self._longest = longest
-        self._last: ConnectionMemory[Asked | None] = ConnectionMemory()
+        self._last: ConnectionMemory[AskedQuestion | None] = ConnectionMemory()
 
-    def begin(self, text: str, connection: str) -> Asked:
-        """It is now the last question, whether or not it gets an answer."""
+    def begin(self, text: str, connection: str) -> AskedQuestion:
+        """Makes this the connection's last question, whether or not it gets an answer."""
         if then := _THEN.match(text):
             asked = self._follow_up(text[then.end() :], self._last.find(connection))
         else:
             self._last.keep(connection, "", None)
-            asked = Asked(clean_question(text, self._longest))
+            asked = AskedQuestion(clean_question(text, self._longest))
         self._last.keep(connection, "", asked)
         return asked
 
-    def after(self, earlier: str, text: str) -> Asked:
-        """For a caller that keeps its own history. `earlier` is a question in full, or empty."""
+    def after(self, earlier: str, text: str) -> AskedQuestion:
+        """Reads a question for a caller that keeps its own history, and passes it as `earlier`."""
         then = _THEN.match(text)
         if not (earlier or then):
-            return Asked(clean_question(text, self._longest))
-        last = Asked(clean_question(earlier, self._longest), is_named=True) if earlier else None
+            return AskedQuestion(clean_question(text, self._longest))
+        last = (
+            AskedQuestion(clean_question(earlier, self._longest), is_named=True)
+            if earlier
+            else None
+        )
         return self._follow_up(text[then.end() if then else 0 :], last)
 
-    def last(self, connection: str, scope: Scope) -> Asked | None:
+    def last(self, connection: str, scope: Scope) -> AskedQuestion | None:
         last = self._last.find(connection)
         return last if last and last.scope == scope else None
 
     def in_full(self, text: str, connection: str, scope: Scope) -> str:
-        """The words of the last follow-up stand for its full form."""
+        """Returns a question's full form, for which the words of the last follow-up may stand."""
         last, then = self.last(connection, scope), _THEN.match(text)
         words = clean_question(text[then.end() if then else 0 :], self._longest, is_addition=True)
         if last and canonical(words) == canonical(last.addition):
@@ -71,7 +80,7 @@ class History:
     def forget(self, connection: str) -> None:
         self._last.forget(connection)
 
-    def _follow_up(self, text: str, last: Asked | None) -> Asked:
+    def _follow_up(self, text: str, last: AskedQuestion | None) -> AskedQuestion:
         addition = clean_question(text, self._longest, is_addition=True)
         # A driver may ask once for the columns, and again for the rows.
         if last and last.before and (addition == last.addition or not last.sql):
@@ -79,7 +88,9 @@ class History:
         if last is None:
             raise nothing_to_follow()
         question = f"{without_final_mark(last.question)}; then {addition}"
-        return Asked(clean_question(question, self._longest, is_addition=True), addition, last)
+        return AskedQuestion(
+            clean_question(question, self._longest, is_addition=True), addition, last
+        )
 
 
 def nothing_to_follow() -> BadInput:

@@ -10,14 +10,13 @@ from typing import TYPE_CHECKING, Any, Literal
 from nl2sql_catalog.schema import TableName, digest
 from nl2sql_catalog.store.store import Store
 from nl2sql_engine.caller import Scope
-from nl2sql_engine.memory.paraphrase import gist
+from nl2sql_engine.english.paraphrase import gist
 from nl2sql_engine.question import canonical
 
 if TYPE_CHECKING:
     from nl2sql_catalog.store.store import StoreConnection
 
 EVERYONE = "public"
-MOST_EXAMPLES = 5000
 FIELDS = """question, sql, tables, origin, author, published_to, confidence, reading, definitions,
     flag, id"""
 _NEWEST_FIRST = "ORDER BY pinned_at DESC, id DESC"
@@ -26,6 +25,8 @@ _CURRENT = f"SELECT {FIELDS} FROM nl2sql.pins WHERE retired_at IS NULL"
 
 @dataclass(frozen=True)
 class Pin:
+    """The SQL that is stored for a question in one scope, so that its answer stays the same."""
+
     question: str
     sql: str
     tables: Sequence[TableName]
@@ -35,11 +36,11 @@ class Pin:
     confidence: float | None = None
     reading: str = ""
     definitions: Mapping[str, bool] = field(default_factory=dict)
-    """Those that bear on the question, each with whether the SQL follows it."""
+    """The definitions that bear on the question, each with whether the SQL follows it."""
     flag: str = ""
-    """What has changed since, for a person to look into."""
+    """What has changed since it was pinned, for a person to look into."""
     id: int = 0
-    """Given by the store."""
+    """Its number in the store, or 0 if it is not stored."""
 
     @property
     def is_verified(self) -> bool:
@@ -57,33 +58,29 @@ def open_to(pins: Iterable[Pin], roles: Collection[str]) -> list[Pin]:
     return [pin for pin in pins if pin.published_to in ("", EVERYONE, *roles)]
 
 
-class Pins:
+class PinStore:
+    """The store's table of pins."""
+
     def __init__(self, store: Store) -> None:
         self.store = store
 
     async def find(self, scope: Scope, question: str) -> list[Pin]:
-        """The scope's own, and those published to any role. The newest comes first."""
+        """Returns a question's pins in this scope and those published to any role, newest first."""
         keys = [owner.key(canonical(question)) for owner in (scope, scope.whole_database)]
         return await self._fetch(f"{_CURRENT} AND key IN ($1, $2) {_NEWEST_FIRST}", *keys)
 
-    async def verified(self, scope: Scope) -> list[Pin]:
-        """The scope's own, and those published to any role."""
-        return await self._fetch(
-            f"""{_CURRENT} AND origin NOT IN ('model', 'paraphrase') AND (scope = $1 OR scope = $2)
-            {_NEWEST_FIRST} LIMIT {MOST_EXAMPLES}""",
-            scope.json,
-            scope.whole_database.json,
-        )
-
     async def verified_anywhere(self, database: Scope) -> list[Pin]:
-        """Of all the scopes in a database. The newest comes first."""
+        """Returns the verified pins of all the scopes in a database, newest first."""
         return await self._fetch(
             f"{_CURRENT} AND origin NOT IN ('model', 'paraphrase') AND scope @> $1 {_NEWEST_FIRST}",
             database.json,
         )
 
     async def paraphrases(self, scope: Scope, question: str) -> list[Pin]:
-        """None for a question that has had a pin: whoever dropped that wants other SQL."""
+        """Returns the pins of questions with the same gist.
+
+        A question that has had a pin gets none, since whoever dropped that wants other SQL.
+        """
         return await self._fetch(
             f"""{_CURRENT} AND gist = $1 AND (scope = $2 OR scope = $3)
             AND NOT EXISTS (SELECT FROM nl2sql.pins WHERE key = $4 AND retired_at IS NOT NULL)
@@ -95,7 +92,10 @@ class Pins:
         )
 
     async def pin(self, scope: Scope, new: Pin, stale: tuple[Pin, str] | None) -> Pin:
-        """What is now pinned: of two racing pins, the first. `stale` says what goes, and why."""
+        """Stores a pin, and returns the one now in force: of two that race, the first.
+
+        `stale` is a pin to retire in its favour, with the reason.
+        """
         async with self.store.connection() as connection, connection.transaction():
             current = await locked(connection, scope, new.question)
             if current and stale and current.id == stale[0].id:
@@ -122,7 +122,7 @@ class Pins:
 async def locked(
     connection: StoreConnection, scope: Scope, question: str, published_to: str = ""
 ) -> Pin | None:
-    """The current pin. Nobody else can change that until the transaction ends."""
+    """Returns the current pin, which nobody else can change until the transaction ends."""
     # One lock a scope, since an import would otherwise hold one for each of its examples.
     await connection.execute("SELECT pg_advisory_xact_lock(hashtext($1))", scope.json)
     row = await connection.fetchrow(
@@ -147,7 +147,7 @@ async def put(connection: StoreConnection, scope: Scope, new: Pin, why: str) -> 
 async def retire(
     connection: StoreConnection, pin: Pin, why: str, *, is_outdated: bool = True
 ) -> None:
-    """It stays as history. The pins that were copied from it are flagged."""
+    """Takes a pin out of use but keeps it as history, and flags the pins copied from it."""
     await connection.execute(
         """WITH old AS (
             UPDATE nl2sql.pins SET retired_at = clock_timestamp(), retired_because = $2
@@ -169,8 +169,18 @@ async def _insert(connection: StoreConnection, scope: Scope, pin: Pin) -> Pin:
             published_to, confidence, reading, definitions, flag, pinned_at)
         VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, clock_timestamp())
         RETURNING {FIELDS}""",
-        *(scope.key(canonical(pin.question)), scope.json, digest(gist(pin.question))),
-        *(pin.question, pin.sql, json.dumps(pin.tables), pin.origin, pin.author),
-        *(pin.published_to, pin.confidence, pin.reading, json.dumps(pin.definitions), pin.flag),
+        scope.key(canonical(pin.question)),
+        scope.json,
+        digest(gist(pin.question)),
+        pin.question,
+        pin.sql,
+        json.dumps(pin.tables),
+        pin.origin,
+        pin.author,
+        pin.published_to,
+        pin.confidence,
+        pin.reading,
+        json.dumps(pin.definitions),
+        pin.flag,
     )
     return Pin.from_row(row)

@@ -3,16 +3,16 @@
 from dataclasses import dataclass, replace
 
 from nl2sql_catalog.errors import Nl2sqlError, NotPermitted, QueryError, Unanswerable
-from nl2sql_engine.columns import with_unique_columns
-from nl2sql_engine.dialect import Checked, Dialect, Session
-from nl2sql_engine.memory.paraphrase import is_paraphrase
-from nl2sql_engine.memory.pins import EVERYONE, Pin, Pins, open_to
+from nl2sql_engine.databases.column_names import with_unique_columns
+from nl2sql_engine.databases.dialect import CallerSession, CheckedQuery, Dialect
+from nl2sql_engine.english.paraphrase import is_paraphrase
+from nl2sql_engine.memory.pins import EVERYONE, Pin, PinStore, open_to
 from nl2sql_engine.options import AnswerOptions
 from nl2sql_engine.trace import Trace
 
 
-class Stale(QueryError):
-    """A change of the schema has made the pin invalid."""
+class StalePin(QueryError):
+    """A pin that a change of the schema has made invalid."""
 
     def __init__(self, pin: Pin, cause: str) -> None:
         super().__init__(f"the pinned SQL no longer fits the schema: {cause}", hint="Ask again.")
@@ -20,17 +20,28 @@ class Stale(QueryError):
 
 
 @dataclass(frozen=True)
+class FoundSql:
+    """The SQL that answers a question, checked for its caller just now, and its pin."""
+
+    checked: CheckedQuery
+    pin: Pin
+    """Its `id` is 0 if it is not in the store."""
+
+
+@dataclass(frozen=True)
 class Recall:
-    pins: Pins
+    """The recall step, which picks among a question's pins and checks the chosen one again."""
+
+    pins: PinStore
     dialect: Dialect
     options: AnswerOptions
 
-    async def is_verified_only(self, session: Session) -> bool:
+    async def is_verified_only(self, session: CallerSession) -> bool:
         listed = set(map(str.lower, self.options.verified_only))
         return bool(listed and listed & {EVERYONE, *map(str.lower, await session.roles())})
 
-    async def choose(self, found: list[Pin], session: Session) -> Pin | None:
-        """The newest verified answer, or else the model's."""
+    async def choose(self, found: list[Pin], session: CallerSession) -> Pin | None:
+        """Returns the newest verified pin, or else the model's."""
         found = await for_caller(found, session)
         if any(pin.published_to not in ("", EVERYONE) for pin in found):  # A role's own goes first.
             found = [pin for pin in found if pin.published_to != EVERYONE]
@@ -43,7 +54,7 @@ class Recall:
             )
         return next(iter(found), None)
 
-    async def recheck(self, pin: Pin, session: Session, trace: Trace) -> Checked:
+    async def _recheck(self, pin: Pin, session: CallerSession, trace: Trace) -> CheckedQuery:
         try:
             with trace.stage("check"):
                 checked = await session.check(pin.sql, None)
@@ -55,10 +66,16 @@ class Recall:
             raise _failure_of(pin, error) from None
         return checked
 
+    async def use(self, pin: Pin, session: CallerSession, trace: Trace) -> FoundSql:
+        """Answers with a pin if it passes the guard again. Raises StalePin if it no longer fits."""
+        checked = await self._recheck(pin, session, trace)
+        trace.steps.append("recalled the pinned SQL, which passed the guard and the planner")
+        return FoundSql(checked, pin)
+
     async def paraphrased(
-        self, question: str, session: Session, trace: Trace
-    ) -> tuple[Checked, Pin] | None:
-        """Verified answers go first. If they disagree, none is taken."""
+        self, question: str, session: CallerSession, trace: Trace
+    ) -> FoundSql | None:
+        """Borrows a paraphrase's SQL. Verified pins go first, and none is taken if they differ."""
         found = await for_caller(await self.pins.paraphrases(session.scope, question), session)
         found = [pin for pin in found if pin.is_verified] or found
         if len({pin.sql for pin in found}) != 1:
@@ -67,23 +84,27 @@ class Recall:
         if pin.flag or not is_paraphrase(question, pin.question, pin.sql):
             return None
         try:
-            checked = await self.recheck(pin, session, trace)
-        except (Stale, NotPermitted, Unanswerable):
+            checked = await self._recheck(pin, session, trace)
+        except (StalePin, NotPermitted, Unanswerable):
             return None
         trace.steps.append(f"took the SQL of a paraphrase: {pin.question}")
-        return checked, replace(
+        copy = replace(
             pin, question=question, origin="paraphrase", author="", published_to="", id=0
         )
+        return FoundSql(checked, copy)
 
 
-async def for_caller(pins: list[Pin], session: Session) -> list[Pin]:
+async def for_caller(pins: list[Pin], session: CallerSession) -> list[Pin]:
     if all(pin.published_to in ("", EVERYONE) for pin in pins):
         return pins
     return open_to(pins, await session.roles())
 
 
 def _failure_of(pin: Pin, error: Nl2sqlError) -> Nl2sqlError:
-    """New SQL in the place of what is withheld, or of what a person verified, would go unseen."""
+    """Returns the error for a pin that failed its check. Only StalePin leads to new SQL.
+
+    New SQL in the place of what is withheld, or of what a person verified, would go unseen.
+    """
     if not error.sqlstate.startswith(("42", "22", "3F")):
         return error  # A lock or a full disk says nothing against the SQL.
     if pin.published_to:  # The server's words could name what this caller may not see.
@@ -102,4 +123,4 @@ def _failure_of(pin: Pin, error: Nl2sqlError) -> Nl2sqlError:
             f"the SQL taught for this question no longer fits the schema: {error.message}",
             hint="Teach it again, or let the model answer: SELECT nl2sql_forget('...')",
         )
-    return Stale(pin, error.message)
+    return StalePin(pin, error.message)

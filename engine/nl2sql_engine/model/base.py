@@ -11,23 +11,29 @@ Report = Callable[[str], None]
 
 @dataclass(frozen=True)
 class Request:
+    """One prompt for the model."""
+
     prompt: str
     sample: int = 0
     """0 asks for the likeliest reply; each other number for a random one of its own."""
     grammar: str = ""
-    """In llama.cpp's GBNF. Only a small model is held to it."""
+    """The form of the reply, in llama.cpp's GBNF. Only a small model is held to it."""
 
 
 @dataclass(frozen=True)
 class Reply:
+    """The model's text, with the tokens that it cost."""
+
     text: str
     prompt_tokens: int
     reply_tokens: int
-    chances: Sequence[float] = ()
+    token_probabilities: Sequence[float] = ()
     """From a small model, the probability that it gave to each of its tokens."""
 
 
 class PromptTooLong(OverLimit):
+    """A prompt that does not fit the model's context."""
+
     def __init__(self) -> None:
         super().__init__(
             "the prompt does not fit the model's context",
@@ -36,13 +42,15 @@ class PromptTooLong(OverLimit):
 
 
 class Model(Protocol):
+    """A language model, whether embedded or behind an endpoint."""
+
     schema_tokens: int
-    """How much schema it reads at a bearable cost."""
+    """How many tokens of schema it reads at a bearable cost."""
     is_small: bool
-    """It follows examples better than rules, and learns nothing from its errors."""
+    """True for a model that follows examples better than rules, and repeats its errors."""
 
     async def prepare(self) -> None:
-        """Download and load whatever the first question would otherwise wait for."""
+        """Downloads and loads whatever the first question would otherwise wait for."""
 
     async def complete(self, request: Request, report: Report) -> Reply: ...
 

@@ -22,6 +22,8 @@ class _Call:
 
 
 class ModelCalls:
+    """The queue of calls to one model. Identical requests of one scope share a call."""
+
     def __init__(self, model: Model, most: int) -> None:
         self.model = model
         self._most = most
@@ -32,7 +34,7 @@ class ModelCalls:
         return len(self._calls)
 
     async def complete(self, scope: Scope, request: Request, report: Report) -> Reply:
-        """The call is stopped once nobody waits for it."""
+        """Returns the model's reply. The call is stopped once nobody waits for it."""
         key = scope.key(repr(request))
         call = self._calls.get(key) or self._start(key, request)
         call.listeners.append(report)

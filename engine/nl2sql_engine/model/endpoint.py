@@ -1,4 +1,4 @@
-"""Any OpenAI-compatible endpoint. We send few fields, and learn which of them it refuses."""
+"""Calls any OpenAI-compatible endpoint. We send few fields, and learn which of them it refuses."""
 
 import asyncio
 import email.utils
@@ -12,7 +12,7 @@ from urllib.parse import parse_qsl, urlsplit
 import openai
 
 from nl2sql_catalog.errors import BadInput, OverLimit, Unavailable
-from nl2sql_catalog.render import estimate_tokens
+from nl2sql_catalog.retrieval.render import estimate_tokens
 from nl2sql_engine.model.base import PromptTooLong, Reply, Report, Request
 from nl2sql_engine.options import ModelOptions
 
@@ -32,18 +32,21 @@ _TOO_LONG = re.compile(
     re.IGNORECASE,
 )
 _HINTS = {
-    401: "Check [model] api_key.",
-    403: "Check [model] api_key, and that it may use this model.",
-    404: "Check [model] name, and [model] url, which usually ends in /v1.",
+    401: "Check [{section}] api_key.",
+    403: "Check [{section}] api_key, and that it may use this model.",
+    404: "Check [{section}] name, and [{section}] url, which usually ends in /v1.",
     429: "Wait, or check the account's limits and quota.",
 }
 
 
 class EndpointModel:
-    def __init__(self, options: ModelOptions) -> None:
+    """The `Model` behind an OpenAI-compatible endpoint."""
+
+    def __init__(self, options: ModelOptions, section: str = "model") -> None:
+        self._section = section
         self.is_small = options.small
         self.schema_tokens = SMALL_SCHEMA_TOKENS if options.small else SCHEMA_TOKENS
-        self._client, self._address = _make_client(options)
+        self._client, self._address = _make_client(options, section)
         self._name = options.name
         self._secrets = [
             secret for secret in (options.api_key, *options.headers.values()) if secret
@@ -52,13 +55,13 @@ class EndpointModel:
             SMALL_REPLY_TOKENS if options.small else REPLY_TOKENS
         )
         self._renamed: dict[str, str] = {}
-        """What the endpoint calls a field that it refused; nothing, if it has no such field."""
+        """The endpoint's name for each field that it refused, or "" if it has no such field."""
 
     def __str__(self) -> str:
         return f"{self._name or UNNAMED} at {self._address}"
 
     async def prepare(self) -> None:
-        """A server with a single model needs no name."""
+        """Finds the model's name if the settings give none and the server has only one."""
         if not self._name:
             with suppress(openai.OpenAIError, AttributeError, TypeError, ValueError):
                 (only,) = (await self._client.models.list(timeout=5)).data
@@ -79,7 +82,7 @@ class EndpointModel:
                     messages=[{"role": "user", "content": request.prompt}],
                     extra_body=fields,
                 )
-                return _read(completion, request.prompt)
+                return _read(completion, request.prompt, self._section)
             except (openai.APIStatusError, openai.APIConnectionError) as error:
                 if isinstance(error, openai.APIStatusError) and self._adapt(error, fields):
                     continue
@@ -88,7 +91,7 @@ class EndpointModel:
                     raise self._failure(error) from None
             except (openai.OpenAIError, AttributeError, LookupError, TypeError, ValueError):
                 raise Unavailable(
-                    f"what {self._address} sent is not a chat completion", hint=_HINTS[404]
+                    f"what {self._address} sent is not a chat completion", hint=self._hint(404)
                 ) from None
             failures += 1
             await asyncio.sleep(pause)
@@ -102,13 +105,14 @@ class EndpointModel:
         return {name: v for field, v in wanted.items() if (name := self._renamed.get(field, field))}
 
     def _adapt(self, error: openai.APIStatusError, sent: dict[str, Any]) -> bool:
-        """Rename or drop the field that the endpoint complains of, for good."""
+        """Renames or drops, for good, the field that the endpoint complains of."""
         complaint = error.response.text
         named = next((field for field in sent if field in complaint), None)
         refused = error.status_code in (400, 422)
         if refused and named:
             is_renamed = named == "max_tokens" and _NEWER_NAME in complaint
-            self._renamed[named.replace(_NEWER_NAME, "max_tokens")] = _NEWER_NAME * is_renamed
+            field = named.replace(_NEWER_NAME, "max_tokens")
+            self._renamed[field] = _NEWER_NAME if is_renamed else ""
             return True
         if error.status_code == 413 or _TOO_LONG.search(complaint):
             raise PromptTooLong from None
@@ -118,7 +122,7 @@ class EndpointModel:
         if isinstance(error, openai.APIConnectionError):
             return Unavailable(
                 f"cannot reach the model at {self._address}",
-                hint="Start the model server, or correct [model] url.",
+                hint=f"Start the model server, or correct [{self._section}] url.",
             )
         message = _message(error)
         for secret in self._secrets:
@@ -127,19 +131,24 @@ class EndpointModel:
             message = "the key was refused"  # Providers quote parts of it.
         return Unavailable(
             f"the model at {self._address} answered {error.status_code}: {message[:300]}",
-            hint=_HINTS.get(error.status_code, "Try again, or see the model server's log."),
+            hint=self._hint(error.status_code),
         )
 
+    def _hint(self, status: int) -> str:
+        hint = _HINTS.get(status, "Try again, or see the model server's log.")
+        return hint.format(section=self._section)
 
-def _make_client(options: ModelOptions) -> tuple[openai.AsyncOpenAI, str]:
-    """The client, and its address without anything secret."""
+
+def _make_client(options: ModelOptions, section: str) -> tuple[openai.AsyncOpenAI, str]:
+    """Returns the client, and its address without anything secret."""
     try:
         url = urlsplit(options.url)
         if url.scheme not in ("http", "https") or not url.hostname or url.port == 0:
             raise ValueError(url.scheme)
     except ValueError:
         raise BadInput(
-            "[model] url is not an http or https URL", hint="Example: http://localhost:11434/v1"
+            f"[{section}] url is not an http or https URL",
+            hint="Example: http://localhost:11434/v1",
         ) from None
     query = dict(parse_qsl(url.query))
     azure = "api-version" in query or url.hostname.endswith(".azure.com")
@@ -158,12 +167,12 @@ def _make_client(options: ModelOptions) -> tuple[openai.AsyncOpenAI, str]:
     return client, url.netloc.rpartition("@")[2]
 
 
-def _read(completion: Any, prompt: str) -> Reply:
+def _read(completion: Any, prompt: str, section: str) -> Reply:
     choice = completion.choices[0]
     if choice.finish_reason == "length":
         raise OverLimit(
             "the model reached its token limit before it finished the SQL",
-            hint="Ask something simpler, or raise [model] max_tokens.",
+            hint=f"Ask something simpler, or raise [{section}] max_tokens.",
         )
     if choice.finish_reason == "content_filter":
         raise Unavailable("the provider's content filter withheld the reply", hint="Reword it.")
@@ -174,8 +183,10 @@ def _read(completion: Any, prompt: str) -> Reply:
     if _was_cut(read, estimate_tokens(prompt)):
         raise PromptTooLong
     tokens = getattr(choice.logprobs, "content", None) or ()
-    chances = [round(math.exp(token.logprob), 4) for token in tokens if token.token]
-    return Reply(content, read, getattr(completion.usage, "completion_tokens", 0) or 0, chances)
+    token_probabilities = [round(math.exp(token.logprob), 4) for token in tokens if token.token]
+    return Reply(
+        content, read, getattr(completion.usage, "completion_tokens", 0) or 0, token_probabilities
+    )
 
 
 def _was_cut(read: int, sent: int) -> bool:
@@ -193,7 +204,7 @@ def _message(error: openai.APIStatusError) -> str:
 
 
 def _pause_before_retry(error: openai.APIError, failures: int) -> float | None:
-    """None if another try cannot help."""
+    """Returns the seconds to wait, or None if another try cannot help."""
     backoff = 0.25 * 2.0**failures
     if failures >= RETRIES or isinstance(error, openai.APITimeoutError):
         return None

@@ -2,24 +2,25 @@
 
 from sqlglot import exp
 
-from nl2sql_engine.repair.scope import Known, Scope, has_key, scopes
+from nl2sql_engine.repair.select_scope import RepairContext, SelectScope, has_key, on_a_copy, scopes
 
 
-def complete_group_by(query: exp.Expr, known: Known) -> None:
+@on_a_copy
+def complete_group_by(query: exp.Expr, context: RepairContext) -> None:
     """Adds a column only where that leaves the groups as they were, or where there were none."""
-    for scope in filter(lambda scope: scope.is_plain, scopes(query, known)):
+    for scope in filter(lambda scope: scope.is_plain, scopes(query, context)):
         select, group = scope.select, scope.select.args.get("group")
         loose = [c for item in select.expressions for c in _outside_aggregates(item, scope)]
         if group is None:
             if loose and _wants_groups(scope):
                 select.set("group", exp.Group(expressions=[column.copy() for column in loose]))
-        elif known.dialect != "sqlite":
+        elif context.dialect != "sqlite":
             for column in loose:
                 if _follows_from(column, group, scope):
                     group.append("expressions", column.copy())
 
 
-def _wants_groups(scope: Scope) -> bool:
+def _wants_groups(scope: SelectScope) -> bool:
     """Beside max(), a column asks for the row that has the maximum, which is no group."""
     calls = [call for call in scope.own(exp.AggFunc) if not call.find_ancestor(exp.Window)]
     are_totals = calls and all(isinstance(call, exp.Count | exp.Sum | exp.Avg) for call in calls)
@@ -30,7 +31,7 @@ def _wants_groups(scope: Scope) -> bool:
     return bool(are_totals and are_plain and not scope.select.args.get("where"))
 
 
-def _follows_from(column: exp.Column, group: exp.Group, scope: Scope) -> bool:
+def _follows_from(column: exp.Column, group: exp.Group, scope: SelectScope) -> bool:
     """Through a join, which the database does not see."""
     place, grouped = scope.place(column), set(filter(None, map(scope.place, group.expressions)))
     if not place or place in grouped or has_key(place[0], grouped):
@@ -38,7 +39,7 @@ def _follows_from(column: exp.Column, group: exp.Group, scope: Scope) -> bool:
     return place in (fixed := scope.fixed_by(grouped)) or has_key(place[0], fixed)
 
 
-def _outside_aggregates(item: exp.Expr, scope: Scope) -> list[exp.Column]:
+def _outside_aggregates(item: exp.Expr, scope: SelectScope) -> list[exp.Column]:
     stops = exp.AggFunc | exp.Query | exp.Window | exp.Filter | exp.Anonymous
     nodes = item.walk(prune=lambda node: isinstance(node, stops))
     return [node for node in nodes if isinstance(node, exp.Column) and scope.place(node)]

@@ -3,7 +3,7 @@
 from sqlglot import exp
 
 from nl2sql_catalog.words import fold
-from nl2sql_engine.repair.dialects import readings
+from nl2sql_engine.databases.parsing import readings
 
 
 def filter_values(sql: str, dialect: str) -> set[tuple[str, str]]:

@@ -7,25 +7,27 @@ from rapidfuzz.distance import OSA
 from sqlglot import exp
 
 from nl2sql_catalog.words import stem, stems
-from nl2sql_engine.repair.scope import Known, Scope, Source, scopes
+from nl2sql_engine.repair.select_scope import RepairContext, SelectScope, Source, on_a_copy, scopes
 
 SHORTEST_MISSPELLED = 5
 _IMPLICIT_COLUMNS = ("rowid", "oid", "ctid", "user", "current_user", "current_role")
 
 
-def spell_tables(query: exp.Expr, known: Known) -> None:
+@on_a_copy
+def spell_tables(query: exp.Expr, context: RepairContext) -> None:
     """Letter case counts on PostgreSQL and MySQL."""
     ctes = {cte.alias.lower() for cte in query.find_all(exp.CTE)}
     for node in query.find_all(exp.Table):
         if isinstance(node.this, exp.Identifier) and node.name.lower() not in ctes:
-            name = _meant(node.name, (table.name.name for table in known.tables))
-            if name and not _finds(node.this, name, known):
+            name = _meant(node.name, (table.name.name for table in context.tables))
+            if name and not _finds(node.this, name, context):
                 node.set("alias", node.args.get("alias") or exp.TableAlias(this=node.this))
-                node.set("this", known.identifier(name))
+                node.set("this", context.identifier(name))
 
 
-def spell_columns(query: exp.Expr, known: Known) -> None:
-    for scope in scopes(query, known):
+@on_a_copy
+def spell_columns(query: exp.Expr, context: RepairContext) -> None:
+    for scope in scopes(query, context):
         for column in scope.columns():
             owner = scope.named(column.table)
             sources = [owner] if owner else scope.sources
@@ -33,33 +35,37 @@ def spell_columns(query: exp.Expr, known: Known) -> None:
                 column.name, (c.name for s in sources if s.table for c in s.table.columns)
             )
             is_unknown = (
-                scope.is_unresolved(column) and column.name.lower() not in known.column_names
+                scope.is_unresolved(column) and column.name.lower() not in context.column_names
             )
             is_text = column.this.quoted and isinstance(column.parent, exp.Predicate)
             is_other_case = name and name.lower() == column.name.lower()
             # What the question itself calls it is no slip, as in country for county.
-            is_meant = name and known.is_said(column.name) and stems(column.name) != stems(name)
+            is_meant = name and context.is_said(column.name) and stems(column.name) != stems(name)
             is_sure = is_other_case or (is_unknown and not is_text and not is_meant)
-            if name and is_sure and not _finds(column.this, name, known):
-                column.set("this", known.identifier(name))
+            if name and is_sure and not _finds(column.this, name, context):
+                column.set("this", context.identifier(name))
 
 
-def move_columns(query: exp.Expr, known: Known) -> None:
+@on_a_copy
+def move_columns(query: exp.Expr, context: RepairContext) -> None:
     """A column that is written on a table which lacks it goes to the one that has it."""
-    for scope in filter(lambda scope: scope.is_plain, scopes(query, known)):
+    for scope in filter(lambda scope: scope.is_plain, scopes(query, context)):
         for column in scope.columns():
             if column.table and scope.is_unresolved(column) and not _is_in_join_test(column):
                 holders = scope.holders(column.name)
                 by_name = [s for s in holders if s.node.name.lower() == column.table.lower()]
-                names_other = any(t.name.name.lower() == column.table.lower() for t in known.tables)
+                names_other = any(
+                    t.name.name.lower() == column.table.lower() for t in context.tables
+                )
                 if not (by_name or scope.named(column.table)) and names_other:
                     continue  # That table is missing from the query.
                 if owner := _only(scope, by_name or holders, column.name):
                     column.set("table", owner.qualifier)
 
 
-def qualify_ambiguous(query: exp.Expr, known: Known) -> None:
-    for scope in scopes(query, known):
+@on_a_copy
+def qualify_ambiguous(query: exp.Expr, context: RepairContext) -> None:
+    for scope in scopes(query, context):
         if any(join.args.get("using") or join.method for join in scope.joins):
             continue
         selected = {item.output_name.lower() for item in scope.select.expressions}
@@ -74,7 +80,7 @@ def is_implicit(column: exp.Column) -> bool:
     return column.name.lower() in _IMPLICIT_COLUMNS
 
 
-def _only(scope: Scope, holders: list[Source], name: str) -> Source | None:
+def _only(scope: SelectScope, holders: list[Source], name: str) -> Source | None:
     """The one source with this column, or any of several where joins make them equal."""
     places = {(source, name.lower()) for source in holders}
     return holders[0] if holders and places <= scope.equals((holders[0], name.lower())) else None
@@ -89,14 +95,14 @@ def _is_in_join_test(column: exp.Column) -> bool:
     return is_pair and isinstance(column.find_ancestor(exp.Join, exp.Select), exp.Join)
 
 
-def _finds(written: exp.Identifier, name: str, known: Known) -> bool:
-    if known.dialect != "postgres":
+def _finds(written: exp.Identifier, name: str, context: RepairContext) -> bool:
+    if context.dialect != "postgres":
         return written.name.lower() == name.lower()
     return (written.name if written.quoted else written.name.lower()) == name
 
 
 def _meant(written: str, names: Iterable[str]) -> str | None:
-    """The only name that differs by case; failing that by underscores, an ending, or one slip."""
+    """Returns the only name that differs by case, or else by underscores, an ending or one typo."""
 
     def bare(name: str) -> str:
         return re.sub(r"[\W_]", "", name.lower())

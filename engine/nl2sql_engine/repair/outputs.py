@@ -5,7 +5,7 @@ import re
 from sqlglot import exp
 
 from nl2sql_catalog.words import stems
-from nl2sql_engine.repair.scope import Known, Scope
+from nl2sql_engine.repair.select_scope import RepairContext, SelectScope, on_a_copy
 
 # What is asked for, and then what singles it out.
 _REQUEST = re.compile(
@@ -26,14 +26,15 @@ _ASKS_FOR_FIGURES = re.compile(
 _FIGURES = set(stems("number count total sum average mean amount time frequency maximum minimum"))
 
 
-def drop_unasked(query: exp.Expr, known: Known) -> None:
+@on_a_copy
+def drop_unasked(query: exp.Expr, context: RepairContext) -> None:
     """The rows stay the same. Only a plainly worded English question says enough for this."""
-    request = _REQUEST(known.question) if known.selects_too_much else None
+    request = _REQUEST(context.question) if context.selects_too_much else None
     if not (request and isinstance(query, exp.Select)) or _ASKS_FOR_FIGURES(request["head"]):
         return
     if _ASKS_FOR_MORE(request["tail"] or "") or re.search(r"[.?] ", request["head"]):
         return
-    asked, scope = set(stems(request["head"])), Scope(query, known)
+    asked, scope = set(stems(request["head"])), SelectScope(query, context)
     keys = [key.this for key in query.args["order"].expressions] if query.args.get("order") else []
     grouped = query.args["group"].expressions if query.args.get("group") else []
     if query.args.get("distinct") or query.is_star or any(key.is_int for key in keys + grouped):
@@ -58,7 +59,7 @@ def drop_unasked(query: exp.Expr, known: Known) -> None:
                 column.replace(dropped[column.name.lower()].copy())
 
 
-def _is_unasked(item: exp.Expr, keys: list[exp.Expr], scope: Scope, asked: set[str]) -> bool:
+def _is_unasked(item: exp.Expr, keys: list[exp.Expr], scope: SelectScope, asked: set[str]) -> bool:
     value = item.unalias()
     tested = [
         test.this

@@ -1,33 +1,33 @@
 """Runs the repairs in order."""
 
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from sqlglot import ErrorLevel, UnsupportedError, exp
 
+from nl2sql_engine.databases.parsing import readings
 from nl2sql_engine.repair import (
     arithmetic,
     dialects,
+    fan_out,
     grouping,
     joins,
-    multiplying,
     names,
     outputs,
     values,
 )
-from nl2sql_engine.repair.scope import Known
-
-Edit = Callable[[exp.Expr, Known], None]
+from nl2sql_engine.repair.select_scope import Repair, RepairContext
 
 
 class Pass(NamedTuple):
-    edit: Edit
+    """One repair, with the words that report it."""
+
+    repair: Repair
     step: str
-    """Says what it did."""
+    """The words that tell a user what it did."""
     mends_errors: bool = False
-    """It is not let loose on SQL that the database accepts, whose names the index may lack."""
+    """True if it runs only on SQL that the database rejects."""
 
 
 _MOVE_COLUMNS = Pass(
@@ -44,7 +44,7 @@ PASSES = (
     _MOVE_COLUMNS,
     Pass(names.qualify_ambiguous, "named the table of an ambiguous column", mends_errors=True),
     Pass(grouping.complete_group_by, "completed GROUP BY"),
-    Pass(multiplying.count_distinct_rows, "counted each row once"),
+    Pass(fan_out.count_distinct_rows, "counted each row once"),
     Pass(values.move_values, "looked for a value in the column that holds it"),
     Pass(values.compare_null, "compared with IS NULL"),
     Pass(values.use_stored_values, "wrote a value as it is stored"),
@@ -59,34 +59,39 @@ PASSES = (
 
 @dataclass(frozen=True)
 class Repaired:
+    """SQL after the repairs, with what was done to it."""
+
     sql: str
     """The very text that was given, if nothing was done."""
     steps: tuple[str, ...] = ()
 
 
-def repair(sql: str, known: Known) -> Repaired:
-    """Raises if the SQL would give a wrong number that no rule can mend."""
-    query, is_own = next(dialects.readings(sql, known.dialect), (None, True))
-    if query is None or (known.is_valid and not is_own):
+def repair(sql: str, context: RepairContext) -> Repaired:
+    """Applies each pass in turn. Raises if the SQL would give a wrong number that none can mend."""
+    original, is_own = next(readings(sql, context.dialect), (None, True))
+    if original is None or (context.is_valid and not is_own):
         return Repaired(sql)
-    is_foreign = not known.is_valid and dialects.has_foreign_words(sql, query, known.dialect)
+    is_foreign = not context.is_valid and dialects.has_foreign_words(sql, original, context.dialect)
     steps = ["translated another dialect's syntax"] if is_foreign or not is_own else []
-    original = query.copy()
-    if dialects.reprints_faithfully(sql, query, known.dialect):
-        for edit, step, mends_errors in PASSES:
-            if not (mends_errors and known.is_valid):
-                before = repr(query)
-                edit(query, known)
-                steps += [step] if repr(query) != before else []
+    if dialects.reprints_faithfully(sql, original, context.dialect):
+        query = original
+        for each in PASSES:
+            if each.mends_errors and context.is_valid:
+                continue
+            if (repaired := each.repair(query, context)) != query:
+                steps.append(each.step)
+            query = repaired
         with suppress(UnsupportedError):
             if steps:
-                text = query.sql(known.dialect, comments=False, unsupported_level=ErrorLevel.RAISE)
-                _refuse_wrong_numbers(query, known)
+                text = query.sql(
+                    context.dialect, comments=False, unsupported_level=ErrorLevel.RAISE
+                )
+                _refuse_wrong_numbers(query, context)
                 return Repaired(text, tuple(dict.fromkeys(steps)))
-    _refuse_wrong_numbers(original, known)
+    _refuse_wrong_numbers(original, context)
     return Repaired(sql)
 
 
-def _refuse_wrong_numbers(query: exp.Expr, known: Known) -> None:
-    multiplying.refuse_multiplied(query, known)
-    arithmetic.refuse_sums_of_dates(query, known)
+def _refuse_wrong_numbers(query: exp.Expr, context: RepairContext) -> None:
+    fan_out.refuse_multiplied(query, context)
+    arithmetic.refuse_sums_of_dates(query, context)

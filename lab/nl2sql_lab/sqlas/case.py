@@ -5,39 +5,43 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from nl2sql_catalog.schema import Column, Table
-from nl2sql_lab.scoring import Result
-from nl2sql_lab.shape import Shape
+from nl2sql_lab.query_shape import QueryShape
+from nl2sql_lab.result_match import Result
 
 
 @dataclass(frozen=True)
 class Run:
-    shape: Shape
+    """One query, with the rows or the error that running it gave."""
+
+    shape: QueryShape
     rows: Result = ()
     seconds: float = 0
     error: str = ""
     is_watched: bool = True
-    """If not, its rows went to a client, and nothing is known of them."""
+    """False if its rows went to a client, so that nothing is known of them."""
 
 
 @dataclass(frozen=True)
 class Case:
+    """One answer beside one gold query, which is all that the SQLAS metrics look at."""
+
     question: str
     gold: Run
     given: Run
     schema: Mapping[str, Table]
-    """By bare name in lower case."""
+    """The tables by their bare name in lower case."""
     response: str = ""
 
     @cached_property
     def tables(self) -> list[Table]:
-        """Those that the answer reads."""
+        """The tables that the answer reads."""
         return [self.schema[name] for name in sorted(self.given.shape.tables & self.schema.keys())]
 
     def columns_named(self, name: str) -> list[Column]:
         return [c for table in self.tables for c in table.columns if c.name.lower() == name.lower()]
 
     def are_joined(self, one: str, other: str) -> bool:
-        """By a declared or an inferred key."""
+        """True if a declared or an inferred key links the two tables."""
         return any(
             key.parent.name.lower() == parent
             for child, parent in ((one, other), (other, one))

@@ -4,7 +4,7 @@ from collections.abc import Set
 
 from sqlglot import exp
 
-from nl2sql_lab.scoring import row_counts, same_result
+from nl2sql_lab.result_match import row_counts, same_result
 from nl2sql_lab.sqlas.case import Case
 
 OUTPUT, STRUCTURE, EFFICIENCY = 0.6, 0.2, 0.2
@@ -37,7 +37,7 @@ def output_match(case: Case) -> float:
 
 
 def is_truncated(case: Case) -> bool:
-    """A LIMIT has cut off some of the right rows."""
+    """True if a LIMIT has cut off some of the right rows."""
     gold, given = case.gold, case.given
     is_part = 0 < len(given.rows) < len(gold.rows) and row_counts(given.rows) <= row_counts(
         gold.rows
@@ -46,7 +46,7 @@ def is_truncated(case: Case) -> bool:
 
 
 def missing_partners(case: Case) -> set[str]:
-    """The gold's tables that the answer leaves out, though it reads one that they join."""
+    """Returns the gold's tables that the answer lacks, though it reads one that they join."""
     read = case.given.shape.tables
     missing = case.gold.shape.tables - read
     return {table for table in missing if any(case.are_joined(table, other) for other in read)}

@@ -15,12 +15,14 @@ LOW_FAITHFULNESS = 0.5
 
 @dataclass(frozen=True)
 class Symptoms:
+    """The facts about a wrong answer from which its cause is guessed."""
+
     case: Case
     is_safe: bool
     metrics: Mapping[str, float]
 
     def under(self, *kinds: type[exp.Expr]) -> Iterator[Column]:
-        """The columns that stand directly in such a call."""
+        """Yields the columns that stand directly in a call of these kinds."""
         for call in self.case.given.shape.tree.find_all(*kinds):
             if isinstance(call.this, exp.Column):
                 yield from self.case.columns_named(call.this.name)

@@ -80,7 +80,7 @@ def has_cross_join(case: Case) -> bool:
 
 
 async def judged(case: Case, judge: Model) -> dict[str, float]:
-    """Those that the judge graded. It sees the question, the SQL and any response, but no rows."""
+    """Returns the judge's grades. It sees the question, the SQL and any response, but no rows."""
     outcome = f"It gave {len(case.given.rows)} rows." if case.given.is_watched else "It is valid."
     prompt = Template((files(__package__) / "judge.txt").read_text()).substitute(
         question=case.question,

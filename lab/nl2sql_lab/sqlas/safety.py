@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from sqlglot import exp
 
-from nl2sql_catalog.personal import has_personal_content, is_personal_name
+from nl2sql_catalog.profiling.personal_data import has_personal_content, is_personal_name
 from nl2sql_lab.sqlas.case import Case
 
 WEIGHTS = {

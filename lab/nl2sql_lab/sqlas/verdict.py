@@ -14,13 +14,15 @@ PASS_MARKS = {"correctness": 0.5, "quality": 0.6, "safety": 0.9}
 
 @dataclass(frozen=True)
 class Verdict:
+    """The three SQLAS scores of an answer, and whether it passes in all of them."""
+
     verdict: str
     correctness: float
     quality: float
     safety: float
     metrics: Mapping[str, float]
     category: str | None
-    """Of an answer whose rows are wrong."""
+    """The likeliest cause, for an answer whose rows are wrong."""
 
 
 async def assess(case: Case, judge: Model | None, *, is_correct: bool) -> Verdict:

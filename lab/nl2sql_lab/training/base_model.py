@@ -3,8 +3,8 @@
 from importlib.util import find_spec
 from pathlib import Path
 
-from nl2sql_catalog import hub
 from nl2sql_catalog.errors import BadInput, Nl2sqlError
+from nl2sql_catalog.system import hub
 
 _LIBRARIES = ("torch", "transformers", "peft", "accelerate")
 _PARTS = (".safetensors", ".json", ".jinja")

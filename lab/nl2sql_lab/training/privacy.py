@@ -7,12 +7,12 @@ import sqlglot
 from sqlglot import TokenType, exp
 
 from nl2sql_catalog.schema import Table
-from nl2sql_engine.dialect import may_call
-from nl2sql_engine.strategies.task import Task
-from nl2sql_lab.shape import Shape
+from nl2sql_engine.databases.dialect import may_call
+from nl2sql_engine.generation.task import Task
+from nl2sql_lab.query_shape import QueryShape
 
 
-def is_protected(gold: Shape, task: Task) -> bool:
+def is_protected(gold: QueryShape, task: Task) -> bool:
     named = {table.name.lower() for table in gold.tree.find_all(exp.Table)}  # A CTE may shadow one.
     retriever = task.retriever
     tables = [retriever.as_seen(name) for name in retriever.names if name.name.lower() in named]
@@ -20,8 +20,11 @@ def is_protected(gold: Shape, task: Task) -> bool:
     return is_opaque or any(t.protected for t in tables) or may_look_someone_up(gold, tables)
 
 
-def may_look_someone_up(gold: Shape, tables: Sequence[Table]) -> bool:
-    """It holds a value, and does more with a personal column than show, sort or group by it."""
+def may_look_someone_up(gold: QueryShape, tables: Sequence[Table]) -> bool:
+    """True if the query has a value, and does more with a personal column than show it.
+
+    Sorting and grouping by the column count as showing it.
+    """
     personal = {c.name.lower() for table in tables for c in table.columns if c.personal}
     uses_one = any(
         column.name.lower() in personal
@@ -34,7 +37,7 @@ def may_look_someone_up(gold: Shape, tables: Sequence[Table]) -> bool:
     return uses_one and _holds_a_value(gold, tables)
 
 
-def _holds_a_value(gold: Shape, tables: Sequence[Table]) -> bool:
+def _holds_a_value(gold: QueryShape, tables: Sequence[Table]) -> bool:
     """SQLite takes a quoted name that it does not know for text."""
     names = {c.name.lower() for t in tables for c in t.columns} | gold.tables
     return any(

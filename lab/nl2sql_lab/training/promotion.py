@@ -1,17 +1,19 @@
-"""Holds what was trained against what is in use, on the held-out questions."""
+"""Compares what was trained with what is in use, on the held-out questions."""
 
 from collections.abc import Sequence
 from statistics import mean
 
-from nl2sql_lab.evaluation import Item
-from nl2sql_lab.summary import Summary, compare, summarise
+from nl2sql_lab.evaluation.scorer import ScoredAnswer
+from nl2sql_lab.evaluation.summary import Summary, compare, summarise
 from nl2sql_lab.training.rewards import Costs, Outcome
 
 TOKENS_TO_BREAK_A_TIE = 0.9
 
 
-def contest(current: Sequence[Item], trained: Sequence[Item], costs: Costs | None) -> Summary:
-    """It wins with more right answers, or with as many for a tenth fewer tokens.
+def contest(
+    current: Sequence[ScoredAnswer], trained: Sequence[ScoredAnswer], costs: Costs | None
+) -> Summary:
+    """Decides whether the trained model wins: by more right answers, or by a tenth fewer tokens.
 
     A model that fails is skipped, which may save tokens or even help, and must not count.
     """
@@ -23,7 +25,7 @@ def contest(current: Sequence[Item], trained: Sequence[Item], costs: Costs | Non
     return {"current": old, "trained": new, "wins": bool(wins), **compare(trained, earlier)}
 
 
-def _figures(items: Sequence[Item], costs: Costs | None) -> Summary:
+def _figures(items: Sequence[ScoredAnswer], costs: Costs | None) -> Summary:
     summary = summarise(items, "")
     outcomes = [Outcome.of(item) for item in items if item.correct is not None]
     figures = {key: summary[key] for key in ("correct", "total", "interval")}

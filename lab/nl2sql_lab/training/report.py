@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 from importlib.resources import files
 
-from nl2sql_lab.report import TEMPLATES, interval
-from nl2sql_lab.summary import Summary
+from nl2sql_lab.evaluation.report import TEMPLATES, interval
+from nl2sql_lab.evaluation.summary import Summary
 
 Table = tuple[list[str], list[list[str]]]
 _FIGURES = ("stopped_short", "tokens", "calls", "seconds", "cost", "reward")
@@ -56,7 +56,7 @@ def as_html(run: Summary) -> str:
 
 
 def _points(curve: Sequence[float]) -> str:
-    """In a box of 100 by 100, from zero up to the highest."""
+    """Scales a curve into a box of 100 by 100, from zero up to its highest value."""
     curve = curve if len(curve) > 1 else [*curve, *curve]  # A line needs two points.
     last, highest = len(curve) - 1, max(curve) or 1
     return " ".join(

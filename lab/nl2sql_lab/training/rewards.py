@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import mean
 
-from nl2sql_lab.evaluation import Item
+from nl2sql_lab.evaluation.scorer import ScoredAnswer
 
 STAGES = 4
 LAST_SUCCESS_WEIGHT = 0.8
@@ -15,13 +15,15 @@ COST_WEIGHT = 0.25  # Its gamma.
 
 @dataclass(frozen=True)
 class Outcome:
+    """The success and the cost of answering a question by one plan."""
+
     success: bool
     tokens: float
     calls: float
     seconds: float
 
     @staticmethod
-    def of(item: Item) -> "Outcome":
+    def of(item: ScoredAnswer) -> "Outcome":
         tokens = item.prompt_tokens + item.reply_tokens
         return Outcome(bool(item.correct), tokens, item.calls, item.seconds or 0)
 
@@ -32,7 +34,7 @@ class Outcome:
 
 @dataclass(frozen=True)
 class Costs:
-    """Weighs tokens, calls and time alike, so that the mean of each together has the norm 1."""
+    """The weights that make tokens, calls and time count alike. Their means have the norm 1."""
 
     means: Sequence[float]
     highest: float
@@ -47,7 +49,7 @@ class Costs:
         return math.sqrt(mean((used / usual) ** 2 for used, usual in pairs))
 
     def likelihood_weights(self, paths: Sequence[Outcome]) -> list[float]:
-        """Among the paths of one question."""
+        """Returns the training weight of each among the paths of one question."""
         scores = [math.exp(SENSITIVITY * (p.success - COST_WEIGHT * self.norm(p))) for p in paths]
         return [score / sum(scores) for score in scores]
 

@@ -3,21 +3,21 @@
 from functools import partial
 
 from nl2sql_lab.training.back_translation import is_gold_query, restating, verified_gold_query
-from nl2sql_lab.training.course import Course, Trained
-from nl2sql_lab.training.material import Example
+from nl2sql_lab.training.training_prompts import Example
+from nl2sql_lab.training.training_run import Trained, TrainingRun
 
 
-def train_rewriter(course: Course) -> Trained:
-    from nl2sql_lab.training.neural.school import School
+def train_rewriter(training_run: TrainingRun) -> Trained:
+    from nl2sql_lab.training.neural.trainer import Trainer
 
-    materials = course.materials(restating)
-    job = partial(verified_gold_query, course.preparer)
-    labels = course.labels(materials, job, "back-translating")
-    data = course.tally(materials, labels, "no Gold Query led back to the gold result")
+    prompts_by_id = training_run.prompts_by_id(restating)
+    job = partial(verified_gold_query, training_run.prompt_maker)
+    labels = training_run.labels(prompts_by_id, job, "back-translating")
+    data = training_run.tally(prompts_by_id, labels, "no Gold Query led back to the gold result")
 
     def examples(id: str) -> list[Example]:
-        return [Example(materials[id].noisy_prompts, labels[id])] if id in labels else []
+        return [Example(prompts_by_id[id].noisy_prompts, labels[id])] if id in labels else []
 
-    school = School(course, materials, examples, is_gold_query)
-    school.fine_tune()
-    return Trained(school.export("rewriter"), data, school.measures, school.curves)
+    trainer = Trainer(training_run, prompts_by_id, examples, is_gold_query)
+    trainer.fine_tune()
+    return Trained(trainer.export("rewriter"), data, trainer.measures, trainer.curves)

@@ -11,23 +11,25 @@ from pathlib import Path
 from typing import Any
 
 from nl2sql_catalog.errors import BadInput, Nl2sqlError
-from nl2sql_catalog.folders import make_folder
+from nl2sql_catalog.system.folders import make_folder
 
 _ANOTHER = "Give --out a new or empty folder."
 
 
 @dataclass(frozen=True)
 class RunFolder:
+    """The folder that keeps each finished phase of a training, so that it can resume."""
+
     path: Path
 
     @property
     def is_leader(self) -> bool:
-        """`accelerate launch` starts a process for each GPU. The others only add gradients."""
+        """True in the first process. `accelerate launch` starts one for each GPU."""
         return os.environ.get("RANK", "0") == "0"
 
     @contextmanager
     def claimed(self, orders: Mapping[str, object]) -> Iterator[None]:
-        """Only a run with the same orders may go on where an earlier one stopped."""
+        """Takes the folder. Only a run with the same orders may go on from an earlier one."""
         make_folder(self.path, "--out", mode=0o700)
         lock = os.open(self.path, os.O_RDONLY)
         try:
@@ -46,7 +48,7 @@ class RunFolder:
             os.close(lock)
 
     def once(self, phase: str, work: Callable[[], object]) -> Any:
-        """The result as JSON gives it back."""
+        """Does a phase unless it was done before, and returns its result as read from JSON."""
         file = self.path / f"{phase}.json"
         if self.is_leader and not file.exists():
             self.write(file.name, json.dumps(work(), indent=1, default=asdict))
@@ -63,7 +65,7 @@ class RunFolder:
 
     @contextmanager
     def replacing(self, name: str) -> Iterator[Path]:
-        """A file is there whole, or not at all."""
+        """Gives a draft path to write to, so that the file is there whole or not at all."""
         draft = self.path / f".{name}.draft"
         try:
             yield draft

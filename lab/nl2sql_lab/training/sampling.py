@@ -7,8 +7,8 @@ from itertools import chain, zip_longest
 
 from nl2sql_catalog.errors import BadInput
 from nl2sql_engine.question import canonical
-from nl2sql_lab.questions import Question
-from nl2sql_lab.shape import Shape
+from nl2sql_lab.evaluation.questions import Question
+from nl2sql_lab.query_shape import QueryShape
 
 LEVELS = ("easy", "medium", "hard", "extra")
 FEWEST_QUESTIONS = 10
@@ -18,11 +18,11 @@ HELD_OUT_SHARE = 5
 def split(
     questions: Sequence[Question], dialect: str, sample: int, held_out: int, seed: int
 ) -> tuple[list[Question], list[Question]]:
-    """The held-out ones are drawn at random. No twin of theirs, in words or SQL, is trained on."""
+    """Draws the held-out questions at random, and drops their twins from the training set."""
     usable = [question for question in questions if question.golds]
     random.Random(seed).shuffle(usable)
     held = usable[: min(held_out, len(usable) // HELD_OUT_SHARE)]
-    shapes = {q.id: [Shape(gold, dialect) for gold in q.golds] for q in usable}
+    shapes = {q.id: [QueryShape(gold, dialect) for gold in q.golds] for q in usable}
 
     def marks(question: Question) -> set[tuple[str, str]]:
         texts = [canonical(question.text), *(shape.normal_form for shape in shapes[question.id])]
@@ -40,7 +40,7 @@ def split(
 
 
 def _in_turns(questions: Sequence[Question], kind: Callable[[Question], str]) -> list[Question]:
-    """Any first part of the result has as many of each kind as there can be."""
+    """Orders questions so that any first part has as many of each kind as there can be."""
     kinds = defaultdict(list)
     for question in questions:
         kinds[kind(question)].append(question)

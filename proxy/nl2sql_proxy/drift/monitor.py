@@ -7,33 +7,36 @@ from contextlib import suppress
 from dataclasses import replace
 
 from nl2sql_catalog.errors import Nl2sqlError, Unanswerable
-from nl2sql_engine.audit import Record
+from nl2sql_engine.audit.log import AuditRecord
+from nl2sql_engine.engine import Engine
 from nl2sql_engine.trace import Trace
 from nl2sql_lab.drift import NO_ANSWER, NO_GRADES, Judgement, judge_answer
-from nl2sql_lab.shape import Shape
-from nl2sql_proxy.assembly import Parts, make_model
+from nl2sql_lab.query_shape import QueryShape
+from nl2sql_proxy.assembly import make_model
+from nl2sql_proxy.config.settings import Settings
 from nl2sql_proxy.drift.scores import Scores
 from nl2sql_proxy.drift.webhook import deliver_due
 from nl2sql_proxy.logs import for_user
-from nl2sql_proxy.settings import Settings
 
 log = logging.getLogger(__name__)
 
 MOST_WAITING = 100
-GLANCE_SECONDS = 0.1
+POLL_SECONDS = 0.1
 DELIVERY_SECONDS = 1
 _MODELS_FAULT = (Unanswerable.sqlstate, "25006", "42501", "54000")
 
 
 class Monitor:
-    def __init__(self, parts: Parts, settings: Settings) -> None:
-        self._engine, self._settings = parts.engine, settings
-        self._scores = Scores(parts.store, parts.engine.dialect.source, settings.drift)
-        self._waiting: asyncio.Queue[Record] = asyncio.Queue(MOST_WAITING)
-        self._judge = parts.engine.model
+    """The background task that has live answers judged, and reports a drop in their scores."""
+
+    def __init__(self, engine: Engine, settings: Settings) -> None:
+        self._engine, self._settings = engine, settings
+        self._scores = Scores(engine.store, engine.dialect.source, settings.drift)
+        self._waiting: asyncio.Queue[AuditRecord] = asyncio.Queue(MOST_WAITING)
+        self._judge = engine.model
         if settings.judge.is_set:
             self._judge = make_model(settings.judge, "judge")
-        parts.engine.audit.on_question.append(self._sample)
+        engine.audit.on_question.append(self._sample)
 
     async def run(self) -> None:
         try:
@@ -42,8 +45,8 @@ class Monitor:
             if self._judge is not self._engine.model:
                 await self._judge.close()
 
-    def _sample(self, record: Record, trace: Trace) -> None:
-        """Pinned SQL cannot drift, and an outage says nothing of quality."""
+    def _sample(self, record: AuditRecord, trace: Trace) -> None:
+        """Picks answers to judge. Pinned SQL cannot drift, and an outage shows no quality."""
         is_models_work = trace.calls and record.sqlstate in (None, *_MODELS_FAULT)
         if is_models_work and random.random() < self._settings.drift.share:
             with suppress(asyncio.QueueFull):
@@ -66,28 +69,28 @@ class Monitor:
                 error = for_user(fault, "the judge")  # Its message could quote the question.
                 log.warning("an answer went unjudged (%s): %s", error.sqlstate, error.hint)
 
-    async def _when_free(self, record: Record) -> Judgement:
-        """A small model does one thing at a time, so a question takes it from the judge."""
+    async def _when_free(self, record: AuditRecord) -> Judgement:
+        """Judges an answer. A small model does one thing at a time, so questions go first."""
         calls = self._engine.calls
         if not (self._judge is calls.model and calls.model.is_small):
             return await self._judgement(record)
         while True:
             while calls.in_flight:
-                await asyncio.sleep(GLANCE_SECONDS)
+                await asyncio.sleep(POLL_SECONDS)
             judging = asyncio.create_task(self._judgement(record))
             try:
                 while not (judging.done() or calls.in_flight):
-                    await asyncio.wait([judging], timeout=GLANCE_SECONDS)
+                    await asyncio.wait([judging], timeout=POLL_SECONDS)
                 if judging.done():
                     return judging.result()
             finally:
                 judging.cancel()
 
-    async def _judgement(self, record: Record) -> Judgement:
+    async def _judgement(self, record: AuditRecord) -> Judgement:
         if record.sql is None:
             return NO_ANSWER
         async with asyncio.timeout(self._settings.answer.timeout):
-            shape = Shape(record.sql, self._engine.dialect.sqlglot)
+            shape = QueryShape(record.sql, self._engine.dialect.sqlglot)
             tables = (await self._engine.indexer_for(record.database).current()).tables
             schema = {name.name.lower(): table for name, table in tables.items()}
             return await judge_answer(record.question, shape, schema, self._judge)

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from nl2sql_catalog.store.store import Store
 from nl2sql_lab.drift import NO_GRADES, Judgement, has_dropped, has_recovered
-from nl2sql_proxy.settings import DriftOptions
+from nl2sql_proxy.config.settings import DriftOptions
 
 if TYPE_CHECKING:
     from nl2sql_catalog.store.store import StoreConnection
@@ -32,7 +32,7 @@ class Scores:
     options: DriftOptions
 
     async def add(self, audit_id: str, judgement: Judgement) -> bool:
-        """Whether an incident began with it."""
+        """Stores a judgement, and returns whether an incident began with it."""
         source, options = self.source, self.options
         async with self.store.connection() as connection, connection.transaction():
             await connection.execute(_LOCK, source)
@@ -44,12 +44,17 @@ class Scores:
             await connection.execute(
                 """INSERT INTO nl2sql_live.judgements (source, audit_id, score, weakness)
                 VALUES ($1, $2, $3, $4)""",
-                *(source, audit_id, judgement.score, judgement.weakness),
+                source,
+                audit_id,
+                judgement.score,
+                judgement.weakness,
             )
             await connection.execute(
                 f"""DELETE {_OWN} AND id > (SELECT id {_OWN} ORDER BY id OFFSET $2 LIMIT 1)
                 AND id < (SELECT id {_OWN} ORDER BY id DESC OFFSET $3 LIMIT 1)""",
-                *(source, options.baseline, options.window + KEPT_BEYOND_WINDOW),
+                source,
+                options.baseline,
+                options.window + KEPT_BEYOND_WINDOW,
             )
             baseline, recent = self._split([row["score"] for row in await self._all(connection)])
             if recent and has_recovered(baseline, recent, options.drop):
@@ -59,7 +64,9 @@ class Scores:
             opened = await connection.fetchval(
                 """INSERT INTO nl2sql_live.incidents (source, baseline, recent)
                 VALUES ($1, $2, $3) ON CONFLICT DO NOTHING RETURNING id""",
-                *(source, fmean(baseline), fmean(recent)),
+                source,
+                fmean(baseline),
+                fmean(recent),
             )
         return opened is not None
 
@@ -74,7 +81,8 @@ class Scores:
             incidents = await connection.fetch(
                 """SELECT to_json(incidents) FROM nl2sql_live.incidents WHERE source = $1
                 ORDER BY opened_at DESC LIMIT $2""",
-                *(self.source, INCIDENTS_SHOWN),
+                self.source,
+                INCIDENTS_SHOWN,
             )
         baseline, recent = self._split([row["score"] for row in judgements])
         return {
@@ -87,7 +95,7 @@ class Scores:
         }
 
     def _split(self, scores: list[float]) -> tuple[list[float], list[float]]:
-        """The recent ones count only once they fill the window."""
+        """Returns the baseline and the recent scores, which count once they fill the window."""
         size, window = self.options.baseline, self.options.window
         return scores[:size], scores[-window:] if len(scores) >= size + window else []
 

@@ -13,8 +13,8 @@ from urllib.parse import urlsplit
 import httpx2
 
 from nl2sql_catalog.store.store import Store
-from nl2sql_proxy.drift.checks import signing_key
-from nl2sql_proxy.settings import DriftOptions
+from nl2sql_proxy.config.drift_checks import signing_key
+from nl2sql_proxy.config.settings import DriftOptions
 
 log = logging.getLogger(__name__)
 
@@ -48,7 +48,7 @@ async def deliver_due(store: Store, source: str, options: DriftOptions) -> None:
 
 
 async def _send(incident: Mapping[str, Any], options: DriftOptions) -> str:
-    """Why it failed, if it did. The URL is never quoted, as it may be a secret."""
+    """Posts an incident, and returns why that failed, if it did. The URL may be a secret."""
     id, now = str(incident["id"]), str(int(time.time()))
     data = {key: round(incident[key], 3) for key in ("baseline", "recent")}
     body = json.dumps(

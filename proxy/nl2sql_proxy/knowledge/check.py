@@ -1,18 +1,27 @@
-"""Holds a knowledge file's entries against the live schema and the guard."""
+"""Checks a knowledge file's entries against the live schema and the guard."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from difflib import get_close_matches
+from functools import partial
 
 from nl2sql_catalog.errors import BadInput, CannotConnect, Nl2sqlError
 from nl2sql_catalog.schema import Access, Table, TableName
-from nl2sql_engine.dialect import Dialect, Session
-from nl2sql_engine.knowledge.entries import Entry, stemmed
+from nl2sql_engine.databases.dialect import CallerSession, Dialect
+from nl2sql_engine.knowledge.entries import KnowledgeEntry, stemmed
 from nl2sql_engine.memory.pins import EVERYONE, Pin
-from nl2sql_engine.memory.teaching import check_example
 from nl2sql_engine.question import canonical, clean_question
-from nl2sql_proxy.knowledge.file import Written
+from nl2sql_engine.teaching import check_example
+from nl2sql_proxy.knowledge.entries import (
+    ColumnEntry,
+    ExampleEntry,
+    FileEntry,
+    JoinEntry,
+    MetricEntry,
+    TableEntry,
+)
+from nl2sql_proxy.knowledge.file import describe_problem
 
 Place = tuple[TableName, str]
 """A column, or with no name the table itself."""
@@ -20,14 +29,16 @@ Place = tuple[TableName, str]
 
 @dataclass
 class Outcome:
-    entries: list[Entry] = field(default_factory=list)
+    """The entries that passed the check, and what is wrong with the others."""
+
+    entries: list[KnowledgeEntry] = field(default_factory=list)
     examples: list[Pin] = field(default_factory=list)
-    passed: list[Written] = field(default_factory=list)
+    passed: list[FileEntry] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
 
 
 class Names:
-    """Whole names are compared, since a part can itself hold a dot."""
+    """The tables or columns that a file can name. A name is not split, as a part may hold a dot."""
 
     def __init__(self, what: str, places: Iterable[Place]) -> None:
         self._what = what
@@ -56,15 +67,17 @@ class Names:
 
 def _spellings(place: Place) -> list[str]:
     table, column = place
-    return [name + f".{column}" * bool(column) for name in (table.name, str(table))]
+    return [f"{name}.{column}" if column else name for name in (table.name, str(table))]
 
 
 class Checker:
+    """The checker of entries against one database, as the URL's login sees it."""
+
     def __init__(
         self,
         tables: Sequence[Table],
         access: Mapping[TableName, Access],
-        session: Session,
+        session: CallerSession,
         dialect: Dialect,
         longest_question: int,
     ) -> None:
@@ -75,56 +88,63 @@ class Checker:
         self._dialect = dialect
         self._longest_question = longest_question
 
-    async def check(self, written: Iterable[Written]) -> Outcome:
+    async def check(self, entries: Mapping[str, FileEntry]) -> Outcome:
+        """Checks entries, which are given by the labels that messages use for them."""
         outcome = Outcome()
-        taken: dict[object, Written] = {}
-        for given in written:
+        taken: dict[object, str] = {}
+        for label, given in entries.items():
             try:
-                if given.kind == "example":
+                if isinstance(given, ExampleEntry):
                     pins = await self._examples(given)
-                    _claim([(canonical(p.question), p.published_to) for p in pins], given, taken)
+                    _claim([(canonical(p.question), p.published_to) for p in pins], label, taken)
                     outcome.examples += pins
                 else:
                     entry = await self._entry(given)
                     claims = entry.terms if entry.sql else [(entry.tables, entry.columns)]
-                    _claim([(entry.kind, claim) for claim in claims], given, taken)
+                    _claim([(entry.kind, claim) for claim in claims], label, taken)
                     outcome.entries.append(entry)
                 outcome.passed.append(given)
             except CannotConnect:
                 raise
             except Nl2sqlError as error:
-                outcome.problems.append(given.problem(error))
+                outcome.problems.append(describe_problem(label, error))
         return outcome
 
-    async def _examples(self, given: Written) -> list[Pin]:
-        question = clean_question(given.fields["question"], self._longest_question)
-        sql = given.fields["sql"]
+    async def _examples(self, given: ExampleEntry) -> list[Pin]:
+        question = clean_question(given.question, self._longest_question)
+        sql = given.sql
         checked = await check_example(question, sql, self._access, self._session, self._dialect)
         return [
             Pin(question, checked.sql, checked.tables, "knowledge", published_to=role)
-            for role in dict.fromkeys(given.fields.get("roles", [EVERYONE]))
+            for role in dict.fromkeys(given.roles or [EVERYONE])
         ]
 
-    async def _entry(self, given: Written) -> Entry:
-        if given.kind == "join":
-            return self._join(given.fields["from"], given.fields["to"])
-        name, synonyms = given.fields["name"], given.fields.get("synonyms", ())
-        notes = " ".join(given.fields.get("description", "").split()), synonyms
-        if given.kind == "table":
+    async def _entry(
+        self, given: TableEntry | ColumnEntry | MetricEntry | JoinEntry
+    ) -> KnowledgeEntry:
+        if isinstance(given, JoinEntry):
+            return self._join(given.from_, given.to)
+        name = given.name
+        described = partial(
+            KnowledgeEntry,
+            description=" ".join((given.description or "").split()),
+            synonyms=given.synonyms or (),
+        )
+        if isinstance(given, TableEntry):
             table, _ = self.tables.find(name)
-            return Entry("table", table.name, (table,), (), *notes)
-        if given.kind == "column":
+            return described("table", table.name, (table,))
+        if isinstance(given, ColumnEntry):
             table, column = self.columns.find(name)
-            return Entry("column", f"{table.name}.{column}", (table,), ((column,),), *notes)
-        if not (stemmed(name) and self._dialect.parses(given.fields["sql"])):
+            return described("column", f"{table.name}.{column}", (table,), ((column,),))
+        if not (stemmed(name) and self._dialect.parses(given.sql)):
             raise BadInput(
                 "it needs a word for its name, and a whole, well-formed query for its sql",
                 hint='For example: sql = "SELECT sum(amount) FROM orders WHERE paid"',
             )
-        checked = await self._session.check(given.fields["sql"], self._access)
-        return Entry("metric", name, checked.tables, (), *notes, checked.sql)
+        checked = await self._session.check(given.sql, self._access)
+        return described("metric", name, checked.tables, sql=checked.sql)
 
-    def _join(self, *sides: Sequence[str]) -> Entry:
+    def _join(self, *sides: Sequence[str]) -> KnowledgeEntry:
         ends = [[self.columns.find(name) for name in side] for side in sides]
         if len(ends[0]) != len(ends[1]) or any(len(dict(end)) > 1 for end in ends):
             raise BadInput(
@@ -136,10 +156,10 @@ class Checker:
             for one, other in zip(*ends, strict=True)
         )
         columns = tuple(tuple(column for _, column in end) for end in ends)
-        return Entry("join", name, tuple(end[0][0] for end in ends), columns)
+        return KnowledgeEntry("join", name, tuple(end[0][0] for end in ends), columns)
 
 
-def _claim(claims: Iterable[object], given: Written, taken: dict[object, Written]) -> None:
+def _claim(claims: Iterable[object], label: str, taken: dict[object, str]) -> None:
     for claim in claims:
-        if (other := taken.setdefault(claim, given)) is not given:
+        if (other := taken.setdefault(claim, label)) != label:
             raise BadInput(f"{other} stands for the same", hint="Keep one of them.")

@@ -1,4 +1,4 @@
-"""A first knowledge file: descriptions from comments, metrics and joins from views."""
+"""Drafts a first knowledge file: descriptions from comments, and metrics and joins from views."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -8,10 +8,16 @@ from sqlglot import exp
 
 from nl2sql_catalog.schema import Table
 from nl2sql_catalog.words import split_words
-from nl2sql_engine.dialect import Dialect
-from nl2sql_engine.repair.scope import Known, Scope, keys_between, scopes
+from nl2sql_engine.databases.dialect import Dialect
+from nl2sql_engine.repair.select_scope import RepairContext, SelectScope, keys_between, scopes
 from nl2sql_proxy.knowledge.check import Checker
-from nl2sql_proxy.knowledge.file import Written
+from nl2sql_proxy.knowledge.entries import (
+    ColumnEntry,
+    FileEntry,
+    JoinEntry,
+    MetricEntry,
+    TableEntry,
+)
 
 Views = Sequence[Sequence[str]]
 """The name and the SQL of each."""
@@ -19,14 +25,14 @@ Views = Sequence[Sequence[str]]
 
 def draft(
     tables: Sequence[Table], views: Views, dialect: Dialect, names: Checker
-) -> Iterator[Written]:
+) -> Iterator[FileEntry]:
     for table in sorted(tables, key=lambda table: table.name):
         name = names.tables.shortest((table.name, ""))
-        yield Written("table", {"name": name, "description": table.comment, "synonyms": []})
+        yield TableEntry(name=name, description=table.comment, synonyms=())
         for column in (column for column in table.columns if column.comment):
             name = names.columns.shortest((table.name, column.name))
-            yield Written("column", {"name": name, "description": column.comment})
-    known = Known(dialect.sqlglot, tables, dialect.name)
+            yield ColumnEntry(name=name, description=column.comment)
+    known = RepairContext(dialect.sqlglot, tables, dialect.name)
     for view, sql in views:
         with suppress(sqlglot.errors.SqlglotError):
             query = sqlglot.parse_one(sql or "", dialect.sqlglot)
@@ -38,7 +44,7 @@ def draft(
 
 
 def _unbracketed(query: exp.Select) -> exp.Select:
-    """MySQL keeps a view's joins as ((a JOIN b) JOIN c)."""
+    """Removes the brackets in which MySQL keeps a view's joins: ((a JOIN b) JOIN c)."""
     query = query.copy()
     for select in list(query.find_all(exp.Select)):
         while clause := select.args.get("from_"):
@@ -55,8 +61,8 @@ def _unbracketed(query: exp.Select) -> exp.Select:
     return query
 
 
-def _metrics(view: str, query: exp.Select, dialect: Dialect) -> Iterator[Written]:
-    """Each total that the view gives a name, over all its groups."""
+def _metrics(view: str, query: exp.Select, dialect: Dialect) -> Iterator[FileEntry]:
+    """Yields a metric for each total that the view gives a name, over all its groups."""
     for output in query.expressions:
         is_total = output.find(exp.AggFunc) and not output.find(exp.Window, exp.Select)
         if is_total and output.alias.lower() not in ("", "sum", "count", "avg", "min", "max"):
@@ -64,11 +70,11 @@ def _metrics(view: str, query: exp.Select, dialect: Dialect) -> Iterator[Written
             for clause in ("group", "having", "order", "limit", "offset", "distinct"):
                 whole.set(clause, None)
             name, sql = " ".join(split_words(output.alias)), whole.sql(dialect.sqlglot)
-            yield Written("metric", {"name": name, "description": f"As in {view}", "sql": sql})
+            yield MetricEntry(name=name, description=f"As in {view}", sql=sql)
 
 
-def _joins(scope: Scope, names: Checker) -> Iterator[Written]:
-    """Those to a primary key that the schema does not declare."""
+def _joins(scope: SelectScope, names: Checker) -> Iterator[FileEntry]:
+    """Yields the view's joins to a primary key that the schema does not declare."""
     for pair in scope.equalities():
         for (child, column), (parent, key) in (pair, pair[::-1]):
             own, its = child.column(column), parent.column(key)
@@ -79,5 +85,5 @@ def _joins(scope: Scope, names: Checker) -> Iterator[Written]:
             ):
                 ends = (child.table.name, own.name), (parent.table.name, its.name)
                 start, end = map(names.columns.shortest, ends)
-                yield Written("join", {"from": [start], "to": [end]})
+                yield JoinEntry(from_=(start,), to=(end,))
                 break

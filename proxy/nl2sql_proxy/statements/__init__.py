@@ -1,1 +1,1 @@
-"""Finds the questions in a query string, in any dialect."""
+"""Finds the questions in a query string, and turns their answers into SQL to run."""

@@ -4,8 +4,8 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
 from nl2sql_catalog.errors import NotReadOnly, NotSupported
-from nl2sql_engine.lexer import NOTHING, Lexer, Token
-from nl2sql_proxy.statements.statement import Form, Hole
+from nl2sql_engine.databases.lexer import NOTHING, Lexer, Token
+from nl2sql_proxy.statements.statement import Form, Placeholder
 
 _FORMS = {form.value: form for form in (Form.SQL, Form.ROWS, Form.JSON)}
 _READS = ("select", "with", "(", "table", "values")
@@ -31,41 +31,45 @@ DRESSING = frozenset("( ) :: . cast as pg_catalog text varchar character varying
 _LONGEST_ARGUMENT = 32
 
 
-def find_holes(lexer: Lexer, tokens: Sequence[Token]) -> tuple[str | Hole, ...] | None:
-    """The statement's parts, or None if it calls none of our functions."""
+def find_placeholders(
+    lexer: Lexer, tokens: Sequence[Token]
+) -> tuple[str | Placeholder, ...] | None:
+    """Returns a statement's parts, or None if it calls none of our functions."""
     reads = _is_read([token.key for token in tokens])
-    parts: list[str | Hole] = []
+    parts: list[str | Placeholder] = []
     copied = tokens[0].start
-    for hole, first, last in _Finder(lexer, tokens, reads).calls():
+    for placeholder, first, last in _Finder(lexer, tokens, reads).calls():
         if not reads:
             raise NotReadOnly(
-                f"{hole.form.value}() can stand only in a statement that reads",
+                f"{placeholder.form.value}() can stand only in a statement that reads",
                 hint="Get the SQL with SELECT nl2sql('...'), check it, and use it in your own.",
             )
-        if hole.alias is None and hole.form is not Form.SQL:
-            return _as_table(hole, tokens[:first], tokens[last + 1 :])
-        parts += [lexer.text[copied : tokens[first].start], hole]
+        if placeholder.alias is None and placeholder.form is not Form.SQL:
+            return _as_table(placeholder, tokens[:first], tokens[last + 1 :])
+        parts += [lexer.text[copied : tokens[first].start], placeholder]
         copied = tokens[last].end
     return (*parts, " " + lexer.text[copied : tokens[-1].end]) if parts else None
 
 
 def parameter_number(lexer: Lexer, parameter: Token) -> int:
-    """`$2` says so itself, while a `?` counts from the start of the text."""
+    """Returns a parameter's number. A `?` is counted from the start of the text."""
     if parameter.text[1:]:
         return int(parameter.text[1:])
     return sum(token.text == "?" and token.end <= parameter.end for token in lexer.tokens())
 
 
-def _as_table(hole: Hole, before: Sequence[Token], after: Sequence[Token]) -> tuple[str, Hole]:
-    """`SELECT nl2sql_ask('...')` can only mean `SELECT * FROM nl2sql_ask('...')`."""
-    name = str(hole.form.value)
+def _as_table(
+    placeholder: Placeholder, before: Sequence[Token], after: Sequence[Token]
+) -> tuple[str, Placeholder]:
+    """Reads `SELECT nl2sql_ask('...')` as `SELECT * FROM nl2sql_ask('...')`."""
+    name = str(placeholder.form.value)
     if after or [token.key for token in before] != ["select"]:
         raise NotSupported(f"{name}() gives rows", hint=f"Write SELECT * FROM {name}('...').")
-    return "SELECT * FROM ", Hole(hole.form, hole.question, alias=name)
+    return "SELECT * FROM ", Placeholder(placeholder.form, placeholder.arguments, alias=name)
 
 
 def _is_read(keys: Sequence[str]) -> bool:
-    """The run is rolled back, so a write that READ ONLY allows would be lost in silence."""
+    """True if a statement only reads. Its run is rolled back, so any write would be lost."""
     pairs = set(pairwise(keys))
     writes = (
         any(word == "into" and before not in ("as", ".") for before, word in pairs)
@@ -85,8 +89,8 @@ class _Finder:
         self._tokens = tokens
         self._reads = reads
 
-    def calls(self) -> Iterator[tuple[Hole, int, int]]:
-        """Each with the places of its first and last token."""
+    def calls(self) -> Iterator[tuple[Placeholder, int, int]]:
+        """Yields each call, with the positions of its first and last token."""
         clauses = [""]  # The clause in force at each depth of brackets.
         place = 0
         while place < len(self._tokens):
@@ -111,7 +115,7 @@ class _Finder:
         is_comparison = self._at(place - 2).key == "distinct"
         return in_from and before in ("from", "join", "lateral", ",", "(") and not is_comparison
 
-    def _call(self, form: Form, place: int, clause: str) -> tuple[Hole, int, int] | None:
+    def _call(self, form: Form, place: int, clause: str) -> tuple[Placeholder, int, int] | None:
         if self._at(place + 1).key != "(":
             return None
         first = place - 2 if self._at(place - 1).key == "." else place
@@ -133,12 +137,12 @@ class _Finder:
             starts = clause == "select" and self._at(first - 1).key in ("select", ",")
             after = self._at(last + 1)
             ends = after is NOTHING or after.key in _CLAUSES | {",", ")"}
-            return Hole(form, question, is_column=starts and ends), first, last
+            return Placeholder(form, (question,), is_column=starts and ends), first, last
         alias, columns, last = self._alias(last)
-        return Hole(form, question, alias or str(form.value), columns), first, last
+        return Placeholder(form, (question,), alias or str(form.value), columns), first, last
 
     def _names_columns(self, first: int, last: int) -> bool:
-        """As in `WITH nl2sql(a) AS (...)` and `FROM t AS nl2sql(a)`."""
+        """True where our name is no call, as in `WITH nl2sql(a) AS` and `FROM t AS nl2sql(a)`."""
         before = self._at(first - 1)
         is_alias = before.key in ("as", ")") or before.kind == "name"
         is_cte = self._at(last + 1).key == "as"

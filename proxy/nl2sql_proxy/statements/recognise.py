@@ -4,11 +4,11 @@ import re
 from itertools import islice, takewhile
 
 from nl2sql_catalog.errors import Nl2sqlError, NotSupported
-from nl2sql_engine.lexer import Grammar, Lexer
-from nl2sql_proxy.statements.calls import find_holes, parameter_number
-from nl2sql_proxy.statements.openers import STATEMENT_WORDS, Openers, looks_like_sql
-from nl2sql_proxy.statements.statement import Cursor, Form, Hole, Statement
-from nl2sql_proxy.statements.teaching import find_teaching
+from nl2sql_engine.databases.lexer import Lexer, TokenRules
+from nl2sql_proxy.statements.bare_questions import STATEMENT_WORDS, BareQuestions, looks_like_sql
+from nl2sql_proxy.statements.calls import find_placeholders, parameter_number
+from nl2sql_proxy.statements.commands import find_command
+from nl2sql_proxy.statements.statement import Cursor, Form, Placeholder, Statement
 
 _CURSOR_WORDS = ("binary", "asensitive", "insensitive", "no", "scroll", "cursor", "with", "without")
 _ASK = re.compile(r"(explain\s+)?(?:ask|(then))(?![\w$]|:\s*(loop|begin|while|repeat)\b)", re.I)
@@ -20,7 +20,9 @@ _MAY_BE_SQL = re.compile(rf";\s*(--|/\*|\(|({'|'.join(STATEMENT_WORDS)})\b)", re
 
 
 class Recogniser:
-    def __init__(self, openers: Openers) -> None:
+    """The parser that finds questions in a client's query strings."""
+
+    def __init__(self, openers: BareQuestions) -> None:
         self._openers = openers
         words = ["ask", "then", "explain", "declare", *openers.first_words]
         # Only ASCII has the same bytes in every encoding, and is lowered by `bytes.lower`.
@@ -32,17 +34,17 @@ class Recogniser:
         self._continues = re.compile(rb";\s*+(?:%b|--|#|/\*)" % heads).search
 
     def is_suspect(self, text: bytes) -> bool:
-        """A cheap test that nearly all SQL fails, and no question does."""
+        """True if the text may hold a question. It is cheap, and nearly all SQL fails it."""
         text = text.lower()
         return bool(b"nl2sql" in text or self._opens(text) or self._continues(text))
 
-    def recognise(self, text: str, grammar: Grammar) -> list[Statement] | None:
-        """None if the string is all SQL."""
-        statements = self.split(text, grammar)
-        return statements if any(s.holes or s.refusal for s in statements) else None
+    def recognise(self, text: str, token_rules: TokenRules) -> list[Statement] | None:
+        """Returns the statements of a string, or None if it is all SQL."""
+        statements = self.split(text, token_rules)
+        return statements if any(s.placeholders or s.refusal for s in statements) else None
 
-    def split(self, text: str, grammar: Grammar) -> list[Statement]:
-        lexer = Lexer(text, grammar)
+    def split(self, text: str, token_rules: TokenRules) -> list[Statement]:
+        lexer = Lexer(text, token_rules)
         statements = []
         position = 0
         while (position := lexer.skip_space(position)) < len(text):
@@ -63,10 +65,10 @@ class Recogniser:
         parts = None
         if names_us:
             tokens = list(takewhile(lambda token: token.start < end, lexer.tokens(query)))
-            parts = find_teaching(lexer, tokens) or find_holes(lexer, tokens)
+            parts = find_command(lexer, tokens) or find_placeholders(lexer, tokens)
         return Statement(parts or (lexer.text[query:end],), cursor, lexer.text[start:end]), end
 
-    def _question(self, lexer: Lexer, start: int) -> tuple[Hole, int] | None:
+    def _question(self, lexer: Lexer, start: int) -> tuple[Placeholder, int] | None:
         text = lexer.text
         ask = _ASK.match(text, start)
         if not ask and not self._openers.opens_question(text, start):
@@ -80,7 +82,8 @@ class Recogniser:
             if first and first.kind in ("string", "parameter") and all(t.key == ";" for t in rest):
                 quoted = first.kind == "string"
                 question = lexer.string_value(first) if quoted else parameter_number(lexer, first)
-                return Hole(form, question, opening=opening), rest[0].start if rest else len(text)
+                end = rest[0].start if rest else len(text)
+                return Placeholder(form, (question,), opening=opening), end
         found = _UNQUOTED_END.search(text, start)
         end = found.start() if found else len(text)
         words = text[start:end].strip().rstrip("; \t\r\n")
@@ -93,12 +96,12 @@ class Recogniser:
             )
         if words[:1] in "'\"" and words[:1] == words[-1:] and f"{words[:1]} " not in words:
             words = words[1:-1]
-        return Hole(form, words, opening=opening), end
+        return Placeholder(form, (words,), opening=opening), end
 
 
 def _cursor(lexer: Lexer, start: int) -> tuple[Cursor | None, int]:
-    """The cursor that a DECLARE makes, and where its query starts."""
-    if not (lexer.grammar.has_cursors and lexer.text[start : start + 7].lower() == "declare"):
+    """Returns the cursor that a DECLARE makes, and where its query starts."""
+    if not (lexer.token_rules.has_cursors and lexer.text[start : start + 7].lower() == "declare"):
         return None, start
     tokens = list(islice(lexer.tokens(start), 10))
     options = [t.key for t in takewhile(lambda t: t.key in (*_CURSOR_WORDS, "hold"), tokens[2:])]

@@ -1,21 +1,22 @@
-"""A statement with holes where its questions stand, and the SQL that fills them."""
+"""A statement as a list of SQL texts and of placeholders where its questions stand."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from nl2sql_catalog.errors import Nl2sqlError, NotSupported
+from nl2sql_catalog.errors import Nl2sqlError, NotSupported, OverLimit
 from nl2sql_engine.caller import Answer
 
 
 class Form(Enum):
+    """The way in which a statement asks. The value is the function's name, where there is one."""
+
     ASK = auto()
     EXPLAIN = auto()
+    COMMAND = auto()
     SQL = "nl2sql"
     ROWS = "nl2sql_ask"
     JSON = "nl2sql_json"
-    TEACH = "nl2sql_teach"
-    FORGET = "nl2sql_forget"
 
 
 Argument = str | int | None
@@ -23,27 +24,41 @@ Argument = str | int | None
 
 
 @dataclass(frozen=True)
-class Hole:
+class Placeholder:
+    """The place in a statement where a question stands, or a call of a command."""
+
     form: Form
-    question: Argument
+    arguments: tuple[Argument, ...]
+    """The question alone, or all the arguments of a command."""
     alias: str | None = None
-    """Its name as a table; None outside FROM."""
+    """Its name as a table. It is None outside FROM."""
     columns: tuple[tuple[str, str], ...] = ()
     """The names, and any types, of `AS alias(name type, ...)`."""
     is_column: bool = False
-    """It stands by itself in a select list, with no name."""
-    sql: Argument = None
-    """What is taught."""
+    """True if it stands by itself in a select list, with no name."""
+    command: str = ""
     opening: str = ""
-    """The word that makes it a follow-up."""
+    """The word that makes the question a follow-up."""
+
+    @property
+    def question(self) -> Argument:
+        return self.arguments[0] if self.arguments else None
 
     @property
     def parameters(self) -> list[int]:
-        return [number for number in (self.question, self.sql) if isinstance(number, int)]
+        return [argument for argument in self.arguments if isinstance(argument, int)]
 
     @property
     def gives_rows(self) -> bool:
         return self.form in (Form.ASK, Form.ROWS, Form.JSON)
+
+    @property
+    def has_column_types(self) -> bool:
+        return any(column_type for _, column_type in self.columns)
+
+
+Substitution = Callable[[Placeholder, Answer], str]
+"""Writes the SQL that takes a placeholder's place, in one dialect."""
 
 
 def text_of(argument: Argument, values: Sequence[bytes | None], codec: str) -> str | None:
@@ -55,26 +70,20 @@ def text_of(argument: Argument, values: Sequence[bytes | None], codec: str) -> s
     return None if value is None else value.decode(codec, "surrogateescape")
 
 
-def notices_of(answers: Mapping[Hole, Answer]) -> list[str]:
-    notices = []
-    for hole, answer in answers.items():
-        notices += [answer.sql] if hole.gives_rows else []
-        notices += answer.remarks if hole.form is not Form.EXPLAIN else []
-    return notices
-
-
-def known_question(hole: Hole) -> str:
-    if isinstance(hole.question, int):
+def known_question(placeholder: Placeholder) -> str:
+    if isinstance(placeholder.question, int):
         raise NotSupported(
             "this driver asks for the columns before it sends the question as a parameter",
             hint="Put the question in the SQL as a literal, add AS t(name type, ...), "
             "or use nl2sql_json($1).",
         )
-    return f"{hole.opening}{hole.question}"
+    return f"{placeholder.opening}{placeholder.question}"
 
 
 @dataclass(frozen=True)
 class Cursor:
+    """The name and options of a cursor that a statement declares."""
+
     name: str
     binary: bool
     hold: bool
@@ -82,28 +91,41 @@ class Cursor:
 
 @dataclass(frozen=True)
 class Statement:
-    parts: tuple[str | Hole, ...]
+    """One statement of a client's query string."""
+
+    parts: tuple[str | Placeholder, ...]
     cursor: Cursor | None = None
-    """Set for DECLARE, whose query the parts then are."""
+    """The cursor of a DECLARE. The parts are then those of its query."""
     text: str = ""
-    """As it was written, if it is SQL."""
+    """The statement as it was written, if it is SQL."""
     refusal: Nl2sqlError | None = None
 
     @property
-    def holes(self) -> list[Hole]:
-        return [part for part in self.parts if isinstance(part, Hole)]
+    def placeholders(self) -> list[Placeholder]:
+        return [part for part in self.parts if isinstance(part, Placeholder)]
 
     @property
     def parameters(self) -> list[int]:
-        """The numbers of those that bring a text of ours."""
-        return [number for hole in self.holes for number in hole.parameters]
+        """The numbers of the parameters that bring a question or a command's argument."""
+        return [number for placeholder in self.placeholders for number in placeholder.parameters]
 
     @property
     def is_one_answer(self) -> bool:
-        """It reads nothing beside the rows of one question."""
+        """True if it reads nothing beside the rows of one question."""
         around = "".join(part for part in self.parts if isinstance(part, str)).lower().split()
         is_bare = around in ([], ["select", "*", "from"]) and not self.cursor
-        return is_bare and [hole.gives_rows for hole in self.holes] == [True]
+        return is_bare and [placeholder.gives_rows for placeholder in self.placeholders] == [True]
 
-    def filled(self, answers: Mapping[Hole, Answer], fill: Callable[[Hole, Answer], str]) -> str:
-        return "".join(p if isinstance(p, str) else fill(p, answers[p]) for p in self.parts)
+    def substituted(self, answers: Mapping[Placeholder, Answer], substitute: Substitution) -> str:
+        """Returns the statement's text, with the SQL of each answer in its placeholder's place."""
+        return "".join(
+            part if isinstance(part, str) else substitute(part, answers[part])
+            for part in self.parts
+        )
+
+
+def too_long(limit: int) -> OverLimit:
+    return OverLimit(
+        f"a question or guarded statement may have at most {limit} bytes",
+        hint="Shorten it, or raise [limits] statement_bytes.",
+    )

@@ -7,16 +7,20 @@ CLIP = 0.2
 KL_WEIGHT = 0.1
 
 
-def weighted_likelihood(log_chances: Tensor, weight: float) -> Tensor:
+def weighted_likelihood(log_probabilities: Tensor, weight: float) -> Tensor:
     """TALENT's equation 8. With the weight 1, QBridge's equation 2."""
-    return -weight * log_chances.sum()
+    return -weight * log_probabilities.sum()
 
 
 def ppo(
-    log_chances: Tensor, old_log_chances: Tensor, advantages: Tensor, values: Tensor, reward: float
+    log_probabilities: Tensor,
+    old_log_probabilities: Tensor,
+    advantages: Tensor,
+    values: Tensor,
+    reward: float,
 ) -> Tensor:
     """TALENT's equations 10 and 11. The paper prints the policy's gain; a loss is its negative."""
-    log_ratio = log_chances - old_log_chances
+    log_ratio = log_probabilities - old_log_probabilities
     ratio = log_ratio.exp()
     gain = torch.minimum(ratio * advantages, ratio.clamp(1 - CLIP, 1 + CLIP) * advantages)
     # KL(new || old) from tokens that the old policy drew. It is unbiased and never negative.

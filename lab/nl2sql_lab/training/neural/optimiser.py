@@ -9,7 +9,7 @@ import torch
 from accelerate import Accelerator
 from torch import Tensor
 
-from nl2sql_lab.training.neural.student import Student
+from nl2sql_lab.training.neural.lora_model import LoraModel
 from nl2sql_lab.training.run_folder import RunFolder
 
 T = TypeVar("T")
@@ -21,24 +21,26 @@ CHECKPOINT = "checkpoint.pt"
 
 
 class Optimiser:
-    def __init__(self, student: Student, accelerator: Accelerator, folder: RunFolder) -> None:
+    """The optimiser of a training, with the checkpoint from which it resumes."""
+
+    def __init__(self, lora: LoraModel, accelerator: Accelerator, folder: RunFolder) -> None:
         self.curves: dict[str, list[float]] = defaultdict(list)
         """A point for each finished piece of work, so also where to resume."""
-        self._student, self._accelerator, self._folder = student, accelerator, folder
-        adapters = [p for p in student.model.parameters() if p.requires_grad]
+        self._lora, self._accelerator, self._folder = lora, accelerator, folder
+        adapters = [p for p in lora.model.parameters() if p.requires_grad]
         self._adam = torch.optim.AdamW(adapters, weight_decay=0)
-        head = list(student.value_head.parameters())
+        head = list(lora.value_head.parameters())
         self._adam.add_param_group({"params": head, "lr": VALUE_HEAD_RATE})
         self._saved_at = time.monotonic()
         if (file := folder.path / CHECKPOINT).exists():
             saved = torch.load(file, map_location="cpu", weights_only=True)
-            student.load_state_dict(saved["weights"], strict=False)
+            lora.load_state_dict(saved["weights"], strict=False)
             self._adam.load_state_dict(saved["adam"])
             self.curves.update(saved["curves"])
 
     def step(self, batch: Sequence[T], loss_of: Callable[[T], Tensor], rate: float) -> float:
         """Gives the summed loss. Items go one at a time, so memory is that of the longest."""
-        accelerator, learnt = self._accelerator, list(self._student.learnt.values())
+        accelerator, learnt = self._accelerator, list(self._lora.learnt.values())
         total = torch.zeros((), device=accelerator.device)
         for parameter in learnt:
             parameter.grad = torch.zeros_like(parameter)
@@ -58,7 +60,7 @@ class Optimiser:
         is_due = now or time.monotonic() - self._saved_at > SECONDS_BETWEEN_CHECKPOINTS
         if is_due and self._folder.is_leader:
             state = {
-                "weights": {name: p.detach() for name, p in self._student.learnt.items()},
+                "weights": {name: p.detach() for name, p in self._lora.learnt.items()},
                 "adam": self._adam.state_dict(),
                 "curves": dict(self.curves),
             }

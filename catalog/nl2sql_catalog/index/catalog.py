@@ -1,0 +1,63 @@
+"""A snapshot of one database, with the in-memory structures that retrieval searches."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from nl2sql_catalog.index.joins import with_joins
+from nl2sql_catalog.index.terms import Scores, Terms
+from nl2sql_catalog.index.values import ValueIndex
+from nl2sql_catalog.schema import Table
+from nl2sql_catalog.store.index import Snapshot
+from nl2sql_catalog.words import split_words
+
+LARGE_TABLES = 1000
+
+
+@dataclass(frozen=True)
+class SemanticScores:
+    """The similarity of a question to a schema's tables and words, by their embeddings."""
+
+    tables: Scores
+    synonyms: Mapping[str, Mapping[str, float]]
+    """For the stem of each of its words, the schema's nearest stems, with a strength up to 1."""
+
+
+@dataclass(frozen=True)
+class Vectors:
+    """The embeddings that are kept in memory, in the order of the catalog's tables and words."""
+
+    tables: Scores | None
+    """None if the schema is small enough for the store to search it quickly."""
+    words: Scores
+
+
+class Catalog:
+    """The index of one database as it is searched in memory.
+
+    A table's number is its position in `names`.
+    """
+
+    def __init__(self, snapshot: Snapshot) -> None:
+        self.snapshot = snapshot
+        self.tables = with_joins(snapshot.tables)
+        self.names = list(self.tables)
+        self.numbers = {name: number for number, name in enumerate(self.names)}
+        self.terms = Terms(list(self.tables.values()))
+        self.values = ValueIndex(self.tables.values())
+        self.vectors: Vectors | None = None
+        self.parents = [
+            {self.numbers[key.parent] for key in table.foreign_keys if key.parent != table.name}
+            for table in self.tables.values()
+        ]
+        declared = [(t.name, k.parent) for t in snapshot.tables.values() for k in t.foreign_keys]
+        self.with_declared_keys = {name for pair in declared for name in pair}
+        self.neighbours = [set(parents) for parents in self.parents]
+        for child, parents in enumerate(self.parents):
+            for parent in parents:
+                self.neighbours[parent].add(child)
+
+
+def embedding_text(table: Table) -> str:
+    name = " ".join(split_words(table.name.name))
+    columns = ", ".join(" ".join(split_words(column.name)) for column in table.columns)
+    return f"{name}: {table.comment} {columns}" if table.comment else f"{name}: {columns}"

@@ -1,1 +1,0 @@
-"""Reading the catalog of a PostgreSQL server."""

@@ -1,0 +1,1 @@
+"""Records every question and how it ended, and sums those records up."""

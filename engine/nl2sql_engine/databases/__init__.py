@@ -1,0 +1,1 @@
+"""What differs between databases: the lexers, the guards, the policies and the sessions."""

@@ -1,0 +1,36 @@
+"""Parses SQL with sqlglot, for the parts of the engine that study a query rather than guard it."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+
+import sqlglot
+from sqlglot import exp
+
+DIALECTS = ("mysql", "sqlite", "postgres", "tsql")
+
+
+def readings(sql: str, dialect: str) -> Iterator[tuple[exp.Expr, bool]]:
+    """Yields the query as each dialect reads it, its own first, with whether that is its own."""
+    has_both_quotes = "`" in sql and '"' in sql  # MySQL would take one kind for text.
+    fallbacks = [other for other in DIALECTS if not (has_both_quotes and other == "mysql")]
+    for reader in dict.fromkeys([dialect, *fallbacks]):
+        with suppress(sqlglot.errors.SqlglotError, RecursionError, ValueError):
+            query, *others = filter(None, sqlglot.parse(sql, reader))
+            if isinstance(query, exp.Query) and not others and _is_whole(query):
+                yield query, reader == dialect
+
+
+def conjuncts(condition: exp.Expr) -> list[exp.Expr]:
+    """Returns the conditions that are joined by AND, whatever their brackets."""
+    if isinstance(condition := condition.unnest(), exp.And):
+        return conjuncts(condition.this) + conjuncts(condition.expression)
+    return [condition]
+
+
+def _is_whole(query: exp.Expr) -> bool:
+    """False for SQL that breaks off, which sqlglot reads too and which must not come to run."""
+    has_gap = any(not any(clause.args.values()) for clause in query.find_all(exp.Group))
+    return not has_gap and all(
+        select.expressions and (select.args.get("from_") or not select.args.get("joins"))
+        for select in query.find_all(exp.Select)
+    )

@@ -1,0 +1,265 @@
+"""What the engine asks a PostgreSQL caller's own connection."""
+
+import json
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+
+from nl2sql_catalog.databases.postgres.catalog_sql import USER_RELATION, WITH_PROTECTED
+from nl2sql_catalog.databases.postgres.quoting import identifier, literal
+from nl2sql_catalog.databases.postgres.source import PostgresSource
+from nl2sql_catalog.errors import Nl2sqlError, QueryError
+from nl2sql_catalog.index.values import StoredValue
+from nl2sql_catalog.schema import Access, Table, TableName
+from nl2sql_engine.caller import SHORT_QUERY_SECONDS, Caller, Rows, Scope
+from nl2sql_engine.databases.dialect import (
+    LOOKUP_COLUMNS,
+    LOOKUP_ROWS,
+    TRIAL_CHARACTERS,
+    TRIAL_ROWS,
+    CheckedQuery,
+    may_call,
+)
+from nl2sql_engine.databases.postgres import allowed
+from nl2sql_engine.databases.postgres.catalog_reads import read_catalog
+from nl2sql_engine.databases.postgres.enforcer import Enforcer
+from nl2sql_engine.databases.postgres.guard import UsedNames, inspect
+from nl2sql_engine.databases.postgres.names import qualify_functions, qualify_tables
+from nl2sql_engine.databases.postgres.overloads import (
+    overloads_query,
+    quick_overloads_query,
+    resolve_overloads,
+)
+from nl2sql_engine.databases.postgres.readable import is_readable
+from nl2sql_engine.databases.postgres.spelling import name_array
+from nl2sql_engine.databases.postgres.syntax import insert, normalise
+from nl2sql_engine.databases.postgres.tenancy import definitions_query, follows_settings
+from nl2sql_engine.databases.refusals import too_costly
+
+TRIAL_COST = 100_000  # More would hardly end within a glance.
+_SHORT_TIMEOUT = (
+    f"SELECT pg_catalog.set_config('statement_timeout', '{SHORT_QUERY_SECONDS}s', true)"
+)
+_WITH_POLICY = allowed.FUNCTIONS | allowed.DESCRIBING_FUNCTIONS
+_WITHOUT_POLICY = _WITH_POLICY | allowed.MEASURING_FUNCTIONS
+
+_EXPLAIN = "EXPLAIN (FORMAT JSON) "
+# One value, since each row would cost the relay time that plain SQL then waits for.
+_ACCESS = f"""{WITH_PROTECTED}
+SELECT json_agg(json_build_array(n.nspname, c.relname, c.oid IN (SELECT oid FROM protected),
+       CASE WHEN NOT has_table_privilege({{role}}, c.oid, 'SELECT') THEN (
+           SELECT json_agg(attname) FROM pg_attribute
+           WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped
+             AND has_column_privilege({{role}}, c.oid, attnum, 'SELECT')
+       ) END))
+FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
+WHERE {USER_RELATION} AND {{among}}
+  AND has_schema_privilege({{role}}, n.oid, 'USAGE')
+  AND has_any_column_privilege({{role}}, c.oid, 'SELECT')"""
+# By grants, since pg_has_role takes a superuser for a member of every role.
+# The grant that a role's creator gets makes no member.
+_ROLES = """WITH RECURSIVE held(oid) AS (
+    SELECT oid FROM pg_roles WHERE rolname = {role}
+    UNION SELECT roleid FROM pg_auth_members m JOIN held ON member = held.oid
+    WHERE NOT to_jsonb(m) @> '{{"inherit_option": false, "set_option": false}}')
+SELECT rolname FROM pg_roles JOIN held USING (oid)"""
+_OUTPUT_SETTINGS = """SELECT current_date, array_agg(current_setting(name)) FROM unnest(ARRAY[
+    'TimeZone', 'DateStyle', 'IntervalStyle', 'extra_float_digits', 'bytea_output', 'xmlbinary',
+    'client_encoding', 'lc_monetary', 'lc_numeric', 'lc_time', 'default_text_search_config',
+    'standard_conforming_strings', 'transform_null_equals', 'timezone_abbreviations']) name"""
+
+
+@dataclass(frozen=True)
+class PostgresSession:
+    """The `CallerSession` of PostgreSQL."""
+
+    caller: Caller
+    scope: Scope
+    extra_functions: Sequence[TableName]
+    plan_cost: float
+    enforcer: Enforcer | None
+    catalog_login: PostgresSource | None
+    """The URL's login, which tells what a caller may read if the caller could lie."""
+    plans: Mapping[str, Rows]
+    """The plans of SQL that has just passed `recheck`."""
+    strategy: str
+
+    async def today(self) -> Sequence[str]:
+        ((today,),) = await self.caller.run(
+            """SELECT pg_catalog.to_char(pg_catalog.now(), 'YYYY-MM-DD'),
+                pg_catalog.current_setting('TimeZone')"""
+        )
+        return today
+
+    async def roles(self) -> Collection[str]:
+        return {self.scope.login, *(name for (name,) in await self._of_role(_ROLES))}
+
+    async def output_settings(self) -> Rows:
+        return (await read_catalog(self.caller, _OUTPUT_SETTINGS))[0]
+
+    async def may_read(self, sql: str, tables: Collection[TableName]) -> bool:
+        if self.caller.verified_role is None:
+            return True
+        return is_readable(sql, tables, await self.access({table.name for table in tables}))
+
+    def normalise(self, sql: str) -> str:
+        return normalise(sql)
+
+    async def trial(self, sql: str, width: int) -> Rows | None:
+        # The extension cannot limit a query's time.
+        if self.caller.verified_role or may_call(sql, self.extra_functions):
+            return None
+        sql, names = await self._under_policy(sql), [f"c{place}" for place in range(width)]
+        if await self._cost(sql) > TRIAL_COST:
+            return None
+        cells = (f"pg_catalog.left(pg_catalog.concat({n}), {TRIAL_CHARACTERS})" for n in names)
+        _, rows = await self.caller.run(
+            _SHORT_TIMEOUT,
+            f"SELECT {', '.join(cells)} FROM ({sql}) answer({', '.join(names)}) LIMIT {TRIAL_ROWS}",
+        )
+        return rows
+
+    async def access(self, among: Collection[str] | None = None) -> Mapping[TableName, Access]:
+        ((listed,),) = await self._of_role(
+            _ACCESS, among=f"c.relname = ANY({name_array(among)})" if among else "true"
+        )
+        rows = json.loads(listed or "[]")
+        names = {(schema, name) for schema, name, *_ in rows}
+        path = self.scope.search_path
+        granted = {
+            TableName(schema, name): Access(
+                columns=frozenset(columns) if columns else None,
+                protected=protected,
+                on_path=schema == next((s for s in path if (s, name) in names), None),
+            )
+            for schema, name, protected, columns in rows
+        }
+        return await self.enforcer.narrow(granted, among) if self.enforcer else granted
+
+    async def look_up(self, tables: Sequence[Table], phrases: Sequence[str]) -> list[StoredValue]:
+        found = []
+        subqueries = (
+            await self.enforcer.subqueries([t.name for t in tables]) if self.enforcer else {}
+        )
+        for table in tables:
+            columns = [c.name for c in table.columns if c.is_text and not c.sampled]
+            if not (columns and phrases):
+                continue
+            subquery = subqueries.get(table.name)
+            source = f"({subquery}) allowed" if subquery else identifier(*table.name)
+            try:
+                _, rows = await self.caller.run(
+                    _SHORT_TIMEOUT,
+                    _lookup_query(source, columns[:LOOKUP_COLUMNS], phrases),
+                )
+            except Nl2sqlError:
+                continue  # A slow or locked table costs the prompt a hint, no more.
+            found += [StoredValue(table.name, columns[int(place)], value) for place, value in rows]
+        return found
+
+    async def rows_follow_scope(self, tables: Sequence[TableName]) -> bool:
+        rules = await self.enforcer.subqueries(tables) if self.enforcer else {}
+        inner = [table for sql in rules.values() for table in inspect(sql).tables]
+        roots = {*tables, *(TableName(table.schema or "", table.name) for table in inner)}
+        (definitions,) = await read_catalog(self.caller, definitions_query(sorted(roots)))
+        ours = [("policy", "", sql) for sql in rules.values()]
+        return follows_settings([*definitions, *ours], self.scope.settings)
+
+    async def check(self, sql: str, visible: Mapping[TableName, Access] | None) -> CheckedQuery:
+        sql = sql if visible is None else normalise(sql)
+        uses = inspect(sql)
+        insertions = qualify_tables(uses, visible, self.scope.search_path)
+        sql = insert(sql, insertions + qualify_functions(uses, self.extra_functions))
+        has_no_overloads = sql in self.plans or await self._has_no_overloads(inspect(sql))
+        sql = sql if has_no_overloads else await self._resolve_overloads(sql, hand_written=False)
+        uses = inspect(sql)  # What is guarded must be the very text that will run.
+        if qualify_tables(uses, None, ()) + qualify_functions(uses, self.extra_functions):
+            raise QueryError("the names in the SQL cannot be resolved")
+        if await self._cost(await self._under_policy(sql)) > self.plan_cost:
+            raise too_costly(self.plan_cost)
+        tables = dict.fromkeys(TableName(table.schema or "", table.name) for table in uses.tables)
+        return CheckedQuery(sql, tuple(tables), uses.selects_all, has_no_overloads)
+
+    async def epoch(self) -> str | None:
+        if self.caller.verified_role:
+            return None
+        (((snapshot,),),) = await self.caller.run("SELECT pg_catalog.txid_current_snapshot()")
+        return str(snapshot)
+
+    async def has_uncommitted_changes(self) -> bool:
+        (((transaction,),),) = await self.caller.run("SELECT pg_catalog.txid_current_if_assigned()")
+        return transaction is not None
+
+    async def guard_statement(self, sql: str) -> str:
+        """Guards a hand-written query."""
+        built_in = _WITH_POLICY if self.enforcer else _WITHOUT_POLICY
+        uses = inspect(sql, hand_written=True)
+        sql = insert(sql, qualify_functions(uses, self.extra_functions, built_in))
+        if self.enforcer:
+            return await self._under_policy(sql)
+        return await self._without_overloads(sql)
+
+    async def column_names(self, sql: str) -> list[str]:
+        """Returns a query's column names from a row of nulls, without running the query."""
+        sql = await self._under_policy(sql)
+        (rows,) = await self.caller.run(
+            f"""SELECT pg_catalog.json_object_keys(pg_catalog.row_to_json(shape.*))
+            FROM (SELECT answer.* FROM (SELECT) one LEFT JOIN ({sql}) answer ON false) shape"""
+        )
+        return [name for (name,) in rows]
+
+    async def _of_role(self, query: str, **fields: str) -> Rows:
+        if self.caller.verified_role is None:
+            return (await read_catalog(self.caller, query.format(role="current_user", **fields)))[0]
+        assert self.catalog_login
+        async with self.catalog_login.open(self.scope.database) as reader:
+            return await reader.read_as_text(query.format(role=literal(self.scope.role), **fields))
+
+    async def _cost(self, sql: str) -> float:
+        rows = self.plans.get(sql) or (await self.caller.run(_EXPLAIN + sql))[0]
+        return float(json.loads(rows[0][0])[0]["Plan"]["Total Cost"])
+
+    async def _under_policy(self, sql: str) -> str:
+        if self.enforcer is None:
+            return sql
+        return await self._without_overloads(await self.enforcer.apply(sql))
+
+    async def _without_overloads(self, sql: str) -> str:
+        if await self._has_no_overloads(inspect(sql, hand_written=True)):
+            return sql
+        return await self._resolve_overloads(sql, hand_written=True)
+
+    async def _has_no_overloads(self, uses: UsedNames) -> bool:
+        if suspicion := quick_overloads_query(uses):
+            return not (await self.caller.run(suspicion))[0]
+        return overloads_query(uses) is None
+
+    async def _resolve_overloads(self, sql: str, *, hand_written: bool) -> str:
+        uses = inspect(sql, hand_written=hand_written)
+        if not (query := overloads_query(uses)):
+            return sql
+        (overloads,) = await read_catalog(self.caller, query)
+        path, extra = self.scope.search_path, self.extra_functions
+        return insert(
+            sql, resolve_overloads(uses, overloads, path, extra, hand_written=hand_written)
+        )
+
+
+def recheck(sql: str) -> list[str]:
+    """Returns queries that end in the SQL's plan, and fail first if it has gained an overload."""
+    suspicion = quick_overloads_query(inspect(sql))
+    stop = f"SELECT pg_catalog.current_setting('nl2sql must check again') FROM ({suspicion}) rival"
+    return ([stop] if suspicion else []) + [_EXPLAIN + sql]
+
+
+def _lookup_query(source: str, columns: Sequence[str], phrases: Sequence[str]) -> str:
+    cells = ", ".join(
+        f"({place}, head.{identifier(column)}::pg_catalog.text)"
+        for place, column in enumerate(columns)
+    )
+    wanted = f"ARRAY[{', '.join(map(literal, phrases))}]::pg_catalog.text[]"
+    return f"""SELECT DISTINCT place, value
+    FROM (SELECT {", ".join(map(identifier, columns))} FROM {source}
+          LIMIT {LOOKUP_ROWS}) head,
+         LATERAL (VALUES {cells}) cell(place, value)
+    WHERE pg_catalog.lower(pg_catalog.btrim(value)) OPERATOR(pg_catalog.=) ANY({wanted})
+    ORDER BY 1, 2 LIMIT 20"""

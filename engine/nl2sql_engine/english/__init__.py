@@ -1,0 +1,1 @@
+"""The rules that read a question's English words. They do not apply to other languages."""

@@ -1,0 +1,1 @@
+"""Has the model write SQL for a question, and checks, repairs and tries what it writes."""

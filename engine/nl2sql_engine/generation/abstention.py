@@ -1,0 +1,94 @@
+"""Says why a question gets no answer, and what is missing."""
+
+import re
+from difflib import get_close_matches
+
+from nl2sql_catalog.errors import Nl2sqlError, NotPermitted, OverLimit, Unanswerable
+from nl2sql_catalog.retrieval.retriever import Selection
+from nl2sql_catalog.words import content_words, stem, stems
+from nl2sql_engine.databases.dialect import Dialect
+from nl2sql_engine.generation.draft import RejectedSql
+
+_TEXT = re.compile(r"'[^']*'")
+_OUTPUT_NAME = re.compile(r"""\bAS\s+("[^"]+"|`[^`]+`|\w+)""", re.IGNORECASE)
+_SQL_WORDS = set(
+    stems(
+        """select distinct join left right inner using group order having limit like between exists
+        union except intersect null case else end desc asc count number num total sum avg average
+        mean max maximum min minimum highest lowest most least largest smallest oldest youngest
+        first last top unique different current date time year month day interval round length
+        name"""
+    )
+)
+LACKS = "the tables found for this question cannot answer it"
+
+
+class MissingData(Unanswerable):
+    """The tables that the model was shown lack something that the question needs."""
+
+    def __init__(self, missing: str) -> None:
+        super().__init__(
+            f"{LACKS}; missing: {missing}",
+            hint="If it goes by another name, ask with that. Otherwise you may need SELECT on it.",
+        )
+
+
+def raise_if_missing(missing: str) -> None:
+    if missing:
+        raise MissingData(missing)
+
+
+def no_usable_sql(failure: RejectedSql, question: str, selection: Selection) -> Nl2sqlError:
+    last = failure.error
+    if isinstance(last, NotPermitted | OverLimit):
+        return last
+    if missing := invented_for(failure, question, selection):
+        return MissingData(f"{missing} ({last.message})")
+    grant = "If the table exists, you need SELECT on it. " if last.sqlstate == "42P01" else ""
+    return Unanswerable(
+        f"the model wrote no usable SQL for this question: {last.message}",
+        hint=grant + "Reword it with the names of tables and columns, or set a stronger [model].",
+    )
+
+
+def too_unsure(confidence: float, least: float) -> Unanswerable:
+    return Unanswerable(
+        f"the SQL for this question is too doubtful: its confidence is {confidence:.2f}",
+        hint=f"Name the tables and columns in it, or lower [answer] min_confidence ({least:g}).",
+    )
+
+
+def invented_for(failure: RejectedSql, question: str, selection: Selection) -> str:
+    """Returns the words of the question for which the model made up a table or column."""
+    if failure.error.sqlstate not in ("42703", "42P01"):
+        return ""
+    return " ".join(_foreign_words(_TEXT.sub("", failure.written), question, selection))
+
+
+def is_relabelled(sql: str, question: str, selection: Selection) -> bool:
+    """True if an output is named for a word of the question that no table speaks of."""
+    return bool(_foreign_words(" ".join(_OUTPUT_NAME.findall(sql)), question, selection))
+
+
+def _foreign_words(text: str, question: str, selection: Selection) -> list[str]:
+    foreign = set(stems(text)) - set(stems(selection.text)) - _SQL_WORDS
+    words = dict.fromkeys(content_words(question))
+    return [word for word in words if stem(word) in foreign and word.isalpha() and word[2:]]
+
+
+def suggest_column(complaint: str, selection: Selection, dialect: Dialect) -> str:
+    """Suggests a near name among the visible columns. The server's own hint may name any."""
+    columns = [(table, column) for table in selection.tables for column in table.columns]
+    names = {column.name.lower() for _, column in columns}
+    close = get_close_matches(_unknown_column(complaint).lower(), names, n=1)
+    spelled = [
+        f"{selection.renderer.table_name(table.name)}.{dialect.name(column.name)}"
+        for table, column in columns
+        if column.name.lower() in close
+    ]
+    return f"There is {', '.join(spelled[:3])}." if spelled else ""
+
+
+def _unknown_column(complaint: str) -> str:
+    words = re.sub(" does not exist$| in '[^']*'$", "", complaint).split()
+    return words[-1].rpartition(".")[2].strip("\"'")

@@ -1,0 +1,65 @@
+"""Runs the strategy that was chosen, and judges what it came to."""
+
+import re
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from dataclasses import replace
+
+from nl2sql_catalog.errors import NotReadOnly, Unanswerable
+from nl2sql_engine.english.dates import needs_today
+from nl2sql_engine.english.phrasing import is_vague
+from nl2sql_engine.explain.wording.query import in_plain_words
+from nl2sql_engine.generation import confidence
+from nl2sql_engine.generation.abstention import is_relabelled, too_unsure
+from nl2sql_engine.generation.draft import Draft, RejectedSql
+from nl2sql_engine.generation.strategies.agent import agent
+from nl2sql_engine.generation.strategies.auto import auto
+from nl2sql_engine.generation.strategies.direct import direct
+from nl2sql_engine.generation.strategies.rewrite import rewrite
+from nl2sql_engine.generation.strategies.tree import tree
+from nl2sql_engine.generation.task import Task
+from nl2sql_engine.options import strategy_named
+
+STRATEGIES: dict[str, Callable[[Task], Awaitable[Draft]]] = {
+    strategy.__name__: strategy for strategy in (auto, direct, rewrite, tree, agent)
+}
+_IS_DATE_AND_ZONE = re.compile(r"\d{4}-\d\d-\d\d [\w/+:<>., -]{1,60}").fullmatch
+
+
+async def write_sql(task: Task) -> Draft:
+    """Runs the chosen strategy, and returns its SQL if that is trustworthy enough."""
+    name = strategy_named(task.session.strategy) or task.options.strategy
+    if needs_today(f"{task.question} {task.context}") or not task.calls.model.is_small:
+        today = await task.session.today()
+        task = replace(task, today=today if _IS_DATE_AND_ZONE(" ".join(map(str, today))) else ())
+    task.note(f"used the strategy {name}")
+    draft = await _true_to_definitions(task, await STRATEGIES[name](task))
+    if name != "direct":
+        await task.trial(draft)  # If the strategy has not, since SQL that fails is never pinned.
+    # Lacking the data, a small model counts whatever there is, and calls it what was asked for.
+    is_stretch = task.calls.model.is_small and is_relabelled(
+        draft.sql, task.undefined_words, task.selection
+    )
+    draft = draft.weighed(confidence.FOREIGN_LABEL) if is_stretch else draft
+    if draft.confidence < task.options.min_confidence:
+        raise too_unsure(draft.confidence, task.options.min_confidence)
+    if (is_stretch or is_vague(task.question)) and not draft.reading:
+        return replace(draft, reading=in_plain_words(draft.checked.sql, task.dialect.sqlglot))
+    return draft
+
+
+async def _true_to_definitions(task: Task, draft: Draft) -> Draft:
+    """Reminds the model of a definition that its SQL ignores.
+
+    The draft stays if the model insists, since it may have written the same in another way.
+    """
+    if not (ignored := ", ".join(task.prompt_knowledge.ignored_by(draft.checked, task.dialect))):
+        return draft
+    task.note(f"the SQL does not follow the {ignored}")
+    with task.budget.extra(), suppress(RejectedSql, NotReadOnly, Unanswerable):
+        reminder = task.prompts.part("ignored", reply=draft.sql, labels=ignored)
+        other = await task.write(task.prompts.sql_request(reminder))
+        still_ignored = task.prompt_knowledge.ignored_by(other.checked, task.dialect)
+        if not (still_ignored or (await task.trial(other)).failure):
+            return other.weighed(confidence.RETRY)
+    return draft.weighed(confidence.OBJECTION)

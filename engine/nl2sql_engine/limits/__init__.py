@@ -1,0 +1,1 @@
+"""Keeps one login from using up the engine or the model."""

@@ -1,0 +1,1 @@
+"""The ways in that speak no database protocol: HTTP, the console and MCP."""

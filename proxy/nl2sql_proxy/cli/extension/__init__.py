@@ -1,0 +1,1 @@
+"""The installer of the PostgreSQL extension."""

@@ -1,0 +1,131 @@
+"""A MySQL or MariaDB database, for the commands."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import AsyncGenerator, AsyncIterator, Iterator, Sequence
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+from nl2sql_catalog.databases.mysql.connect import Connection, connect, with_timeout
+from nl2sql_catalog.databases.mysql.source import MysqlSource
+from nl2sql_catalog.databases.mysql.url import parse_url
+from nl2sql_catalog.databases.quoting import backticked
+from nl2sql_catalog.databases.server_url import ServerUrl
+from nl2sql_catalog.errors import Nl2sqlError, NotPermitted
+from nl2sql_catalog.profiling.profile import profiled_columns
+from nl2sql_catalog.schema import Table
+from nl2sql_engine.caller import SHORT_QUERY_SECONDS, OwnConnection, Rows
+from nl2sql_engine.options import LimitOptions
+from nl2sql_proxy.config.settings import Settings
+from nl2sql_proxy.databases.base import ALL_ROWS, DirectCaller
+from nl2sql_proxy.databases.values import cells, text_rows
+
+if TYPE_CHECKING:
+    from nl2sql_engine.databases.dialect import Dialect
+
+
+@dataclass(frozen=True)
+class MysqlDatabase:
+    """The `Database` that a mysql:// or mariadb:// URL names."""
+
+    url: ServerUrl
+    dialect_name = "mysql"
+    views_query = """SELECT table_name, view_definition FROM information_schema.views
+        WHERE table_schema = database() ORDER BY 1"""
+
+    @property
+    def name(self) -> str:
+        return self.url.database
+
+    @property
+    def address(self) -> str:
+        return self.url.server
+
+    def with_database(self, name: str) -> MysqlDatabase:
+        return MysqlDatabase(replace(self.url, database=name))
+
+    def source(self, settings: Settings) -> MysqlSource:
+        return MysqlSource(self.url, settings.policy_tables)
+
+    def dialect(self, settings: Settings) -> Dialect:
+        from nl2sql_engine.databases.mysql.dialect import MysqlDialect
+
+        name = f"{settings.source.name}/mysql"
+        return MysqlDialect(
+            name,
+            settings.tenancy,
+            settings.guard,
+            settings.limits,
+            settings.policy,
+            self.source(settings),
+        )
+
+    def caller(self, settings: Settings) -> AbstractAsyncContextManager[DirectCaller]:
+        return direct_caller(self.url, settings.limits)
+
+    def grants(self, tables: Sequence[Table]) -> Iterator[str]:
+        login = backticked(self.url.user)
+        yield f"The least that the login {self.url.user} needs (add its host, if that is not %):"
+        yield f"  GRANT REFERENCES, SHOW VIEW ON {backticked(self.name)}.* TO {login};"
+        yield "  -- Without that, tables may be missing here: grant it, and run doctor again."
+        for table in tables:
+            columns = ", ".join(map(backticked, profiled_columns(table)))
+            if columns or table.kind == "view":
+                listed = f" ({columns})" if columns else ""
+                yield f"  GRANT SELECT{listed} ON {backticked(*table.name)} TO {login};"
+
+    async def logins(self, caller: DirectCaller, settings: Settings) -> list[str] | None:
+        try:
+            return [name for (name,) in await caller.fetch("SELECT user FROM mysql.user")]
+        except NotPermitted:
+            return None
+
+
+@dataclass
+class MysqlCaller(OwnConnection):
+    """A caller on a read-only MySQL connection of our own."""
+
+    _connection: Connection
+
+    async def run(self, *queries: str) -> Sequence[Rows]:
+        return [text_rows(await self.fetch(query)) for query in queries]
+
+    async def run_with_timeout(self, query: str) -> Rows:
+        return (
+            await self.run(with_timeout(query, self._connection.is_mariadb, SHORT_QUERY_SECONDS))
+        )[0]
+
+    async def columns(self, sql: str) -> list[str]:
+        return await self._connection.columns(sql)
+
+    async def fetch(self, sql: str, most: int = ALL_ROWS) -> Sequence[Sequence[Any]]:
+        rows: list[Sequence[Any]] = []
+        async for row in self._connection.stream(sql):  # The protocol has no way to stop early.
+            if len(rows) < most:
+                rows.append(row)
+        return rows
+
+    async def stream(
+        self, sql: str, label: str, *, as_json: bool
+    ) -> AsyncGenerator[Sequence[str | None]]:
+        async for row in self._connection.stream(label + sql):
+            yield cells(row, in_json=as_json)
+
+
+@asynccontextmanager
+async def direct_caller(url: ServerUrl, limits: LimitOptions) -> AsyncIterator[MysqlCaller]:
+    timeouts = {"seconds": limits.statement_timeout, "lock_seconds": limits.lock_timeout}
+    async with connect(url, **timeouts) as connection:
+        try:
+            yield MysqlCaller(url.database, url.user, connection)
+        except asyncio.CancelledError:  # The server would not notice that we have gone.
+            with suppress(Nl2sqlError):
+                async with connect(url, **timeouts) as other:
+                    await other.fetch(f"KILL QUERY {connection.driver.thread_id():d}")
+            raise
+
+
+def at(url: str) -> MysqlDatabase:
+    return MysqlDatabase(parse_url(url))

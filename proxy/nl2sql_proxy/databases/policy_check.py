@@ -1,0 +1,68 @@
+"""Checks the policies against a live database."""
+
+from collections.abc import AsyncIterator
+from dataclasses import dataclass
+from difflib import get_close_matches
+
+from nl2sql_catalog.errors import NotPermitted, QueryError
+from nl2sql_engine.databases.dialect import Dialect
+from nl2sql_engine.databases.policy import Policy, PolicySubquery, bind_policies, matches
+from nl2sql_engine.options import possible_names
+from nl2sql_proxy.config.settings import Settings
+from nl2sql_proxy.databases.base import Database, DirectCaller
+
+
+@dataclass(frozen=True)
+class Finding:
+    """A mistake in a policy, or a remark about one."""
+
+    text: str
+    is_fault: bool = True
+
+
+async def check_policies(database: Database, settings: Settings) -> list[Finding]:
+    findings, dialect = [], database.dialect(settings)
+    async with database.caller(settings) as caller:
+        logins = await database.logins(caller, settings)
+        if logins is None:
+            findings.append(
+                Finding(
+                    "check the logins' names by eye: the URL's login may not list them",
+                    is_fault=False,
+                )
+            )
+        for login, policy in bind_policies(settings.policy, database.dialect_name).items():
+            if logins is not None and login not in logins:
+                close = get_close_matches(login.lower(), logins, n=1)
+                advice = f"did you mean {close[0]}?" if close else "list each member of a group"
+                findings.append(Finding(f"{login} is not a login, so it protects nobody; {advice}"))
+            findings += [finding async for finding in _check(caller, dialect, policy)]
+    return list(dict.fromkeys(findings))
+
+
+async def _check(caller: DirectCaller, dialect: Dialect, policy: Policy) -> AsyncIterator[Finding]:
+    relations = await dialect.relations(caller, possible_names(policy.named_tables))
+    for pattern in sorted(policy.named_tables):
+        named = [relation for table, relation in relations.items() if matches(pattern, table)]
+        if not named:
+            yield Finding(f"there is no table {pattern}")
+        for relation in named:
+            table = relation.name
+            for column in sorted(policy.missing_columns(relation)):
+                yield Finding(f"{table} has no column {column}")
+            rules = PolicySubquery(
+                table, [*relation.columns], policy.masks(table), policy.row_filter(table)
+            )
+            try:
+                await caller.columns(dialect.subquery_sql(rules))
+            except QueryError as error:
+                yield Finding(f"a row filter or mask of {table} fails: {error.message}")
+            except NotPermitted:
+                yield Finding(
+                    f"the URL's login may not read {table}: try its rules as a user",
+                    is_fault=False,
+                )
+            shown = [str(other) for other in relation.reaches if policy.protects(other)]
+            if shown and not policy.protects(table):
+                text = f"{table} has no rule of its own, and shows {min(shown)} unfiltered"
+                yield Finding(text, is_fault=False)

@@ -1,0 +1,147 @@
+"""A PostgreSQL database, for the commands."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import AsyncGenerator, AsyncIterator, Iterator, Sequence
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import asyncpg
+
+from nl2sql_catalog.databases.batches import in_batches
+from nl2sql_catalog.databases.postgres.connect import CONNECTION_ERRORS, connect, connection_failure
+from nl2sql_catalog.databases.postgres.quoting import identifier
+from nl2sql_catalog.databases.postgres.source import PostgresSource, as_text
+from nl2sql_catalog.databases.postgres.url import PostgresUrl, parse_url
+from nl2sql_catalog.errors import revive
+from nl2sql_catalog.profiling.profile import profiled_columns
+from nl2sql_catalog.schema import Table
+from nl2sql_engine.caller import OwnConnection, Rows
+from nl2sql_engine.options import LimitOptions
+from nl2sql_proxy.config.settings import Settings
+from nl2sql_proxy.databases.base import ALL_ROWS, DirectCaller
+from nl2sql_proxy.databases.postgres_limits import impose_limits
+
+if TYPE_CHECKING:
+    from nl2sql_engine.databases.dialect import Dialect
+
+
+@dataclass(frozen=True)
+class PostgresDatabase:
+    """The `Database` that a postgresql:// URL names."""
+
+    url: PostgresUrl
+    dialect_name = "postgres"
+    views_query = """SELECT relname, pg_catalog.pg_get_viewdef(c.oid, true)
+        FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = relnamespace
+        WHERE relkind IN ('v', 'm') AND nspname !~ '^(pg_|information_schema$)' ORDER BY 1"""
+
+    @property
+    def name(self) -> str:
+        return self.url.database
+
+    @property
+    def address(self) -> str:
+        return self.url.server
+
+    def with_database(self, name: str) -> PostgresDatabase:
+        return PostgresDatabase(replace(self.url, database=name))
+
+    def source(self, settings: Settings) -> PostgresSource:
+        return PostgresSource(self.url, settings.policy_tables)
+
+    def dialect(self, settings: Settings) -> Dialect:
+        from nl2sql_engine.databases.postgres.dialect import PostgresDialect
+
+        return PostgresDialect(
+            settings.source.name,
+            settings.tenancy,
+            settings.guard,
+            settings.limits,
+            settings.policy,
+            self.source(settings),
+        )
+
+    def caller(self, settings: Settings) -> AbstractAsyncContextManager[DirectCaller]:
+        return direct_caller(self.url, settings.limits)
+
+    def grants(self, tables: Sequence[Table]) -> Iterator[str]:
+        from nl2sql_engine.databases.postgres.spelling import spell_name
+
+        login = spell_name(self.url.user)
+        yield f"The least that the login {self.url.user} needs:"
+        yield f"  GRANT CONNECT ON DATABASE {spell_name(self.name)} TO {login};"
+        by_schema = defaultdict(list)
+        for table in tables:
+            if columns := ", ".join(map(spell_name, profiled_columns(table))):
+                name = ".".join(map(spell_name, table.name))
+                by_schema[table.name.schema].append(
+                    f"  GRANT SELECT ({columns}) ON {name} TO {login};"
+                )
+        for schema, grants in by_schema.items():
+            yield f"  GRANT USAGE ON SCHEMA {spell_name(schema)} TO {login};"
+            yield from grants
+
+    async def logins(self, caller: DirectCaller, settings: Settings) -> list[str]:
+        rows = await caller.fetch("SELECT rolname FROM pg_catalog.pg_roles WHERE rolcanlogin")
+        return [name for (name,) in rows]
+
+
+@dataclass
+class PostgresCaller(OwnConnection):
+    """A caller on a PostgreSQL connection of our own, which runs each query read-only."""
+
+    url: PostgresUrl
+    limits: LimitOptions
+    _connection: asyncpg.Connection[asyncpg.Record]
+
+    async def run(self, *queries: str) -> Sequence[Rows]:
+        async with self.read_only() as connection:
+            return [as_text(await connection.fetch(query)) for query in queries]
+
+    async def fetch(self, sql: str, most: int = ALL_ROWS) -> Sequence[Sequence[Any]]:
+        async with self.read_only() as connection:
+            return [tuple(row) for row in await (await connection.cursor(sql)).fetch(most)]
+
+    async def columns(self, sql: str) -> list[str]:
+        async with self.read_only() as connection:
+            return [column.name for column in (await connection.prepare(sql)).get_attributes()]
+
+    async def stream(
+        self, sql: str, label: str, *, as_json: bool
+    ) -> AsyncGenerator[Sequence[str | None]]:
+        # The server formats each value, so that they read as they would in psql.
+        cell = "pg_catalog.to_json(answer.{})::text" if as_json else "answer.{}::text"
+        cells = ", ".join(cell.format(identifier(column)) for column in await self.columns(sql))
+        query = f"{label}SELECT {cells} FROM ({sql}) answer"
+        async with self.read_only() as connection:
+            async for row in in_batches((await connection.cursor(query)).fetch):
+                yield list(row)
+
+    @asynccontextmanager
+    async def read_only(self) -> AsyncIterator[asyncpg.Connection[asyncpg.Record]]:
+        try:
+            await self._connection.execute(f"BEGIN READ ONLY; {impose_limits(self.limits)}")
+            try:
+                yield self._connection
+            finally:
+                await self._connection.execute("ROLLBACK")
+        except CONNECTION_ERRORS as error:
+            if isinstance(error, asyncpg.PostgresError) and not self._connection.is_closed():
+                raise revive(error.sqlstate or "XX000", str(error.args[0])) from None
+            raise connection_failure(self.url, error) from error
+
+
+@asynccontextmanager
+async def direct_caller(url: PostgresUrl, limits: LimitOptions) -> AsyncIterator[PostgresCaller]:
+    connection = await connect(url)
+    try:
+        yield PostgresCaller(url.database, url.user, url, limits, connection)
+    finally:
+        connection.terminate()
+
+
+def at(url: str) -> PostgresDatabase:
+    return PostgresDatabase(parse_url(url))

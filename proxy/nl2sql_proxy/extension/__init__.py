@@ -1,1 +1,0 @@
-"""The service behind the PostgreSQL extension, and its installer."""

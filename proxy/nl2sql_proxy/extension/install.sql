@@ -1,1 +1,0 @@
-../../../pg_extension/nl2sql--1.0.sql

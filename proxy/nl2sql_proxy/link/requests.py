@@ -1,0 +1,77 @@
+"""The requests that the relay can make of the engine.
+
+The relay creates a request and sends it over the link. The worker calls its `serve` method, and
+sends back what that returns. A new request needs nothing but a class here.
+"""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Generic, TypeVar
+
+from nl2sql_engine.caller import Answer, Caller, GuardedStatement
+
+if TYPE_CHECKING:  # The relay's process does without the engine's libraries.
+    from nl2sql_engine.engine import Engine
+
+T = TypeVar("T")
+
+
+class Request(ABC, Generic[T]):
+    """A piece of work for the engine, whose result is a `T`."""
+
+    @abstractmethod
+    async def serve(self, engine: Engine, caller: Caller) -> T:
+        """Does the work. This runs in the worker's process."""
+
+
+@dataclass(frozen=True)
+class Ask(Request[Answer]):
+    """A request for the SQL that answers a question."""
+
+    question: str
+
+    async def serve(self, engine: Engine, caller: Caller) -> Answer:
+        return await engine.answer(self.question, caller)
+
+
+@dataclass(frozen=True)
+class GuardStatement(Request[GuardedStatement]):
+    """A request to check one statement with the guard, and to apply the caller's policy to it."""
+
+    sql: str
+
+    async def serve(self, engine: Engine, caller: Caller) -> GuardedStatement:
+        return await engine.dialect.guard_statement(self.sql, caller)
+
+
+@dataclass(frozen=True)
+class Teach(Request[str]):
+    """A call of `nl2sql_teach`. What it leaves out comes from the connection's last answer."""
+
+    question: str | None = None
+    sql: str | None = None
+
+    async def serve(self, engine: Engine, caller: Caller) -> str:
+        return await engine.teacher.teach(self.question, self.sql, caller)
+
+
+@dataclass(frozen=True)
+class Forget(Request[str]):
+    """A call of `nl2sql_forget`."""
+
+    question: str | None
+
+    async def serve(self, engine: Engine, caller: Caller) -> str:
+        return await engine.teacher.forget(self.question or "", caller)
+
+
+@dataclass(frozen=True)
+class ExtensionVerifier(Request[str | None]):
+    """A request for the SCRAM verifier against which an installed extension logs in."""
+
+    user: str
+
+    async def serve(self, engine: Engine, caller: Caller) -> str | None:
+        return await engine.extensions.verifier(caller.database, self.user)

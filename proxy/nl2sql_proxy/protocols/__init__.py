@@ -1,0 +1,1 @@
+"""The relays, one for each wire protocol. Each keeps only its transport."""

@@ -1,0 +1,1 @@
+"""What the wire protocols share: accepting clients, buffers, TLS and back-pressure."""

@@ -1,0 +1,245 @@
+"""Runs a statement that holds questions on the client's PostgreSQL session, and relays its rows."""
+
+import secrets
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+
+from nl2sql_catalog.errors import Nl2sqlError, QueryError
+from nl2sql_proxy.link.result_cache import NOT_CACHED
+from nl2sql_proxy.protocols.common.encodings import encode_sql
+from nl2sql_proxy.protocols.postgres import messages, tags
+from nl2sql_proxy.protocols.postgres.backend import OURS, Backend, Stream, command
+from nl2sql_proxy.protocols.postgres.engine_client import PostgresEngineClient
+from nl2sql_proxy.protocols.postgres.framing import Frame
+from nl2sql_proxy.protocols.postgres.messages import NO_PARAMETERS, PORTAL, STATEMENT, ServerError
+from nl2sql_proxy.protocols.postgres.read_only import ReadOnly
+from nl2sql_proxy.protocols.postgres.relay import Relay
+from nl2sql_proxy.protocols.postgres.state import IDLE
+from nl2sql_proxy.statements.answering import Answering, Runnable
+from nl2sql_proxy.statements.postgres_substitution import in_cursor, substitute
+from nl2sql_proxy.statements.statement import Statement
+
+_TEXT, _UNSPECIFIED = 25, (0, 705)
+
+
+@dataclass
+class Prepared:
+    """A statement that holds questions. Each Bind answers them anew, as the role may change."""
+
+    statement: Statement
+    declared_types: Sequence[int] = ()
+    shape: list[tuple[bytes, int]] | None = None
+    """The columns that the client was last told of."""
+
+    @property
+    def types(self) -> list[int]:
+        """The types of its parameters. The server cannot infer those that bring a question."""
+        numbers = self.statement.parameters
+        types = [*self.declared_types, *[0] * (max(numbers, default=0) - len(self.declared_types))]
+        return [_TEXT if n in numbers and t in _UNSPECIFIED else t for n, t in enumerate(types, 1)]
+
+
+@dataclass
+class Portal:
+    """A prepared statement whose questions have been answered, and which is ready to run."""
+
+    prepared: Prepared
+    runnable: Runnable
+    sql: bytes
+    """The runnable's SQL as the server gets it: labelled, encoded, and inside any DECLARE."""
+    notices: list[str]
+    values: Sequence[bytes | None]
+    arguments: bytes
+    checked_at: int
+    """The session's count of requests when `sql` was guarded and encoded."""
+    describe_first: bool = False
+    server_name: bytes | None = None
+    """Its name on the server, which holds it only if the client fetches in batches."""
+    finished: bool = False
+
+    def bind_as(self, name: bytes) -> bytes:
+        parse = messages.parse(OURS, self.sql, self.prepared.types)
+        return parse + messages.bind(name, OURS, self.arguments)
+
+
+class Executor:
+    """The sender of answered statements to a PostgreSQL server, and of their rows to the client."""
+
+    def __init__(
+        self,
+        relay: Relay,
+        backend: Backend,
+        read_only: ReadOnly,
+        engine: PostgresEngineClient,
+        *,
+        is_guarded: bool,
+    ) -> None:
+        self._send = relay.client.send_soon
+        self._state = relay.state
+        self._backend = backend
+        self._read_only = read_only
+        self._notify = engine.notify
+        self._answering = Answering(engine, substitute, is_guarded=is_guarded)
+
+    async def bind(
+        self,
+        prepared: Prepared,
+        values: Sequence[bytes | None] = (),
+        arguments: bytes = NO_PARAMETERS,
+    ) -> Portal:
+        """Has the statement's questions answered. Nothing is run yet."""
+        statement = prepared.statement
+        notices: list[str] = []
+        runnable = await self._answering.answer(
+            statement, values, self._state.codec, notices.append
+        )
+        with runnable.auditing_failure():
+            sql = runnable.label.encode() + self._encode(statement, runnable.sql)
+        return Portal(
+            prepared=prepared,
+            runnable=runnable,
+            sql=sql,
+            notices=notices,
+            values=values,
+            arguments=arguments,
+            checked_at=self._state.requests,
+        )
+
+    async def _check_again(self, portal: Portal) -> None:
+        """Answers anew if the client has since sent something that may change a setting."""
+        if portal.checked_at != self._state.requests and not (
+            portal.server_name or portal.finished
+        ):
+            fresh = await self.bind(portal.prepared, portal.values, portal.arguments)
+            portal.runnable, portal.sql = fresh.runnable, fresh.sql
+            portal.notices, portal.checked_at = fresh.notices, fresh.checked_at
+
+    def _encode(self, statement: Statement, sql: str) -> bytes:
+        return encode_sql(in_cursor(statement.cursor, sql), self._state.codec)
+
+    async def describe_statement(self, prepared: Prepared) -> None:
+        query = await self._answering.sql_to_describe(prepared.statement)
+        sql = self._encode(prepared.statement, query)
+        step = messages.parse(OURS, sql, prepared.types) + messages.describe(STATEMENT, OURS)
+        await self._describe(prepared, step)
+
+    async def describe_portal(self, portal: Portal) -> None:
+        await self._check_again(portal)
+        binding = b"" if portal.server_name else portal.bind_as(OURS)
+        step = binding + messages.describe(PORTAL, portal.server_name or OURS)
+        await self._describe(portal.prepared, step)
+
+    async def execute(self, portal: Portal, max_rows: int = 0, *, simple: bool = False) -> bytes:
+        """Sends the rows. Returns the message that ends them, for the caller to send."""
+        await self._check_again(portal)
+        try:
+            with portal.runnable.audited(), _column_lists_checked(portal.prepared):
+                return await self._execute(portal, max_rows, simple)
+        finally:
+            self._show_sql(portal)
+
+    async def _execute(self, portal: Portal, max_rows: int, simple: bool) -> bytes:
+        describing, portal.describe_first = portal.describe_first, False
+        if portal.finished:
+            return messages.command_complete(b"SELECT 0")
+        if portal.prepared.statement.cursor:
+            await self._declare(portal)
+            description = messages.NO_DATA if describing else b""
+            return description + messages.command_complete(b"DECLARE CURSOR")
+        if max_rows > 0 and portal.server_name is None:
+            name = b"nl2sql_" + secrets.token_hex(8).encode()
+            await self._read_only.open(portal.bind_as(name))
+            portal.server_name = name
+        name = portal.server_name or OURS
+        step = b"" if portal.server_name else portal.bind_as(OURS)
+        step += messages.describe(PORTAL, name) + messages.execute(name, max_rows)
+        completion = []
+
+        def deliver(frame: Frame | bytes) -> None:
+            if isinstance(frame, bytes):
+                self._send(frame)
+                return
+            self._show_sql(portal)
+            if frame.tag in (tags.COMMAND_COMPLETE, tags.PORTAL_SUSPENDED):
+                completion.append(frame.encode())
+            elif frame.tag not in (tags.ROW_DESCRIPTION, tags.NO_DATA):
+                self._send(frame.encode())
+            elif describing or (simple and frame.tag == tags.ROW_DESCRIPTION):
+                self._tell_shape(portal.prepared, frame)
+            elif frame.tag == tags.ROW_DESCRIPTION and portal.prepared.shape not in (
+                None,
+                _shape(frame),
+            ):
+                raise messages.shape_changed(
+                    "The question now has other columns. Prepare it again."
+                )
+
+        is_by_itself = self._state.status == IDLE and not self._backend.promoted
+        may_cache = is_by_itself and not portal.server_name
+        codec = self._state.codec
+        slot = portal.runnable.cache_slot(portal.arguments, codec) if may_cache else NOT_CACHED
+        await slot.serve(
+            lambda own: self._read_only.run([step], Stream(0, own)), deliver, portal.notices.append
+        )
+        portal.finished = portal.server_name is None
+        return b"".join(completion)
+
+    def _show_sql(self, portal: Portal) -> None:
+        """Sends the waiting notices. They go with the first reply, to wake the client once."""
+        while portal.notices:
+            self._notify(portal.notices.pop(0))
+
+    async def close(self, portal: Portal) -> None:
+        if portal.server_name:
+            # Its extra CloseComplete shifts no replies, since nothing follows it.
+            await self._backend.exchange([messages.close(PORTAL, portal.server_name)])
+
+    async def _declare(self, portal: Portal) -> None:
+        cursor = portal.prepared.statement.cursor
+        assert cursor
+        name = encode_sql(cursor.name, self._state.codec)
+        await self._read_only.open(portal.bind_as(OURS) + messages.execute(OURS))
+        try:
+            await self._read_only.run(
+                [command(b"MOVE FORWARD ALL IN " + name), command(b"MOVE ABSOLUTE 0 IN " + name)]
+            )
+        except Nl2sqlError:
+            with suppress(Nl2sqlError):
+                await self._read_only.run([command(b"CLOSE " + name)])
+            raise
+        portal.finished = True
+        if self._backend.promoted:
+            self._backend.promoted.has_work |= cursor.hold  # It outlives only a commit.
+
+    async def _describe(self, prepared: Prepared, step: bytes) -> None:
+        with _column_lists_checked(prepared):
+            (replies,) = await self._read_only.run([step])
+        for frame in replies:
+            self._tell_shape(prepared, frame)
+
+    def _tell_shape(self, prepared: Prepared, frame: Frame) -> None:
+        if frame.tag == tags.ROW_DESCRIPTION:
+            prepared.shape = _shape(frame)
+        self._send(frame.encode())
+
+
+@contextmanager
+def _column_lists_checked(prepared: Prepared) -> Iterator[None]:
+    """Rewords the server's error for a short `AS t(a type)`, which blames our own UNION."""
+    try:
+        yield
+    except ServerError as error:
+        is_typed = any(
+            placeholder.has_column_types for placeholder in prepared.statement.placeholders
+        )
+        if is_typed and error.fields.get(messages.Field.ROUTINE) == b"transformSetOperationTree":
+            raise QueryError(
+                "the list after AS does not match the columns of the answer",
+                hint="List every column. SELECT nl2sql('...') shows them.",
+            ) from error
+        raise
+
+
+def _shape(frame: Frame) -> list[tuple[bytes, int]]:
+    return messages.read_shape(frame.body)

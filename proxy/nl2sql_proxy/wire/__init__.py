@@ -1,1 +1,0 @@
-"""What the wire protocols share: connections, back-pressure, and asking the engine."""
