@@ -162,11 +162,12 @@ class Engine:
                 break
 
         # 4. Pin it, so that the same question gives the same SQL from now on.
-        found = FoundSql(draft.checked, await self._new_pin(task, draft))
+        found = FoundSql(draft.checked, self._new_pin(task, draft))
         if task.has_failed(draft):  # The caller runs it, and gets the server's own error.
             trace.failed_trial = True
             trace.steps.append("not pinned, since it failed its trial")
         elif is_shared:
+            found = await self._flagged_if_outdated(found, task)
             return await self._pin_for_scope(found, stale, session, trace)
         else:
             self._connection_pins.keep(caller.connection, task.key, found.pin)
@@ -285,19 +286,22 @@ class Engine:
         asked.rests_on_new_sql = bool(trace.calls)
         return found
 
-    async def _new_pin(self, task: Task, draft: Draft) -> Pin:
-        used = task.prompt_knowledge
-        current = await self.knowledge_store.current(task.session.scope.database)
-        is_outdated = used.knowledge.revision != current.revision
+    def _new_pin(self, task: Task, draft: Draft) -> Pin:
         return Pin(
             question=task.question,
             sql=draft.checked.sql,
             tables=draft.checked.tables,
             confidence=draft.confidence,
             reading=draft.reading,
-            definitions=used.definitions(draft.checked, self.dialect),
-            flag="the knowledge file changed while it was written" if is_outdated else "",
+            definitions=task.prompt_knowledge.definitions(draft.checked, self.dialect),
         )
+
+    async def _flagged_if_outdated(self, found: FoundSql, task: Task) -> FoundSql:
+        current = await self.knowledge_store.current(task.session.scope.database)
+        if current.revision == task.prompt_knowledge.knowledge.revision:
+            return found
+        flag = "the knowledge file changed while it was written"
+        return replace(found, pin=replace(found.pin, flag=flag))
 
     async def _pin_for_scope(
         self, found: FoundSql, stale: StalePin | None, session: CallerSession, trace: Trace

@@ -41,6 +41,7 @@ class SemanticIndex:
         self._quiet = quiet
         self._recent: dict[str, Embedding] = {}
         self._paused_until = 0.0
+        self._searches_in_store = True
 
     @property
     def embedder_name(self) -> str:
@@ -62,8 +63,9 @@ class SemanticIndex:
         try:
             await embedder.embed(["ready"])  # Any download comes before our own progress bar.
             tables = await self._complete("tables", texts, load_tables, stored.save_embeddings)
+            in_store = self._searches_in_store and len(texts) <= MOST_TABLES_SEARCHED_IN_STORE
             catalog.vectors = Vectors(
-                tables if len(texts) > MOST_TABLES_SEARCHED_IN_STORE else None,
+                None if in_store else tables,
                 await self._complete("words", words, load_words, stored.save_word_embeddings),
             )
         except Unavailable as error:
@@ -78,7 +80,12 @@ class SemanticIndex:
             return None
         if catalog.vectors.tables is None:
             found = await self._stored.similarities(self.embedder_name, embeddings[0])
-            tables = np.array([found.get(name, 0) for name in catalog.names], np.float32)
+            if not found.keys() >= catalog.tables.keys():
+                # A process with other settings has replaced them, and may do so again.
+                self._searches_in_store, catalog.vectors = False, None
+                await self.fill(catalog)
+                return await self.scores(catalog, question)
+            tables = np.array([found[name] for name in catalog.names], np.float32)
         else:
             tables = catalog.vectors.tables @ embeddings[0]
         synonyms = {}

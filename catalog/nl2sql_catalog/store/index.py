@@ -135,7 +135,7 @@ class StoredIndex:
                 question,
             )
         # A vector of zeros has no direction, for which pgvector gives NaN.
-        return {TableName(row[0], row[1]): row[2] for row in rows if not math.isnan(row[2])}
+        return {TableName(row[0], row[1]): 0 if math.isnan(row[2]) else row[2] for row in rows}
 
     async def word_embeddings(self, embedder: str, words: Sequence[str]) -> dict[str, Embedding]:
         async with self._store.connection() as connection:

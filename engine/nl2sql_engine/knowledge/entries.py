@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from functools import cached_property
 from typing import Any, Literal
 
@@ -69,7 +69,8 @@ class Knowledge:
 
     @cached_property
     def revision(self) -> str:
-        return digest(tuple(self.entries)) if self.entries else ""
+        """A text that changes whenever the entries do."""
+        return digest([astuple(entry) for entry in self.entries]) if self.entries else ""
 
     def mentioned(self, question: str) -> list[KnowledgeEntry]:
         words = stemmed(question)

@@ -28,8 +28,9 @@ _WITH_EMBEDDINGS = "nl2sql.pins LEFT JOIN nl2sql_index.examples ON (pin_id, embe
 _ANY = f"SELECT EXISTS (SELECT FROM nl2sql.pins WHERE {_VERIFIED})"
 _ALL = f"""SELECT {FIELDS} FROM nl2sql.pins WHERE {_USABLE}
     ORDER BY {_NEWEST_FIRST} LIMIT {MOST_COMPARED_BY_WORDS}"""
+# An answer has a pin for each role that it is published to, so the limit grows with the roles.
 _NEAREST = f"""SELECT {FIELDS}, embedding <=> $6 AS distance FROM {_WITH_EMBEDDINGS} WHERE {_USABLE}
-    ORDER BY distance NULLS {{nulls}}, {_NEWEST_FIRST} LIMIT {SHORTLIST}"""
+    ORDER BY distance NULLS {{nulls}}, {_NEWEST_FIRST} LIMIT {SHORTLIST} * cardinality($3)"""
 _UNEMBEDDED = f"SELECT id, question FROM {_WITH_EMBEDDINGS} WHERE {_USABLE} AND pin_id IS NULL"
 _SAVE = "INSERT INTO nl2sql_index.examples VALUES ($1, $2, $3) ON CONFLICT DO NOTHING"
 
@@ -58,7 +59,7 @@ class ExampleSearch:
         first_of_each: dict[str, Pin] = {}
         for pin in found:
             first_of_each.setdefault(pin.question, pin)
-        return list(first_of_each.values())
+        return list(first_of_each.values())[:SHORTLIST]
 
     def close(self) -> None:
         if self._embedding_the_rest:
@@ -88,7 +89,7 @@ class ExampleSearch:
             rows = await connection.fetch(_ALL, *usable)
         rows = [row for row in rows if overlap(question, row["question"]) >= LEAST_OVERLAP]
         rows.sort(key=lambda row: -overlap(question, row["question"]))
-        return [Pin.from_row(row) for row in rows[:SHORTLIST]]
+        return [Pin.from_row(row) for row in rows]
 
     async def _embed_new_ones(
         self, question: str, usable: Sequence[object], semantic: SemanticIndex
@@ -98,10 +99,12 @@ class ExampleSearch:
             rows = await connection.fetch(_UNEMBEDDED, *usable, semantic.embedder_name)
         new = [(row["id"], row["question"]) for row in rows]
         new.sort(key=lambda example: -overlap(question, example[1]))
-        await self._embed(new[:SHORTLIST], semantic)
+        urgent = list(dict.fromkeys(text for _, text in new))[:SHORTLIST]
+        await self._embed([example for example in new if example[1] in urgent], semantic)
+        rest = [example for example in new if example[1] not in urgent]
         is_idle = self._embedding_the_rest is None or self._embedding_the_rest.done()
-        if new[SHORTLIST:] and is_idle:
-            self._embedding_the_rest = detach(self._embed(new[SHORTLIST:], semantic))
+        if rest and is_idle:
+            self._embedding_the_rest = detach(self._embed(rest, semantic))
 
     async def _embed(self, examples: Sequence[tuple[int, str]], semantic: SemanticIndex) -> None:
         for start in range(0, len(examples), EMBEDDING_BATCH):

@@ -45,7 +45,8 @@ def find_command(lexer: Lexer, tokens: Sequence[Token]) -> tuple[str, Placeholde
             if tokens[0].key not in ("grant", "revoke", "comment", "alter", "drop"):
                 example = COMMANDS[name].example_arguments
                 raise NotSupported(
-                    f"{name}() must stand by itself, with quoted texts or parameters",
+                    f"{name}() must stand by itself, with the right number of quoted texts "
+                    "or parameters",
                     hint=f"Write SELECT {name}({example}), any apostrophe doubled.",
                 )
     return None
