@@ -49,7 +49,7 @@ class Constrained(EvalRun):
             tables=choice(spell(table.name.name) for table in tables),
             columns=choice(spell(column.name) for table in tables for column in table.columns),
         )
-        with patch.object(prompt_builder, "ONE_QUERY", grammar):
+        with patch.object(prompt_builder, "ONE_STATEMENT", grammar):
             return await super()._answer(question, engine, caller)
 
 

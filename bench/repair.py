@@ -17,7 +17,7 @@ from nl2sql_engine.databases.mysql_sqlite.rules import spell_name
 from nl2sql_engine.generation.trial import Trial
 from nl2sql_engine.options import LimitOptions
 from nl2sql_engine.repair.passes import repair
-from nl2sql_engine.repair.select_scope import RepairContext
+from nl2sql_engine.databases.select_scope import QueryContext
 from nl2sql_lab.query_shape import QueryShape
 from nl2sql_lab.result_match import same_result
 from nl2sql_proxy.config.settings import Settings
@@ -54,7 +54,7 @@ async def try_repairs(file, cases, changes):
     database = database_at(str(file))
     async with database.source(SETTINGS).open("") as reader, database.caller(SETTINGS) as caller:
         tables = {t.name: await reader.sample(t, MOST_VALUES) for t in await reader.tables()}
-        known = RepairContext("sqlite", list(with_joins(tables).values()), spell_name)
+        known = QueryContext("sqlite", list(with_joins(tables).values()), spell_name)
         for system, item, sql in cases:
             gold, question = item["sql"], item["question"]
             known = replace(known, is_valid=await is_valid(caller, sql), question=question)

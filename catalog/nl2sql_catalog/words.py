@@ -82,3 +82,9 @@ def overlap(one: str, other: str) -> float:
     """Returns the share of their stems that two texts have in common."""
     own, theirs = set(stems(one)), set(stems(other))
     return len(own & theirs) / (len(own | theirs) or 1)
+
+
+def has_name(text: str, name: str) -> bool:
+    """True if the name stands in the text as a whole word, in any letter case."""
+    text, name = text.lower(), name.lower()
+    return name in text and bool(re.search(rf"(?<!\w){re.escape(name)}(?!\w)", text))

@@ -6,6 +6,7 @@ import hashlib
 import json
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from enum import Enum
 from functools import cached_property
 from typing import Any, Protocol
 
@@ -19,6 +20,14 @@ _REMARKS = {
     "definitions": "Definitions used",
     "warning": "Warning",
 }
+
+
+class Use(Enum):
+    """What a caller does with an answer's SQL."""
+
+    ALONE = "runs it by itself"
+    WITHIN = "runs it within SQL of its own"
+    TEXT = "only shows it"
 
 
 class Caller(Protocol):

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TypeVar
 
 from nl2sql_catalog.errors import Cancelled, NotPermitted, OverLimit
@@ -13,18 +14,21 @@ from nl2sql_catalog.store.extensions import ExtensionRegistry
 from nl2sql_catalog.store.store import Store
 from nl2sql_catalog.system.background import detach
 from nl2sql_engine.audit.log import AuditLog
-from nl2sql_engine.caller import Answer, Caller, Rows, Scope
-from nl2sql_engine.databases.dialect import CallerSession, CheckedQuery, Dialect, may_call
+from nl2sql_engine.caller import Answer, Caller, Rows, Scope, Use
+from nl2sql_engine.databases.dialect import CallerSession, CheckedQuery, Dialect
 from nl2sql_engine.explain import summary
 from nl2sql_engine.explain.explanation import explain
+from nl2sql_engine.generation.abstention import in_doubt
 from nl2sql_engine.generation.auxiliary import AuxiliaryModels
 from nl2sql_engine.generation.draft import Draft
+from nl2sql_engine.generation.prompt_knowledge import may_see
 from nl2sql_engine.generation.task import Task
 from nl2sql_engine.generation.write_sql import write_sql
 from nl2sql_engine.knowledge.store import KnowledgeStore
 from nl2sql_engine.limits.rate import RateLimit
 from nl2sql_engine.memory.connections import ConnectionMemory
 from nl2sql_engine.memory.examples import ExampleSearch
+from nl2sql_engine.memory.first_runs import FirstRuns
 from nl2sql_engine.memory.history import AskedQuestion, History, nothing_to_follow
 from nl2sql_engine.memory.pins import Pin, PinStore
 from nl2sql_engine.memory.recall import FoundSql, Recall, StalePin
@@ -71,6 +75,8 @@ class Engine:
         self._history = History(self.limits.question_characters)
         self._rate = RateLimit(self.limits.questions_per_minute)
         self._recall = Recall(self.pins, self.dialect, self.options)
+        self._first_runs = FirstRuns(self.pins, self.limits.statement_timeout)
+        self.audit.on_run.append(self._first_runs.ended)
         self._examples = ExampleSearch(self.store)
         self.teacher = Teacher(
             recall=self._recall,
@@ -90,7 +96,9 @@ class Engine:
             show_values=self.show_values,
         )
 
-    async def answer(self, text: str, caller: Caller, follows: str | None = None) -> Answer:
+    async def answer(
+        self, text: str, caller: Caller, follows: str | None = None, *, use: Use = Use.ALONE
+    ) -> Answer:
         """Returns the SQL for a question, within the time limit, and records it in the audit.
 
         A caller that keeps its own history passes `follows`: the question that this one follows
@@ -107,12 +115,18 @@ class Engine:
             async with self._time_limit(trace):
                 session, stored = await self._open_session(asked, caller, trace)
                 found = await self._find_sql(asked, stored, session, caller, trace)
+                if found.pin.doubts and self.options.on_doubt == "refuse":
+                    raise in_doubt(found.pin.doubts)  # It was pinned under another setting.
                 sql = found.checked.sql
                 wants_columns = caller.verified_role or self.dialect.names_columns
                 columns = await session.column_names(sql) if wants_columns else ()
                 cache_key = await self._cache_key(found.checked, session)
             record.sql = asked.sql = sql
             asked.is_pinned = bool(found.pin.id)
+            if follows is None:
+                self._history.answered(asked, caller.connection)
+        drop = partial(self._connection_pins.forget, caller.connection, found.pin.__eq__)
+        self._first_runs.watch(record.id, found.pin, use, drop)
         self._last_answers.keep(caller.connection, asked.question, (session.scope, found.checked))
         explanation = explain(asked, found, self.dialect) | trace.explanation()
         return Answer(sql, explanation | {"audit": record.id}, record.id, columns, cache_key)
@@ -130,7 +144,7 @@ class Engine:
         stale = None
         if pin := await self._recall.choose(stored, session):
             try:
-                return await self._recall.use(pin, session, trace)
+                return await self._recall.use_stored(pin, session, trace)
             except StalePin as error:
                 stale = error
                 trace.steps.append("the pinned SQL no longer fits the schema")
@@ -151,7 +165,7 @@ class Engine:
             task = await self._preparation.retrieve(
                 asked.question, context, session, schema_tokens, trace
             )
-            task = await self._preparation.with_live_values(task)
+            task = await self._with_last_failure(await self._preparation.with_live_values(task))
             is_shared = may_share and task.values_are_shareable
             if not is_shared and (pin := self._connection_pins.find(caller.connection, task.key)):
                 return await self._recall.use(pin, session, trace)
@@ -166,6 +180,8 @@ class Engine:
         if task.has_failed(draft):  # The caller runs it, and gets the server's own error.
             trace.failed_trial = True
             trace.steps.append("not pinned, since it failed its trial")
+        elif any(doubt.outdates for doubt in draft.doubts):
+            trace.steps.append("not pinned, since its dates may go out of date")
         elif is_shared:
             found = await self._flagged_if_outdated(found, task)
             return await self._pin_for_scope(found, stale, session, trace)
@@ -242,6 +258,7 @@ class Engine:
 
     async def close(self) -> None:
         self._examples.close()
+        await self._first_runs.close()
         await self.audit.close()
 
     @asynccontextmanager
@@ -260,6 +277,7 @@ class Engine:
     ) -> tuple[CallerSession, list[Pin]]:
         """Asks the caller's connection who it is, and fetches the question's pins in that scope."""
         with trace.stage("recall"):
+            await self._first_runs.settled_failures()
             last = self._last_answers.find(caller.connection, asked.question)
             last_scope, last_query = last or (None, None)
             # For a repeated question, the store and the caller are asked at the same time.
@@ -294,7 +312,18 @@ class Engine:
             confidence=draft.confidence,
             reading=draft.reading,
             definitions=task.prompt_knowledge.definitions(draft.checked, self.dialect),
+            doubts=[doubt.text for doubt in draft.doubts],
+            failed_runs=0,
         )
+
+    async def _with_last_failure(self, task: Task) -> Task:
+        """Tells the model of SQL that was retired, which it would otherwise write again."""
+        if failed := await self._first_runs.last_failure(task.session.scope, task.question):
+            pin, failure = failed
+            if await may_see(pin, task.retriever.access, task.session):
+                note = fill("failed_run", sql=pin.sql, failure=failure)
+                return replace(task, notes=[*task.notes, note])
+        return task
 
     async def _flagged_if_outdated(self, found: FoundSql, task: Task) -> FoundSql:
         current = await self.knowledge_store.current(task.session.scope.database)
@@ -308,14 +337,15 @@ class Engine:
     ) -> FoundSql:
         """Stores the pin. If another caller's came first, that one answers the question."""
         replaced = (stale.pin, stale.message) if stale else None
-        pin = await self.pins.pin(session.scope, found.pin, replaced)
+        new = replace(found.pin, stands_in=bool(stale))
+        pin = await self.pins.pin(session.scope, new, replaced)
         if pin.sql == found.pin.sql:
             return replace(found, pin=pin)
         return await self._recall.use(pin, session, trace)
 
     async def _cache_key(self, checked: CheckedQuery, session: CallerSession) -> str:
         """Returns the key under which the rows may be cached, or "" if they must not be."""
-        if not self.cache.results_ttl or may_call(checked.sql, session.extra_functions):
+        if not self.cache.results_ttl or session.may_call_allowed_function(checked.sql):
             return ""
         access = await session.access({table.name for table in checked.tables})
         if any(table not in access or access[table].protected for table in checked.tables):

@@ -57,6 +57,8 @@ class AnswerOptions:
 
     strategy: StrategyName = "auto"
     min_confidence: Share = 0
+    on_doubt: Literal["warn", "refuse"] = "warn"
+    replace_after: Amount = 60
     timeout: Amount = 300
     calls: Count = 20
     tokens: Count = 200_000
@@ -89,11 +91,17 @@ class GuardOptions:
 
     @property
     def functions(self) -> list[TableName]:
+        """The schema and name of each. A `*` in a name stands for any characters."""
         for name in self.allow_functions:
             if not all(name.partition(".")):
                 raise BadInput(
                     f'[guard] allow_functions: "{name}" has no schema',
                     hint=f'Write "public.{name}", or on MySQL its database in place of public.',
+                )
+            if name.lower().startswith("pg_catalog.") and "*" in name:
+                raise BadInput(
+                    f'[guard] allow_functions: "{name}" would match functions that write',
+                    hint="Name each function of pg_catalog in full.",
                 )
         return [TableName(*name.split(".", 1)) for name in self.allow_functions]
 

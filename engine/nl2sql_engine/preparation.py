@@ -6,10 +6,12 @@ from dataclasses import dataclass, field, replace
 from nl2sql_catalog.errors import Unanswerable
 from nl2sql_catalog.index.catalog import LARGE_TABLES
 from nl2sql_catalog.index.indexer import Indexer
+from nl2sql_catalog.retrieval.render import Renderer
 from nl2sql_catalog.retrieval.retriever import Retriever, Search
 from nl2sql_catalog.schema import Access, TableName
 from nl2sql_catalog.words import phrases
 from nl2sql_engine.databases.dialect import CallerSession, Dialect
+from nl2sql_engine.english.phrasing import may_be_about_schema
 from nl2sql_engine.generation.auxiliary import AuxiliaryModels
 from nl2sql_engine.generation.prompt_knowledge import PromptKnowledge
 from nl2sql_engine.generation.task import Task
@@ -19,6 +21,7 @@ from nl2sql_engine.memory.examples import ExampleSearch
 from nl2sql_engine.model.base import PromptTooLong
 from nl2sql_engine.model.calls import ModelCalls
 from nl2sql_engine.options import AnswerOptions
+from nl2sql_engine.prompts.templates import fill
 from nl2sql_engine.trace import Trace
 
 TABLES_LOOKED_UP = 8
@@ -115,7 +118,20 @@ class Preparation:
             auxiliary=self.auxiliary,
             options=self.options,
             trace=trace,
+            notes=await self._notes(question, session),
         )
+
+    async def _notes(self, question: str, session: CallerSession) -> list[str]:
+        """Returns the prompt's lines on what the SQL may use beside the selected tables."""
+        notes: list[str] = []
+        if elsewhere := await session.tables_elsewhere(question):
+            renderer = Renderer(self.dialect, {t.name: Access(on_path=False) for t in elsewhere})
+            notes += map(renderer.table, elsewhere)
+        if extensions := await session.extensions():
+            notes.append(fill("extensions", extensions=", ".join(extensions)))
+        if may_be_about_schema(question) or not self.calls.model.is_small:
+            notes.append(fill("catalogs", catalogs=self.dialect.catalogs))
+        return notes
 
     async def _prompt_knowledge(
         self, question: str, session: CallerSession, indexer: Indexer

@@ -8,7 +8,7 @@ from nl2sql_engine.english.phrasing import asks_for_change, without_final_mark
 _SPACE_OR_QUOTED = re.compile(r"""((?<!\w)'[^'\n]*'|"[^"\n]*")|\s+""")
 
 
-def clean_question(text: str, longest: int, *, is_addition: bool = False) -> str:
+def clean_question(text: str, longest: int) -> str:
     if len(text.strip()) > longest:
         raise OverLimit(
             f"the question has {len(text.strip())} characters; the limit is {longest}",
@@ -18,12 +18,16 @@ def clean_question(text: str, longest: int, *, is_addition: bool = False) -> str
     if not any(character.isalnum() for character in question):
         raise BadInput("the question is empty", hint="Ask, for example, how many orders there are.")
     require_text(question, "question")
-    if asks_for_change(question, is_follow_up=is_addition):
-        raise NotReadOnly(
-            "the question asks for a change, and a question can only read",
-            hint="To change data, write the SQL yourself.",
-        )
+    if asks_for_change(question):
+        raise change_refused()
     return question
+
+
+def change_refused() -> NotReadOnly:
+    return NotReadOnly(
+        "the question asks for a change, and a question can only read",
+        hint="To change data, write the SQL yourself.",
+    )
 
 
 def require_text(text: str, what: str) -> None:

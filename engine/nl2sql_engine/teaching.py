@@ -2,13 +2,15 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from datetime import date
 
-from nl2sql_catalog.errors import BadInput, NotPermitted
+from nl2sql_catalog.errors import BadInput, NotPermitted, QueryError
 from nl2sql_catalog.schema import Access, TableName
 from nl2sql_engine.caller import Caller
 from nl2sql_engine.databases.column_names import with_unique_columns
-from nl2sql_engine.databases.dialect import CallerSession, CheckedQuery, Dialect
-from nl2sql_engine.english.dates import needs_today, refuse_frozen_dates
+from nl2sql_engine.databases.dialect import CallerSession, CheckedQuery, Dialect, checked_today
+from nl2sql_engine.doubts.dates import frozen_date
+from nl2sql_engine.english.dates import names_relative_period
 from nl2sql_engine.knowledge.store import KnowledgeStore
 from nl2sql_engine.limits.rate import RateLimit
 from nl2sql_engine.memory.connections import ConnectionMemory
@@ -49,7 +51,10 @@ class Teacher:
         question = self.history.in_full(text, caller.connection, session.scope)
         access = await session.access()
         checked = await check_example(question, sql, access, session, self.recall.dialect)
+        if elsewhere := {table.name for table in checked.tables if table not in access}:
+            access = {**access, **await session.access(elsewhere)}
         await _require_one_tenant([t for t in checked.tables if access[t].protected], session)
+        await session.run_whole(checked.sql, len(await session.column_names(checked.sql)))
         knowledge = await self.knowledge_store.current(session.scope.database)
         # It is right even where it departs from a definition. What it uses, its teacher may see.
         found = knowledge.for_example(question, checked, self.recall.dialect)
@@ -93,8 +98,10 @@ async def check_example(
     """Checks SQL that a person wrote as the model's is checked, but never repairs it."""
     require_text(sql, "SQL")
     checked = await session.check(sql, access)
-    if needs_today(question):
-        refuse_frozen_dates(sql, question, await session.today())
+    if names_relative_period(question) and (today := await checked_today(session)):
+        day = date.fromisoformat(today[0])
+        if doubt := frozen_date(checked.sql, dialect.sqlglot, question, day):
+            raise QueryError(doubt.text, hint=doubt.advice)
     return (await with_unique_columns(checked, session, dialect))[0]
 
 

@@ -5,7 +5,7 @@ import logging
 import traceback
 from datetime import UTC, datetime
 
-from nl2sql_catalog.errors import Nl2sqlError
+from nl2sql_catalog.errors import Nl2sqlError, OverLimit
 
 log = logging.getLogger(__name__)
 
@@ -38,6 +38,8 @@ def for_user(error: Exception, work: str) -> Nl2sqlError:
     """Returns the error to show. A bug is logged without its message, which may quote data."""
     if isinstance(error, Nl2sqlError):
         return error
+    if isinstance(error, RecursionError):
+        return OverLimit("the SQL is too deeply nested to be checked", hint="Simplify it.")
     where = "".join(traceback.format_tb(error.__traceback__))
     log.error("%s failed with %s:\n%s", work, type(error).__name__, where)
     return Nl2sqlError("internal error in nl2sql", hint="The proxy's log says where.")

@@ -59,7 +59,7 @@ _WHY_DISPLACED = "another was in use when it was imported"
 async def export_store(store: Store, file: IO[str]) -> Counter[str]:
     counts = Counter(dict.fromkeys(TABLES, 0))
     async with (
-        store.connection() as connection,
+        store.connection(is_bulk=True) as connection,
         connection.transaction(isolation="repeatable_read", readonly=True),
     ):
         await connection.execute("SET LOCAL extra_float_digits = 3; SET LOCAL TimeZone = 'UTC'")
@@ -78,7 +78,7 @@ async def import_store(store: Store, lines: Iterable[bytes]) -> Counter[str]:
     lines = filter(bytes.strip, lines)
     _check_header(next(lines, b""))
     counts = Counter(dict.fromkeys(TABLES, 0))
-    async with store.connection() as connection, connection.transaction():
+    async with store.connection(is_bulk=True) as connection, connection.transaction():
         await connection.execute("LOCK nl2sql.pins IN EXCLUSIVE MODE")  # Readers go on.
         for table, records in groupby(_records(lines), key=lambda record: record["table"]):
             while rows := [record["row"] for record in islice(records, ROWS_AT_ONCE)]:

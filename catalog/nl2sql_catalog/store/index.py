@@ -64,7 +64,7 @@ class StoredIndex:
     async def load(self, fingerprint_prefix: str) -> Snapshot | None:
         """Returns the index, or None if there is none in this format and with these settings."""
         async with (
-            self._store.connection() as connection,
+            self._store.connection(is_bulk=True) as connection,
             connection.transaction(isolation="repeatable_read", readonly=True),
         ):
             head = await connection.fetchrow(_HEAD, *self._key)
@@ -80,7 +80,7 @@ class StoredIndex:
         self, snapshot: Snapshot, old: Snapshot | None, same_text: Collection[TableName]
     ) -> None:
         """Replaces the index in one transaction. Tables in `same_text` keep their embedding."""
-        async with self._store.connection() as connection, connection.transaction():
+        async with self._store.connection(is_bulk=True) as connection, connection.transaction():
             stored = await connection.fetchval(
                 f"SELECT fingerprint FROM nl2sql_index.catalogs WHERE {_HERE} FOR UPDATE",
                 *self._key,
@@ -115,7 +115,7 @@ class StoredIndex:
             )
 
     async def embeddings(self, embedder: str) -> dict[TableName, Embedding]:
-        async with self._store.connection() as connection:
+        async with self._store.connection(is_bulk=True) as connection:
             rows = await connection.fetch(
                 f"""SELECT schema, name, embedding FROM nl2sql_index.tables
                 WHERE {_HERE} AND embedder = $3""",
@@ -138,7 +138,7 @@ class StoredIndex:
         return {TableName(row[0], row[1]): 0 if math.isnan(row[2]) else row[2] for row in rows}
 
     async def word_embeddings(self, embedder: str, words: Sequence[str]) -> dict[str, Embedding]:
-        async with self._store.connection() as connection:
+        async with self._store.connection(is_bulk=True) as connection:
             rows = await connection.fetch(
                 """SELECT word, embedding FROM nl2sql_index.words
                 WHERE embedder = $1 AND word = ANY($2)""",
@@ -148,7 +148,7 @@ class StoredIndex:
         return {word: vector.to_numpy() for word, vector in rows}
 
     async def save_word_embeddings(self, embedder: str, vectors: Mapping[str, Embedding]) -> None:
-        async with self._store.connection() as connection:
+        async with self._store.connection(is_bulk=True) as connection:
             await connection.executemany(
                 """INSERT INTO nl2sql_index.words VALUES ($1, $2, $3)
                 ON CONFLICT DO NOTHING""",
@@ -156,7 +156,7 @@ class StoredIndex:
             )
 
     async def save_embeddings(self, embedder: str, vectors: Mapping[TableName, Embedding]) -> None:
-        async with self._store.connection() as connection:
+        async with self._store.connection(is_bulk=True) as connection:
             await connection.executemany(
                 f"""UPDATE nl2sql_index.tables SET embedder = $3, embedding = $6
                 WHERE {_HERE} AND schema = $4 AND name = $5""",

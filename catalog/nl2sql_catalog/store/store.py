@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
@@ -22,13 +22,15 @@ from nl2sql_catalog.embedded.server import EmbeddedServer
 from nl2sql_catalog.errors import CannotConnect, Unavailable
 from nl2sql_catalog.options import StoreOptions
 from nl2sql_catalog.store.migrate import migrate
-from nl2sql_catalog.system.background import in_thread
+from nl2sql_catalog.system.background import detach, in_thread
 
 if TYPE_CHECKING:
     StoreConnection: TypeAlias = asyncpg.pool.PoolConnectionProxy[asyncpg.Record]
+    Pool: TypeAlias = asyncpg.Pool[asyncpg.Record]
 
 POOL_SIZE = 4
-COMMAND_SECONDS = 60
+REPLY_SECONDS = 8
+BULK_COMMAND_SECONDS = 60
 _PGVECTOR_SCHEMA = """SELECT nspname FROM pg_extension JOIN pg_namespace n ON n.oid = extnamespace
 WHERE extname = 'vector'"""
 _EMBEDDED_SETTINGS = {"shared_buffers": "64MB", "jit": "off", "log_min_error_statement": "panic"}
@@ -48,8 +50,8 @@ class Store:
                 home / "store", programs=options.programs, settings=_EMBEDDED_SETTINGS
             )
         )
-        self._pool: asyncpg.Pool[asyncpg.Record] | None = None
-        self._opening = asyncio.Lock()
+        self._pool: Pool | None = None
+        self._opening: asyncio.Task[Pool] | None = None
 
     def __str__(self) -> str:
         if isinstance(self._location, EmbeddedServer):
@@ -57,12 +59,28 @@ class Store:
         return f'database "{self._location.database}" at {self._location.server}'
 
     @asynccontextmanager
-    async def connection(self) -> AsyncIterator[StoreConnection]:
+    async def connection(self, *, is_bulk: bool = False) -> AsyncIterator[StoreConnection]:
+        """Lends a connection for a few seconds, so that a hung store is soon known for one.
+
+        For bulk work only each command is limited.
+        """
         with _as_unavailable():
-            pool, connection = await self._acquire()
+            pool, connection, deadline = await self._acquire()
+            # The connection is cut, since a cancel request would wait for the hung store too.
+            limit = asyncio.get_running_loop().call_at(deadline, connection.terminate)
+            if is_bulk:
+                limit.cancel()
             try:
                 yield connection
+            except (asyncio.CancelledError, TimeoutError):
+                with suppress(asyncpg.InterfaceError):
+                    connection.terminate()
+                raise
+            except CONNECTION_ERRORS as error:
+                is_late = not is_bulk and asyncio.get_running_loop().time() >= deadline - 0.01
+                raise TimeoutError if is_late else error from None
             finally:
+                limit.cancel()
                 await pool.release(connection)
 
     @asynccontextmanager
@@ -80,42 +98,54 @@ class Store:
             connection.terminate()
 
     async def close(self) -> None:
+        if self._opening:
+            self._opening.cancel()
         if self._pool:
             self._pool.terminate()
         if isinstance(self._location, EmbeddedServer):
             await in_thread(self._location.leave)
 
-    async def _acquire(self) -> tuple[asyncpg.Pool[asyncpg.Record], StoreConnection]:
-        if failed := self._pool:
+    async def _acquire(self) -> tuple[Pool, StoreConnection, float]:
+        """Returns a connection with its pool, and the time by which it must have been used."""
+        now = asyncio.get_running_loop().time
+        if pool := self._pool:
             try:
-                return failed, await failed.acquire()
+                deadline = now() + REPLY_SECONDS
+                return pool, await pool.acquire(timeout=REPLY_SECONDS), deadline
+            except TimeoutError:
+                raise
             except CONNECTION_ERRORS:
-                failed.terminate()
-        async with self._opening:
-            if self._pool is None or self._pool is failed:
-                self._pool = None
-                self._pool = await self._open()
-        return self._pool, await self._pool.acquire()
+                pool.terminate()
+                self._pool = None if self._pool is pool else self._pool
+        # All who wait share one attempt, which may include the embedded server's first start.
+        if self._pool is None and (self._opening is None or self._opening.done()):
+            self._opening = detach(self._open())
+        assert self._opening
+        pool = await asyncio.shield(self._opening)
+        deadline = now() + REPLY_SECONDS
+        return pool, await pool.acquire(timeout=REPLY_SECONDS), deadline
 
-    async def _open(self) -> asyncpg.Pool[asyncpg.Record]:
+    async def _open(self) -> Pool:
         url = self._location
         if isinstance(url, EmbeddedServer):
             url = await in_thread(url.join)
         self._url = url
-        connection = await connect(url)
+        async with asyncio.timeout(REPLY_SECONDS):
+            connection = await connect(url)
         try:
             await migrate(connection)
             schema = await connection.fetchval(_PGVECTOR_SCHEMA)
         finally:
             connection.terminate()
-        return await asyncpg.create_pool(
+        self._pool = await asyncpg.create_pool(
             **connection_arguments(url),
             min_size=0,
             max_size=POOL_SIZE,
-            command_timeout=COMMAND_SECONDS,
+            command_timeout=BULK_COMMAND_SECONDS,
             init=partial(register_vector, schema=schema),
             reset=_keep_session,
         )
+        return self._pool
 
 
 @contextmanager

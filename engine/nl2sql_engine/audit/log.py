@@ -9,13 +9,18 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
-from typing import Any
+from typing import TYPE_CHECKING, Any
+
+import asyncpg
 
 from nl2sql_catalog.errors import Cancelled, Nl2sqlError
 from nl2sql_catalog.store.store import Store
 from nl2sql_engine.caller import Caller
 from nl2sql_engine.options import AuditOptions
 from nl2sql_engine.trace import Trace
+
+if TYPE_CHECKING:
+    from nl2sql_catalog.store.store import StoreConnection
 
 log = logging.getLogger(__name__)
 
@@ -24,6 +29,12 @@ RETRY_SECONDS = 2
 CLOSE_SECONDS = 10
 PRUNE_SECONDS = 3600
 MOST_UNWRITTEN = 100_000
+PROBE_BYTES = 256 * 1024
+_REFUSALS = (
+    asyncpg.DataError,
+    asyncpg.IntegrityConstraintViolationError,
+    asyncpg.ProgramLimitExceededError,
+)
 
 _WRITE = """INSERT INTO nl2sql.audit SELECT * FROM json_populate_recordset(NULL::nl2sql.audit, $1)
 ON CONFLICT (id) DO UPDATE
@@ -64,6 +75,18 @@ def _storable(record: dict[str, Any]) -> dict[str, Any]:
     }
 
 
+async def try_writing(store: Store) -> None:
+    """Writes a record and rolls it back. It is large, so that a full disk refuses it."""
+    record = AuditRecord("", "", "", secrets.token_urlsafe(PROBE_BYTES))
+    async with store.connection() as connection:
+        transaction = connection.transaction()
+        await transaction.start()
+        try:
+            await connection.execute(_WRITE, json.dumps([vars(record)]))
+        finally:
+            await transaction.rollback()
+
+
 class AuditLog:
     """The writer of audit records. It gathers them, so that no answer waits for the store."""
 
@@ -75,6 +98,9 @@ class AuditLog:
         self._runs: dict[str, str | None] = {}
         self._writer: asyncio.Task[None] | None = None
         self._prune_at = 0.0
+        self.lost = 0
+        """The number of records that could not be kept."""
+        self.is_failing = False
         self.on_question: list[Callable[[AuditRecord, Trace], object]] = []
         """The listeners that are told once a question has its SQL, or has failed."""
         self.on_run: list[Callable[[str, str | None], object]] = []
@@ -128,9 +154,13 @@ class AuditLog:
     def _queue(self, record: AuditRecord) -> None:
         self._records[record.id] = record
         if len(self._records) > MOST_UNWRITTEN:
-            log.warning("audit record %s is lost: the store is down", next(iter(self._records)))
-            del self._records[next(iter(self._records))]
+            self._lose(next(iter(self._records)), "too many are waiting for the store")
         self._wake()
+
+    def _lose(self, id: str, reason: str) -> None:
+        log.warning("audit record %s is lost: %s", id, reason)
+        self._records.pop(id, None)
+        self.lost += 1
 
     def _wake(self) -> None:
         if self._writer is None or self._writer.done():
@@ -141,14 +171,32 @@ class AuditLog:
             await asyncio.sleep(GATHER_SECONDS)
             try:
                 await self._write()
-            except Nl2sqlError:
+            except Nl2sqlError as error:
+                if not self.is_failing:
+                    log.warning("audit records wait to be written: %s", error.message)
+                self.is_failing = True
                 await asyncio.sleep(RETRY_SECONDS)
+            else:
+                if self.is_failing:
+                    log.info("audit records are written again")
+                self.is_failing = False
+
+    async def _insert(self, connection: "StoreConnection", records: list[dict[str, Any]]) -> None:
+        """Writes the records, halving a batch that is refused until only the culprit is left."""
+        try:
+            await connection.execute(_WRITE, json.dumps(records, default=str))
+        except _REFUSALS as refusal:
+            if len(records) == 1:
+                self._lose(records[0]["id"], f"the store refuses it ({refusal.sqlstate})")
+            elif records:
+                await self._insert(connection, records[: len(records) // 2])
+                await self._insert(connection, records[len(records) // 2 :])
 
     async def _write(self) -> None:
         records = {id: dict(vars(record)) for id, record in self._records.items()}
         runs = dict(self._runs)
-        async with self._store.connection() as connection:
-            await connection.execute(_WRITE, json.dumps([_storable(r) for r in records.values()]))
+        async with self._store.connection(is_bulk=True) as connection:
+            await self._insert(connection, [_storable(record) for record in records.values()])
             if runs:
                 await connection.execute(_WRITE_RUNS, json.dumps(runs))
             if time.monotonic() > self._prune_at:

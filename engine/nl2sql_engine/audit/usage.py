@@ -75,7 +75,7 @@ class Usage:
         return rows
 
     async def _read(self, query: str, *arguments: object) -> list[Row]:
-        async with self.store.connection() as connection:
+        async with self.store.connection(is_bulk=True) as connection:
             query = f"SELECT to_json(found) FROM ({query}) found"
             return [
                 json.loads(r[0]) for r in await connection.fetch(query, self.source, *arguments)

@@ -1,5 +1,6 @@
 """What the engine needs to know of one kind of database."""
 
+import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
@@ -14,6 +15,7 @@ LOOKUP_ROWS = 50_000
 LOOKUP_COLUMNS = 30
 TRIAL_ROWS = 100
 TRIAL_CHARACTERS = 60
+_IS_DATE_AND_ZONE = re.compile(r"\d{4}-(0[1-9]|1[0-2])-[0-3]\d [\w/+:<>., -]{1,60}").fullmatch
 
 
 @dataclass(frozen=True)
@@ -22,15 +24,11 @@ class CheckedQuery:
 
     sql: str
     tables: tuple[TableName, ...]
+    """The tables and views that it reads, without any system catalog."""
     selects_all: bool
     """True if it has a `*`, so that a schema change may alter its columns."""
     has_no_overloads: bool
     """True if no user has defined anything by a name that it uses."""
-
-
-def may_call(sql: str, functions: Collection[TableName]) -> bool:
-    """True if the SQL may call one of these functions, which could read any table."""
-    return any(function.name.lower() in sql.lower() for function in functions)
 
 
 class CallerSession(Protocol):
@@ -55,8 +53,14 @@ class CallerSession(Protocol):
     async def may_read(self, sql: str, tables: Collection[TableName]) -> bool:
         """Checks privileges anew for a caller who could have forged the planner's consent."""
 
-    @property
-    def extra_functions(self) -> Sequence[TableName]: ...
+    def may_call_allowed_function(self, sql: str) -> bool:
+        """True if checked SQL may call one of `[guard] allow_functions`, whatever that reads."""
+
+    async def extensions(self) -> Sequence[str]:
+        """Returns the installed extensions whose functions the guard admits."""
+
+    async def tables_elsewhere(self, question: str) -> Sequence[Table]:
+        """Returns the readable tables of other databases that the question names."""
 
     def normalise(self, sql: str) -> str:
         """Returns the SQL without comments, and with quotes that mean one thing only."""
@@ -66,6 +70,9 @@ class CallerSession(Protocol):
 
         It returns None if the run would be too costly or is not safe.
         """
+
+    async def run_whole(self, sql: str, width: int) -> None:
+        """Has the database compute every value of checked SQL, and raises if that fails."""
 
     async def access(self, among: Collection[str] | None = None) -> Mapping[TableName, Access]:
         """Returns all that the caller may read, or at least all that has these bare names."""
@@ -94,6 +101,8 @@ class Dialect(Spelling, Protocol):
     """The name of the server or file in the store."""
     title: str
     sqlglot: str
+    catalogs: str
+    """The catalogs that answer questions about the schema, as a prompt names them."""
     names_columns: bool
     """True if its SQL cannot nest a query without knowing the names of its columns."""
 
@@ -116,3 +125,9 @@ class Dialect(Spelling, Protocol):
     def parses(self, sql: str) -> bool: ...
 
     def rename_columns(self, sql: str, names: Sequence[str]) -> str: ...
+
+
+async def checked_today(session: CallerSession) -> Sequence[str]:
+    """Returns the date and time zone, or nothing if a caller has put other text in their place."""
+    today = await session.today()
+    return today if _IS_DATE_AND_ZONE(" ".join(map(str, today))) else ()

@@ -7,6 +7,8 @@ import sqlglot
 from sqlglot import exp
 
 DIALECTS = ("mysql", "sqlite", "postgres", "tsql")
+LONGEST_STUDIED = 30_000
+"""The characters of SQL above which no fix or doubt is looked for, since that would be slow."""
 
 
 def readings(sql: str, dialect: str) -> Iterator[tuple[exp.Expr, bool]]:
@@ -22,9 +24,13 @@ def readings(sql: str, dialect: str) -> Iterator[tuple[exp.Expr, bool]]:
 
 def conjuncts(condition: exp.Expr) -> list[exp.Expr]:
     """Returns the conditions that are joined by AND, whatever their brackets."""
-    if isinstance(condition := condition.unnest(), exp.And):
-        return conjuncts(condition.this) + conjuncts(condition.expression)
-    return [condition]
+    found, waiting = [], [condition]
+    while waiting:
+        if isinstance(part := waiting.pop().unnest(), exp.And):
+            waiting += [part.expression, part.this]
+        else:
+            found.append(part)
+    return found
 
 
 def _is_whole(query: exp.Expr) -> bool:

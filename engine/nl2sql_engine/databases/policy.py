@@ -117,6 +117,10 @@ class Policy:
             return True
         return not relation.opaque and not any(map(self.protects, relation.reaches))
 
+    def closed(self, facts: PolicyFacts) -> list[TableName]:
+        """Returns the tables and views among the facts that the login may not read."""
+        return [table for table in facts.relations if not self.opens(table, facts)]
+
     def narrow(
         self, granted: Mapping[TableName, Access], facts: PolicyFacts
     ) -> dict[TableName, Access]:

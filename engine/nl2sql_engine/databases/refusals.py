@@ -40,10 +40,10 @@ def function_not_allowed(function: object) -> FunctionNotAllowed:
     return FunctionNotAllowed(f"the function {function} is not allowed", hint=ALLOW_IT)
 
 
-def catalog_off_limits(table: object) -> NotPermitted:
+def catalog_off_limits(table: object, instead: str) -> NotPermitted:
     return NotPermitted(
         f"the system catalog {table} is off limits to questions",
-        hint="Ask about your own tables, or query the catalog in SQL.",
+        hint=f"A question about the schema can select named columns from {instead}.",
     )
 
 

@@ -1,1 +1,1 @@
-"""The rules that read a question's English words. They do not apply to other languages."""
+"""The lists of English words. They may rank or warn, and refuse only what is unmistakable."""

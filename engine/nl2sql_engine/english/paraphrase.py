@@ -6,12 +6,16 @@ only wording that carries no meaning is evened out. Every other word must agree,
 
 import re
 
+from nl2sql_catalog.words import STOP_WORDS
 from nl2sql_engine.english.phrasing import without_final_mark
 
 _TOKEN = re.compile(r"""(?<!\w)'[^']*'(?!\w)|"[^"]*"|\d[\d.,:/-]*\d|\w+(?:['\u2019]\w+)?|\S""")
 _TEXT_IN_SQL = re.compile(r"'((?:[^']|'')*)'")
 _NUMBERS = "zero one two three four five six seven eight nine ten".split()  # noqa: SIM905
 _SINGLES_OUT = re.compile(r"\b(top|bottom|first|last|next|past|most|least|worst|\w+est)\b")
+_NOUN = rf"(?!(?:{'|'.join(sorted(STOP_WORDS))}) )[a-z]+"
+# "The number of orders" is a count, but "the number of order 17" is not.
+_PLURAL = rf"(?:{_NOUN} ){{0,2}}(?:{_NOUN}(?<![sui])s|people|children|men|women) "
 _REWORDINGS = [
     (re.compile(pattern), replacement)
     for pattern, replacement in (
@@ -21,7 +25,7 @@ _REWORDINGS = [
         (r"^ (list|return|display) (?=(the|all|each|every|how|a|an) )", " "),
         (r"^ (what's|(what|which|who) (is|are)|what|which) ", " "),
         (r"(^| of) all( of)? (?=[^\W\d])", r"\1 "),
-        (r"(^| and| the) ((total )?number of (?!(the|a|an|each) )|count of )", r"\1 # "),
+        (rf"(^| and| the) ((total )?number of (?={_PLURAL})|count of )", r"\1 # "),
         (r" how many |^ count( the)? (# )?", " # "),
         (r"( (are there|is there|there are|do we have|exist|please))+ $", " "),
         (r" # (.*?)( are there)? in total $", r" # \1 "),

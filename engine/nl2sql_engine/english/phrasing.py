@@ -1,23 +1,19 @@
-"""Tells from an English question's words whether it asks for a change, is vague, or is hard."""
+"""Tells from an English question's words what kind of question it is."""
 
 import re
 
+# Only orders that can mean nothing else. The model judges all others.
 _ASKS_FOR_CHANGE = re.compile(
     r"""(please,?\s+|(can|could|would)\s+you\s+(please\s+)?)?
-    ( (delete|erase|truncate|purge|wipe|rename|revoke)\s
-    | (drop|alter|create)\s+((the|a|an|all|every)\s+)?(\w+\s+)?(tables?|views?|index|database)\s*$
-    | (drop|alter)\s+(table|view|index|database|schema)\s
-    | add\s+(a|an|new|another)\s
-    | (set|change(?!\s+(in|of|over|from)\b))\s.*\bto\b
-    | (raise|increase|decrease|lower|reduce)\s+(all|every|each|the)\b.*\bby\s+\d
-    | remove\s+(?!duplicate)
-    | insert\s.*\binto\b
-    | update\s+(?!me\b|us\b|on\b).*\b(set|to)\b
+    ( (delete|erase|purge|wipe)\s+(all|every|from)\s
+    | (drop|alter|truncate)\s+table\s
+    | drop\s+database\s
+    | insert\s+into\s
+    | update\s+\S+\s+set\s+\S+\s*=
     )""",
     re.IGNORECASE | re.VERBOSE,
 )
-# "Remove the cancelled ones" and "add a total" change only the answer before them.
-_STILL_A_CHANGE = re.compile(r"\b(delete|erase|truncate|purge|wipe|revoke|insert|update)\b", re.I)
+_ABOUT_SCHEMA = re.compile(r"\b(tables|columns?|schemas?|(which|what) table)\b", re.IGNORECASE)
 _VAGUE = re.compile(
     r"""\b(best|worst|top|biggest|popular|important|valuable|successful|loyal|(in)?active|recent(ly)?
     |good|bad|lately)\b(?!.*\b(by|in\ terms\ of|based\ on)\b)""",
@@ -37,10 +33,13 @@ _SIGNS_OF_COMPLEXITY = [
 _FINAL_MARK = re.compile(r"""(?<=[\w'")])[?!.]$""")
 
 
-def asks_for_change(question: str, *, is_follow_up: bool) -> bool:
-    """True if the question opens like an order to change data."""
-    change = _ASKS_FOR_CHANGE.match(question)
-    return bool(change and (not is_follow_up or _STILL_A_CHANGE.search(change[0])))
+def asks_for_change(question: str) -> bool:
+    """True if the question is unmistakably an order to change data."""
+    return bool(_ASKS_FOR_CHANGE.match(question))
+
+
+def may_be_about_schema(question: str) -> bool:
+    return bool(_ABOUT_SCHEMA.search(question))
 
 
 def is_vague(question: str) -> bool:

@@ -7,6 +7,7 @@ from decimal import Decimal
 
 from nl2sql_catalog.errors import OverLimit, Unanswerable
 from nl2sql_engine.caller import Rows
+from nl2sql_engine.generation.extract import without_reasoning
 from nl2sql_engine.model.base import Request
 from nl2sql_engine.prompts.templates import fill
 
@@ -40,7 +41,7 @@ def checked(reply: str, question: str, table: Rows) -> str:
 
     The table's first row is its heading.
     """
-    words = " ".join(reply.rpartition("</think>")[2].split())
+    words = " ".join(without_reasoning(reply).split())
     cells = [cell for row in table for cell in row if cell]
     given = _numbers(" ; ".join([question, *cells]))
     for number, is_share in _numbers(words):

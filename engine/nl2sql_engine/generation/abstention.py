@@ -1,25 +1,20 @@
 """Says why a question gets no answer, and what is missing."""
 
 import re
+from collections.abc import Sequence
 from difflib import get_close_matches
 
 from nl2sql_catalog.errors import Nl2sqlError, NotPermitted, OverLimit, Unanswerable
 from nl2sql_catalog.retrieval.retriever import Selection
 from nl2sql_catalog.words import content_words, stem, stems
 from nl2sql_engine.databases.dialect import Dialect
+from nl2sql_engine.english.replies import SQL_WORDS
 from nl2sql_engine.generation.draft import RejectedSql
+from nl2sql_engine.generation.extract import says_change, split_remark
+from nl2sql_engine.question import change_refused
 
 _TEXT = re.compile(r"'[^']*'")
 _OUTPUT_NAME = re.compile(r"""\bAS\s+("[^"]+"|`[^`]+`|\w+)""", re.IGNORECASE)
-_SQL_WORDS = set(
-    stems(
-        """select distinct join left right inner using group order having limit like between exists
-        union except intersect null case else end desc asc count number num total sum avg average
-        mean max maximum min minimum highest lowest most least largest smallest oldest youngest
-        first last top unique different current date time year month day interval round length
-        name"""
-    )
-)
 LACKS = "the tables found for this question cannot answer it"
 
 
@@ -33,9 +28,12 @@ class MissingData(Unanswerable):
         )
 
 
-def raise_if_missing(missing: str) -> None:
-    if missing:
+def raise_if_declined(reply: str) -> None:
+    """Raises if the model says that the tables lack something, or that a change is asked for."""
+    if missing := split_remark(reply, "Missing")[0]:
         raise MissingData(missing)
+    if says_change(reply):
+        raise change_refused()
 
 
 def no_usable_sql(failure: RejectedSql, question: str, selection: Selection) -> Nl2sqlError:
@@ -58,6 +56,13 @@ def too_unsure(confidence: float, least: float) -> Unanswerable:
     )
 
 
+def in_doubt(doubts: Sequence[str]) -> Unanswerable:
+    return Unanswerable(
+        f"the SQL for this question is in doubt: {'; '.join(doubts)}",
+        hint="Reword the question, or give its SQL: SELECT nl2sql_teach('question', 'SQL')",
+    )
+
+
 def invented_for(failure: RejectedSql, question: str, selection: Selection) -> str:
     """Returns the words of the question for which the model made up a table or column."""
     if failure.error.sqlstate not in ("42703", "42P01"):
@@ -71,7 +76,7 @@ def is_relabelled(sql: str, question: str, selection: Selection) -> bool:
 
 
 def _foreign_words(text: str, question: str, selection: Selection) -> list[str]:
-    foreign = set(stems(text)) - set(stems(selection.text)) - _SQL_WORDS
+    foreign = set(stems(text)) - set(stems(selection.text)) - SQL_WORDS
     words = dict.fromkeys(content_words(question))
     return [word for word in words if stem(word) in foreign and word.isalpha() and word[2:]]
 

@@ -14,6 +14,7 @@ FOREIGN_LABEL = 0.4
 RETRY = 0.7
 APPROVAL = 1.5
 OBJECTION = 0.3
+DOUBT = 0.3
 
 
 def of_reply(token_probabilities: Sequence[float]) -> float:

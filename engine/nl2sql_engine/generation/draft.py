@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 from nl2sql_catalog.errors import Nl2sqlError
 from nl2sql_engine.databases.dialect import CheckedQuery
+from nl2sql_engine.doubts.doubt import Doubt
 from nl2sql_engine.generation import confidence
 
 # Syntax and names, bad values, unsupported features, grouping, limits. Not locks or timeouts.
@@ -15,12 +16,16 @@ class Draft:
     """SQL that has passed the guard and the planner, with how likely it is to be right."""
 
     sql: str
-    """The SQL as the model is shown it: repaired, but without the guard's additions."""
+    """The SQL as the model is shown it: fixed, but without the guard's additions."""
     checked: CheckedQuery
     width: int
     confidence: float
     reading: str = ""
     """The sense in which the model took an ambiguous question."""
+    doubts: tuple[Doubt, ...] = ()
+    """The doubts that its answer warns of."""
+    is_settled: bool = False
+    """True once the model has had its say on the doubts."""
 
     def weighed(self, factor: float) -> "Draft":
         return replace(self, confidence=confidence.weighed(self.confidence, factor))

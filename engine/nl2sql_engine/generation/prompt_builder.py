@@ -11,7 +11,7 @@ from nl2sql_catalog.schema import TableName
 from nl2sql_engine.databases.dialect import Dialect
 from nl2sql_engine.generation.prompt_knowledge import PromptKnowledge
 from nl2sql_engine.model.base import Request
-from nl2sql_engine.prompts.gbnf import OF_PROMPT, ONE_QUERY
+from nl2sql_engine.prompts.gbnf import OF_PROMPT, ONE_STATEMENT
 from nl2sql_engine.prompts.templates import fill
 
 MOST_VALUES = 10
@@ -32,6 +32,7 @@ class PromptBuilder:
     prompt_knowledge: PromptKnowledge
     dialect: Dialect
     today: Sequence[str]
+    notes: Sequence[str]
     is_for_small_model: bool
 
     def request(self, name: str, /, **fields: str) -> Request:
@@ -40,7 +41,7 @@ class PromptBuilder:
     def sql_request(self, *remarks: str) -> Request:
         said = "".join(f"\n\n{remark}" for remark in remarks if remark)
         if self.is_for_small_model:
-            return Request(self.part("sql_by_example", remarks=said), grammar=ONE_QUERY)
+            return Request(self.part("sql_by_example", remarks=said), grammar=ONE_STATEMENT)
         return self.request("sql", remarks=said)
 
     def mistake(self, written: str, error: Nl2sqlError) -> str:
@@ -59,7 +60,8 @@ class PromptBuilder:
         )
         notes = {"today": ", ".join(self.today), "values": conditions, "context": self.context}
         lines = [fill(name, **{name: text}) for name, text in notes.items() if text]
-        asked = "\n\n".join([*self._taught, "\n".join([*lines, f"Question: {self.question}"])])
+        lines = [*self.notes, *lines, f"Question: {self.question}"]
+        asked = "\n\n".join([*self._taught, "\n".join(lines)])
         return {"schema": self.selection.text, "asked": asked, "dialect": dialect.title}
 
     @property

@@ -35,10 +35,10 @@ class PromptKnowledge:
     async def visible(
         self, question: str, access: Mapping[TableName, Access], session: CallerSession
     ) -> "PromptKnowledge":
-        entries = [entry for entry in self.entries if await _may_see(entry, access, session)]
+        entries = [entry for entry in self.entries if await may_see(entry, access, session)]
         examples: list[Pin] = []
         for pin in self.examples:
-            if len(examples) < EXAMPLES_SHOWN and await _may_see(pin, access, session):
+            if len(examples) < EXAMPLES_SHOWN and await may_see(pin, access, session):
                 examples.append(pin)
         return PromptKnowledge(self.knowledge, longest_mentions(entries, question), examples)
 
@@ -49,7 +49,7 @@ class PromptKnowledge:
         return [label for label, used in self.definitions(checked, dialect).items() if not used]
 
 
-async def _may_see(
+async def may_see(
     lesson: KnowledgeEntry | Pin, access: Mapping[TableName, Access], session: CallerSession
 ) -> bool:
     """True if the caller may be shown this. SQL is shown only to one who could run it now."""

@@ -1,24 +1,28 @@
 """One question on its way to SQL: the steps that every strategy is built from."""
 
-import re
+import asyncio
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from datetime import date
 from functools import cached_property
 
-from nl2sql_catalog.errors import Nl2sqlError, NotPermitted, QueryError
+from nl2sql_catalog.errors import Nl2sqlError, QueryError
 from nl2sql_catalog.retrieval.retriever import Retriever, Selection
-from nl2sql_catalog.schema import Table
-from nl2sql_catalog.words import fold, split_words, stem
+from nl2sql_catalog.words import fold, has_name, split_words, stem
 from nl2sql_engine.databases.column_names import with_unique_columns
-from nl2sql_engine.databases.dialect import CallerSession, CheckedQuery, Dialect
-from nl2sql_engine.databases.refusals import FunctionNotAllowed
-from nl2sql_engine.english.dates import refuse_frozen_dates
+from nl2sql_engine.databases.dialect import CallerSession, Dialect, checked_today
+from nl2sql_engine.databases.mysql_sqlite.scan import splice
+from nl2sql_engine.doubts.dates import frozen_date, may_have_dates
+from nl2sql_engine.doubts.doubt import Doubt
+from nl2sql_engine.doubts.find import find_doubts
 from nl2sql_engine.generation import confidence
-from nl2sql_engine.generation.abstention import raise_if_missing, suggest_column
+from nl2sql_engine.generation.abstention import raise_if_declined
 from nl2sql_engine.generation.auxiliary import AuxiliaryModels
 from nl2sql_engine.generation.budget import CallBudget
+from nl2sql_engine.generation.checking import Checker
 from nl2sql_engine.generation.draft import Draft, RejectedSql, is_mistake
-from nl2sql_engine.generation.extract import extract_sql, split_remark
+from nl2sql_engine.generation.extract import extract_sql, split_remark, without_reasoning
+from nl2sql_engine.generation.filter_values import filter_values
 from nl2sql_engine.generation.prompt_builder import PromptBuilder
 from nl2sql_engine.generation.prompt_knowledge import PromptKnowledge
 from nl2sql_engine.generation.trial import Trial
@@ -26,9 +30,6 @@ from nl2sql_engine.model.base import Reply, Request
 from nl2sql_engine.model.calls import ModelCalls
 from nl2sql_engine.options import AnswerOptions
 from nl2sql_engine.question import canonical
-from nl2sql_engine.repair.literals import filter_values
-from nl2sql_engine.repair.passes import repair
-from nl2sql_engine.repair.select_scope import RepairContext
 from nl2sql_engine.trace import Trace
 
 
@@ -53,7 +54,22 @@ class Task:
     """The date and the time zone, if the prompt is to state them."""
     values_are_shareable: bool = True
     """False if a value in the prompt comes from rows that others of the scope might not see."""
+    notes: Sequence[str] = ()
+    """Further lines for the prompt, which stand before the question."""
+    samples: dict[Request, Draft | None] = field(default_factory=dict)
+    raised_doubts: set[str] = field(default_factory=set)
     _trials: dict[str, Trial] = field(default_factory=dict)
+    _doubts: dict[str, list[Doubt]] = field(default_factory=dict)
+
+    @cached_property
+    def checker(self) -> Checker:
+        return Checker(
+            question=f"{self.question} {self.context}".strip(),
+            selection=self.selection,
+            retriever=self.retriever,
+            dialect=self.dialect,
+            session=self.session,
+        )
 
     @cached_property
     def budget(self) -> CallBudget:
@@ -68,6 +84,7 @@ class Task:
             prompt_knowledge=self.prompt_knowledge,
             dialect=self.dialect,
             today=self.today,
+            notes=self.notes,
             is_for_small_model=self.calls.model.is_small,
         )
 
@@ -115,10 +132,10 @@ class Task:
         An auxiliary model may have been trained on names that this caller must not learn of. If it
         uses one, the main model is asked instead.
         """
-        text = (await self.ask(request, auxiliary_model)).text.rpartition("</think>")[2].strip()
+        text = without_reasoning((await self.ask(request, auxiliary_model)).text).strip()
         hidden = self._hidden_names()
         if auxiliary_model and any(
-            _names(text, n) and not _names(request.prompt, n) for n in hidden
+            has_name(text, n) and not has_name(request.prompt, n) for n in hidden
         ):
             return await self.words(request)
         return text
@@ -128,30 +145,33 @@ class Task:
         return await self.draft(reply.text, reply.token_probabilities)
 
     async def draft(self, reply: str, token_probabilities: Sequence[float] = ()) -> Draft:
-        """Repairs, guards and plans the SQL in a reply."""
-        raise_if_missing(split_remark(reply, "Missing")[0])
+        """Takes the SQL out of a reply, and has it guarded, planned and if need be fixed."""
+        raise_if_declined(reply)
         reading, written = split_remark(reply, "Reading")
         self.trace.report("checking the SQL")
         try:
-            if (sql := extract_sql(written, self.dialect.parses)) is None:
+            if (sql := await asyncio.to_thread(extract_sql, written, self.dialect.parses)) is None:
                 raise QueryError("the reply held no SQL")
             self.trace.last_sql = written = sql
-            with self.trace.stage("check"):
-                sql, checked, repairs = await self._repaired(sql)
-                checked, width = await with_unique_columns(checked, self.session, self.dialect)
-            refuse_frozen_dates(sql, f"{self.question} {self.context}", self.today)
+            draft = await self._checked(sql, confidence.of_reply(token_probabilities), reading)
+            return await self._with_stored_values(draft) if self.calls.model.is_small else draft
         except Nl2sqlError as error:
             if not is_mistake(error):
                 raise
             raise RejectedSql(written, error) from error
-        if repairs:
-            self.note(f"repaired by rule: {', '.join(repairs)}")
-        return Draft(sql, checked, width, confidence.of_reply(token_probabilities), reading)
+
+    async def doubts(self, draft: Draft) -> list[Doubt]:
+        if draft.sql not in self._doubts:
+            with self.trace.stage("doubt"):
+                self._doubts[draft.sql] = await self._find_doubts(draft)
+        return self._doubts[draft.sql]
 
     async def trial(self, draft: Draft) -> Trial:
         if draft.checked.sql not in self._trials:
             with self.trace.stage("try"):
-                self._trials[draft.checked.sql] = await self._try(draft)
+                self._trials[draft.checked.sql] = await self.checker.trial(
+                    draft.checked, draft.width
+                )
         return self._trials[draft.checked.sql]
 
     async def evades_blank(self, draft: Draft, other: Draft) -> bool:
@@ -166,10 +186,6 @@ class Task:
     def has_failed(self, draft: Draft) -> bool:
         return bool(self._trials.get(draft.checked.sql, Trial()).failure)
 
-    def tables_named_in(self, text: str) -> list[Table]:
-        """Returns the visible tables whose names stand in the text, in any letter case."""
-        return [self.retriever.as_seen(t) for t in self.retriever.names if _names(text, t.name)]
-
     def _hidden_names(self) -> Iterator[str]:
         """Yields the names of the tables and columns that the caller may not see."""
         for name, table in self.retriever.catalog.tables.items():
@@ -178,62 +194,39 @@ class Task:
             else:
                 yield name.name
 
-    async def _try(self, draft: Draft) -> Trial:
-        """Runs a trial, unless it would read rows that others who share the pin might not see."""
-        protected = list(filter(self.retriever.is_protected, draft.checked.tables))
-        if not self.retriever.show_values or await self.session.has_uncommitted_changes():
-            return Trial()
-        if protected and not await self.session.rows_follow_scope(protected):
-            return Trial()
-        try:
-            return Trial(await self.session.trial(draft.checked.sql, draft.width))
-        except Nl2sqlError as error:
-            return Trial.ended_by(error.sqlstate)
+    async def _checked(self, sql: str, likelihood: float, reading: str) -> Draft:
+        with self.trace.stage("check"):
+            fixed, checked = await self.checker.check_or_fix(sql)
+            checked, width = await with_unique_columns(checked, self.session, self.dialect)
+        if fixed.steps:
+            self.note(f"repaired by rule: {', '.join(fixed.steps)}")
+        return Draft(fixed.sql, checked, width, likelihood, reading)
 
-    async def _repaired(self, sql: str) -> tuple[str, CheckedQuery, Sequence[str]]:
-        checked = await self._outcome(sql)
-        is_valid = isinstance(checked, CheckedQuery)
-        if is_valid or (isinstance(checked, Nl2sqlError) and _may_repair(checked)):
-            tables = {t.name: t for t in self.tables_named_in(sql)}
-            tables |= {t.name: self.retriever.as_seen(t.name) for t in self.selection.tables}
-            context = RepairContext(
-                dialect=self.dialect.sqlglot,
-                tables=tables.values(),
-                spell=self.dialect.name,
-                values=self.selection.values,
-                is_valid=is_valid,
-                question=f"{self.question} {self.context}".strip(),
-                selects_too_much=self.calls.model.is_small,
-            )
-            text = self.session.normalise(sql) if self.dialect.parses(sql) else sql
-            repaired = repair(text, context)
-            if repaired.steps and isinstance(
-                better := await self._outcome(repaired.sql), CheckedQuery
-            ):
-                return repaired.sql, better, repaired.steps
-        if isinstance(checked, Nl2sqlError):
-            raise checked
-        return sql, checked, ()
+    async def _find_doubts(self, draft: Draft) -> list[Doubt]:
+        sql, indexed = self.session.normalise(draft.sql), set(self.retriever.names)
+        read = [self.retriever.as_seen(name) for name in draft.checked.tables if name in indexed]
+        doubts = await find_doubts(sql, self.checker.context(read), self.checker.probe)
+        if may_have_dates(sql) and (today := self.today or await checked_today(self.session)):
+            definitions = (entry.sql + entry.description for entry in self.prompt_knowledge.entries)
+            comments = [table.comment for table in read]
+            comments += [column.comment for table in read for column in table.columns]
+            values = (found.value for found in self.selection.values)
+            given = " ".join([*definitions, *comments, *values])
+            day = date.fromisoformat(today[0])
+            if doubt := frozen_date(sql, self.dialect.sqlglot, self.checker.question, day, given):
+                doubts.append(doubt)
+        return doubts
 
-    async def _outcome(self, sql: str) -> CheckedQuery | Nl2sqlError:
-        try:
-            return await self.session.check(sql, self.retriever.access)
-        except NotPermitted as error:
-            error.hint = error.hint or "Use only the listed columns, and name each instead of *."
-            return error
-        except Nl2sqlError as error:
-            if not is_mistake(error):
-                raise
-            if error.sqlstate == "42703":
-                error.hint = suggest_column(error.message, self.selection, self.dialect)
-            return error
-
-
-def _names(text: str, name: str) -> bool:
-    text, name = text.lower(), name.lower()
-    return name in text and bool(re.search(rf"(?<!\w){re.escape(name)}(?!\w)", text))
-
-
-def _may_repair(error: Nl2sqlError) -> bool:
-    """False for a refusal of privileges, since a withheld column must not be swapped."""
-    return isinstance(error, QueryError | FunctionNotAllowed)
+    async def _with_stored_values(self, draft: Draft) -> Draft:
+        """Respells a small model's values that match no row, where one stored value reads alike."""
+        edits, notices = [], []
+        for doubt in await self.doubts(draft):
+            if swap := doubt.replacement:
+                edits.append((swap.start, swap.end, self.dialect.literal(swap.value)))
+                notices.append(Doubt(f"{doubt.text}, which was used instead", is_grave=False))
+        if not edits:
+            return draft
+        self.note("wrote a value as it is stored")
+        sql = splice(self.session.normalise(draft.sql), edits)
+        respelled = await self._checked(sql, draft.confidence, draft.reading)
+        return replace(respelled, doubts=tuple(notices))

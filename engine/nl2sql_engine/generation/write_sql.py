@@ -1,17 +1,18 @@
 """Runs the strategy that was chosen, and judges what it came to."""
 
-import re
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import replace
 
 from nl2sql_catalog.errors import NotReadOnly, Unanswerable
+from nl2sql_engine.databases.dialect import checked_today
 from nl2sql_engine.english.dates import needs_today
 from nl2sql_engine.english.phrasing import is_vague
 from nl2sql_engine.explain.wording.query import in_plain_words
 from nl2sql_engine.generation import confidence
-from nl2sql_engine.generation.abstention import is_relabelled, too_unsure
+from nl2sql_engine.generation.abstention import in_doubt, is_relabelled, too_unsure
 from nl2sql_engine.generation.draft import Draft, RejectedSql
+from nl2sql_engine.generation.settle import settle
 from nl2sql_engine.generation.strategies.agent import agent
 from nl2sql_engine.generation.strategies.auto import auto
 from nl2sql_engine.generation.strategies.direct import direct
@@ -23,17 +24,18 @@ from nl2sql_engine.options import strategy_named
 STRATEGIES: dict[str, Callable[[Task], Awaitable[Draft]]] = {
     strategy.__name__: strategy for strategy in (auto, direct, rewrite, tree, agent)
 }
-_IS_DATE_AND_ZONE = re.compile(r"\d{4}-\d\d-\d\d [\w/+:<>., -]{1,60}").fullmatch
 
 
 async def write_sql(task: Task) -> Draft:
     """Runs the chosen strategy, and returns its SQL if that is trustworthy enough."""
     name = strategy_named(task.session.strategy) or task.options.strategy
     if needs_today(f"{task.question} {task.context}") or not task.calls.model.is_small:
-        today = await task.session.today()
-        task = replace(task, today=today if _IS_DATE_AND_ZONE(" ".join(map(str, today))) else ())
+        task = replace(task, today=await checked_today(task.session))
     task.note(f"used the strategy {name}")
     draft = await _true_to_definitions(task, await STRATEGIES[name](task))
+    draft = await settle(task, draft)
+    if draft.doubts and task.options.on_doubt == "refuse":
+        raise in_doubt([doubt.text for doubt in draft.doubts])
     if name != "direct":
         await task.trial(draft)  # If the strategy has not, since SQL that fails is never pinned.
     # Lacking the data, a small model counts whatever there is, and calls it what was asked for.

@@ -14,8 +14,12 @@ def follows(sql: str, definition: str, dialect: str) -> bool:
     if query is None or defined is None:
         return sql == definition
     outputs = (e.unalias() for select in defined.find_all(exp.Select) for e in select.expressions)
-    computed = {_form(o) for o in outputs if not isinstance(o, exp.Column | exp.Star | exp.Literal)}
-    return computed <= set(map(_form, query.walk())) and _tests(defined) <= _tests(query)
+    plain = exp.Column | exp.Star | exp.Literal
+    try:
+        computed = {_form(output) for output in outputs if not isinstance(output, plain)}
+        return computed <= set(map(_form, query.walk())) and _tests(defined) <= _tests(query)
+    except RecursionError:
+        return sql == definition
 
 
 def _tests(query: exp.Expr) -> set[str]:

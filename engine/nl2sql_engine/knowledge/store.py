@@ -38,7 +38,7 @@ class KnowledgeStore:
 
     async def exported(self, database: str) -> tuple[str | None, list[Pin]]:
         """Returns the file as it was imported, and all published examples that are in force."""
-        async with self._store.connection() as connection:
+        async with self._store.connection(is_bulk=True) as connection:
             file = await connection.fetchval(f"SELECT file {_LATEST}", self._source, database)
             rows = await connection.fetch(_PUBLISHED, Scope(self._source, database).json)
         return file, list(map(Pin.from_row, rows))
@@ -48,7 +48,7 @@ class KnowledgeStore:
     ) -> tuple[int, list[str]]:
         """Imports a file in one transaction. Returns how many pins it flagged, and what changed."""
         scope = Scope(self._source, database)
-        async with self._store.connection() as connection, connection.transaction():
+        async with self._store.connection(is_bulk=True) as connection, connection.transaction():
             await locked(connection, scope, "")
             before = await self._current(connection, database)
             await connection.execute(

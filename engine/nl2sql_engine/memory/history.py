@@ -12,6 +12,7 @@ from nl2sql_engine.memory.connections import ConnectionMemory
 from nl2sql_engine.question import canonical, clean_question
 
 _THEN = re.compile(r"\s*then\b[\s,:]*", re.IGNORECASE)
+_ANSWERED = "answered"
 
 
 @dataclass
@@ -33,7 +34,7 @@ class AskedQuestion:
 
 
 class History:
-    """The last question of each connection, which `THEN` and `nl2sql_teach` refer to."""
+    """Each connection's last question, for `nl2sql_teach`, and its last answer, for `THEN`."""
 
     def __init__(self, longest: int) -> None:
         self._longest = longest
@@ -42,12 +43,15 @@ class History:
     def begin(self, text: str, connection: str) -> AskedQuestion:
         """Makes this the connection's last question, whether or not it gets an answer."""
         if then := _THEN.match(text):
-            asked = self._follow_up(text[then.end() :], self._last.find(connection))
+            asked = self._follow_up(text[then.end() :], self._last.find(connection, _ANSWERED))
         else:
             self._last.keep(connection, "", None)
             asked = AskedQuestion(clean_question(text, self._longest))
         self._last.keep(connection, "", asked)
         return asked
+
+    def answered(self, asked: AskedQuestion, connection: str) -> None:
+        self._last.keep(connection, _ANSWERED, asked)
 
     def after(self, earlier: str, text: str) -> AskedQuestion:
         """Reads a question for a caller that keeps its own history, and passes it as `earlier`."""
@@ -68,7 +72,7 @@ class History:
     def in_full(self, text: str, connection: str, scope: Scope) -> str:
         """Returns a question's full form, for which the words of the last follow-up may stand."""
         last, then = self.last(connection, scope), _THEN.match(text)
-        words = clean_question(text[then.end() if then else 0 :], self._longest, is_addition=True)
+        words = clean_question(text[then.end() if then else 0 :], self._longest)
         if last and canonical(words) == canonical(last.addition):
             return last.question
         if then:
@@ -81,20 +85,18 @@ class History:
         self._last.forget(connection)
 
     def _follow_up(self, text: str, last: AskedQuestion | None) -> AskedQuestion:
-        addition = clean_question(text, self._longest, is_addition=True)
+        addition = clean_question(text, self._longest)
         # A driver may ask once for the columns, and again for the rows.
-        if last and last.before and (addition == last.addition or not last.sql):
+        if last and last.before and addition == last.addition:
             last = last.before
         if last is None:
             raise nothing_to_follow()
         question = f"{without_final_mark(last.question)}; then {addition}"
-        return AskedQuestion(
-            clean_question(question, self._longest, is_addition=True), addition, last
-        )
+        return AskedQuestion(clean_question(question, self._longest), addition, last)
 
 
 def nothing_to_follow() -> BadInput:
     return BadInput(
-        "THEN has no question to follow, on this connection and in this role",
+        "THEN has no answered question to follow, on this connection and in this role",
         hint="Ask the whole question.",
     )

@@ -74,7 +74,8 @@ class PinAdmin:
         async with self._changing(id) as (connection, scope, pin):
             why = f"{self.admin} restored pin {id}"
             origin = "published" if pin.published_to else pin.origin  # The file may lack it now.
-            return await put(connection, scope, replace(pin, origin=origin, flag=""), why)
+            restored = replace(pin, origin=origin, flag="", failed_runs=None, stands_in=False)
+            return await put(connection, scope, restored, why)
 
     async def publish(self, id: int, role: str) -> Pin:
         async with self._changing(id) as (connection, scope, pin):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import TYPE_CHECKING, Any, Literal
 
 from nl2sql_catalog.schema import TableName, digest
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
 
 EVERYONE = "public"
 FIELDS = """question, sql, tables, origin, author, published_to, confidence, reading, definitions,
-    flag, id"""
+    flag, id, doubts, failed_runs, stands_in, broken_since"""
 _NEWEST_FIRST = "ORDER BY pinned_at DESC, id DESC"
 _CURRENT = f"SELECT {FIELDS} FROM nl2sql.pins WHERE retired_at IS NULL"
 
@@ -41,6 +42,12 @@ class Pin:
     """What has changed since it was pinned, for a person to look into."""
     id: int = 0
     """Its number in the store, or 0 if it is not stored."""
+    doubts: Sequence[str] = ()
+    failed_runs: int | None = None
+    """How many of its runs have failed, or None if it needs none to prove itself."""
+    stands_in: bool = False
+    """True if it took the place of a pin that no longer fitted the schema."""
+    broken_since: datetime | None = None
 
     @property
     def is_verified(self) -> bool:
@@ -51,7 +58,7 @@ class Pin:
         fields = dict(zip(Pin.__dataclass_fields__, row, strict=False))
         tables = [TableName(*name) for name in json.loads(fields["tables"])]
         fields.update(tables=tables, definitions=json.loads(fields["definitions"]))
-        return Pin(**fields)
+        return Pin(**fields | {"doubts": json.loads(fields["doubts"])})
 
 
 def open_to(pins: Iterable[Pin], roles: Collection[str]) -> list[Pin]:
@@ -166,8 +173,10 @@ async def retire(
 async def _insert(connection: StoreConnection, scope: Scope, pin: Pin) -> Pin:
     (row,) = await connection.fetch(
         f"""INSERT INTO nl2sql.pins (key, scope, gist, question, sql, tables, origin, author,
-            published_to, confidence, reading, definitions, flag, pinned_at)
-        VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, clock_timestamp())
+            published_to, confidence, reading, definitions, flag, doubts, failed_runs, stands_in,
+            pinned_at)
+        VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16,
+            clock_timestamp())
         RETURNING {FIELDS}""",
         scope.key(canonical(pin.question)),
         scope.json,
@@ -182,5 +191,8 @@ async def _insert(connection: StoreConnection, scope: Scope, pin: Pin) -> Pin:
         pin.reading,
         json.dumps(pin.definitions),
         pin.flag,
+        json.dumps(pin.doubts),
+        pin.failed_runs,
+        pin.stands_in,
     )
     return Pin.from_row(row)

@@ -1,5 +1,6 @@
 """Finds the stored SQL that a caller's question gets, and checks it again."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from nl2sql_catalog.errors import Nl2sqlError, NotPermitted, QueryError, Unanswerable
@@ -7,16 +8,21 @@ from nl2sql_engine.databases.column_names import with_unique_columns
 from nl2sql_engine.databases.dialect import CallerSession, CheckedQuery, Dialect
 from nl2sql_engine.english.paraphrase import is_paraphrase
 from nl2sql_engine.memory.pins import EVERYONE, Pin, PinStore, open_to
+from nl2sql_engine.memory.schema_changes import SchemaChanges
 from nl2sql_engine.options import AnswerOptions
 from nl2sql_engine.trace import Trace
+
+_MISSING_TABLE = ("42P01", "42S02", "3F000")
 
 
 class StalePin(QueryError):
     """A pin that a change of the schema has made invalid."""
 
-    def __init__(self, pin: Pin, cause: str) -> None:
-        super().__init__(f"the pinned SQL no longer fits the schema: {cause}", hint="Ask again.")
+    def __init__(self, pin: Pin, cause: Nl2sqlError) -> None:
+        message = f"the pinned SQL no longer fits the schema: {cause.message}"
+        super().__init__(message, hint="Ask again.")
         self.pin = pin
+        self.cause = cause
 
 
 @dataclass(frozen=True)
@@ -72,6 +78,27 @@ class Recall:
         trace.steps.append("recalled the pinned SQL, which passed the guard and the planner")
         return FoundSql(checked, pin)
 
+    async def use_stored(self, pin: Pin, session: CallerSession, trace: Trace) -> FoundSql:
+        """Does as `use`, but minds that a change of the schema may pass or may have passed."""
+        changes = SchemaChanges(self.pins, self.options.replace_after)
+        if pin.stands_in and (original := await changes.original(pin, session)):
+            with suppress(StalePin, NotPermitted):
+                found = await self.use(original, session, trace)
+                if not await session.has_uncommitted_changes():
+                    why = "the schema fits the pin before it again"
+                    pin = await self.pins.pin(session.scope, original, (pin, why))
+                    return await self.use(pin, session, trace)
+                return found
+        try:
+            found = await self.use(pin, session, trace)
+        except StalePin as stale:
+            is_table_missing = stale.cause.sqlstate in _MISSING_TABLE
+            if is_table_missing and not await session.has_uncommitted_changes():
+                await changes.require_lasting(pin, stale.cause.message)
+            raise
+        await changes.mark_whole(pin)
+        return found
+
     async def paraphrased(
         self, question: str, session: CallerSession, trace: Trace
     ) -> FoundSql | None:
@@ -81,7 +108,7 @@ class Recall:
         if len({pin.sql for pin in found}) != 1:
             return None
         pin = found[0]
-        if pin.flag or not is_paraphrase(question, pin.question, pin.sql):
+        if pin.flag or pin.stands_in or not is_paraphrase(question, pin.question, pin.sql):
             return None
         try:
             checked = await self._recheck(pin, session, trace)
@@ -123,4 +150,4 @@ def _failure_of(pin: Pin, error: Nl2sqlError) -> Nl2sqlError:
             f"the SQL taught for this question no longer fits the schema: {error.message}",
             hint="Teach it again, or let the model answer: SELECT nl2sql_forget('...')",
         )
-    return StalePin(pin, error.message)
+    return StalePin(pin, error)

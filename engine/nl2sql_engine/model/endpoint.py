@@ -24,12 +24,23 @@ SMALL_REPLY_TOKENS = 400
 SCHEMA_TOKENS = 8000
 SMALL_SCHEMA_TOKENS = 1500  # A CPU reads some tens of tokens a second.
 SAMPLING_TEMPERATURE = 0.7
+LONGEST_REPLY = 1_000_000
+MOST_TOKENS_COUNTED = 10_000_000
 
+_SURROGATE = re.compile("[\ud800-\udfff]")
 _NEWER_NAME = "max_completion_tokens"
 _TOO_LONG = re.compile(
     r"context.(length|size|window)|(prompt|input) is too long|request too large"
     r"|exceeds the maximum number of tokens",
     re.IGNORECASE,
+)
+_MALFORMED = (
+    openai.OpenAIError,
+    AttributeError,
+    LookupError,
+    RecursionError,
+    TypeError,
+    ValueError,
 )
 _HINTS = {
     401: "Check [{section}] api_key.",
@@ -89,7 +100,7 @@ class EndpointModel:
                 pause = _pause_before_retry(error, failures)
                 if pause is None:
                     raise self._failure(error) from None
-            except (openai.OpenAIError, AttributeError, LookupError, TypeError, ValueError):
+            except _MALFORMED:
                 raise Unavailable(
                     f"what {self._address} sent is not a chat completion", hint=self._hint(404)
                 ) from None
@@ -179,14 +190,28 @@ def _read(completion: Any, prompt: str, section: str) -> Reply:
     content = choice.message.content or ""
     if not isinstance(content, str):
         content = "".join(part.get("text", "") for part in content)
-    read = getattr(completion.usage, "prompt_tokens", 0) or 0
+    if _SURROGATE.search(content):
+        raise Unavailable("the model's reply is not valid text", hint="Ask again.")
+    if len(content) > LONGEST_REPLY:
+        raise OverLimit(
+            f"the model's reply has more than {LONGEST_REPLY} characters", hint="Ask again."
+        )
+    read = _count(getattr(completion.usage, "prompt_tokens", 0))
     if _was_cut(read, estimate_tokens(prompt)):
         raise PromptTooLong
     tokens = getattr(choice.logprobs, "content", None) or ()
-    token_probabilities = [round(math.exp(token.logprob), 4) for token in tokens if token.token]
-    return Reply(
-        content, read, getattr(completion.usage, "completion_tokens", 0) or 0, token_probabilities
-    )
+    logarithms = [min(0.0, float(token.logprob)) for token in tokens if token.token]
+    token_probabilities = [round(math.exp(logarithm), 4) for logarithm in logarithms]
+    written = _count(getattr(completion.usage, "completion_tokens", 0))
+    return Reply(content, read, written, token_probabilities)
+
+
+def _count(tokens: Any) -> int:
+    """Returns a number of tokens, however the endpoint wrote it, or 0 if it makes no sense."""
+    with suppress(TypeError, ValueError, OverflowError):
+        if 0 <= (count := int(float(tokens))) <= MOST_TOKENS_COUNTED:
+            return count
+    return 0
 
 
 def _was_cut(read: int, sent: int) -> bool:
@@ -200,7 +225,8 @@ def _message(error: openai.APIStatusError) -> str:
     while isinstance(body, list | dict) and body:  # Gemini wraps its error in an array.
         body = body[0] if isinstance(body, list) else body.get("error") or body.get("message")
     message = " ".join(str(body or error.response.reason_phrase).split())
-    return f"{error.code}: {message}" if isinstance(error.code, str) else message
+    message = f"{error.code}: {message}" if isinstance(error.code, str) else message
+    return "".join(filter(str.isprintable, message))
 
 
 def _pause_before_retry(error: openai.APIError, failures: int) -> float | None:
@@ -214,7 +240,9 @@ def _pause_before_retry(error: openai.APIError, failures: int) -> float | None:
     if not passing or "insufficient_quota" in error.response.text:
         return None
     asked = _retry_after(error.response.headers)
-    return None if asked > LONGEST_PAUSE else max(asked, backoff)
+    if asked > LONGEST_PAUSE:
+        return None
+    return backoff if math.isnan(asked) else max(asked, backoff)
 
 
 def _retry_after(headers: Any) -> float:
@@ -222,6 +250,6 @@ def _retry_after(headers: Any) -> float:
         return float(headers["retry-after-ms"]) / 1000
     with suppress(KeyError, ValueError):
         return float(headers["retry-after"])
-    with suppress(KeyError, ValueError):
+    with suppress(KeyError, ValueError, OverflowError):
         return email.utils.parsedate_to_datetime(headers["retry-after"]).timestamp() - time.time()
     return 0

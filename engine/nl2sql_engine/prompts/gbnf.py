@@ -1,12 +1,17 @@
 """The form that each prompt asks for, in GBNF. Left free, a small model writes essays instead."""
 
-# One line with no fence or prose around it takes a small model half the time.
-ONE_QUERY = r'root ::= ("SELECT " | "WITH ") [^;\n]+ ";"'
+# A statement with no prose around it takes a small model half the time. By writing one that the
+# guard refuses, it says that the question asks for a change. It tells that reliably only after a
+# fence: at the very start, the "I" of a sentence that it meant to write becomes INSERT.
+ONE_STATEMENT = r'''root ::= "```sql\n" verb [^;\n]* ("\n" [^;\n`] [^;\n]*)* (";" | "\n```")
+verb ::= "SELECT" | "WITH" | "INSERT" | "UPDATE" | "DELETE" | "CREATE" | "ALTER" | "DROP"'''
 
 LINE = r"[^\n]{1,160}"  # GBNF and Python's regular expressions read this alike.
 
 _LINE = f"""
 line ::= {LINE}"""
+_QUERY = r'''
+query ::= ("SELECT " | "WITH ") [^;\n]+ ";"'''
 _EDITS = r"""
 edits ::= "OK" | "Edit: " line ("\nEdit: " line)?"""
 _SLOTS = r"""
@@ -29,5 +34,5 @@ OF_PROMPT = {
 
 def action(*tools: str) -> str:
     """Returns the grammar of an agent's turn with one of these tools."""
-    calls = (rf'"{tool}\nInput: " ' + ("line" if tool == "describe" else "sql") for tool in tools)
-    return f'root ::= "Action: " ({" | ".join(calls)})\n{ONE_QUERY.replace("root", "sql")}{_LINE}'
+    calls = (rf'"{tool}\nInput: " ' + ("line" if tool == "describe" else "query") for tool in tools)
+    return f'root ::= "Action: " ({" | ".join(calls)}){_QUERY}{_LINE}'

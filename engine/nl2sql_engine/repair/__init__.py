@@ -1,1 +1,1 @@
-"""Repairs SQL by rule. Each pass mends one kind of mistake, and does nothing rather than guess."""
+"""Fixes, which mend SQL that the database rejects. SQL that it accepts is never changed here."""

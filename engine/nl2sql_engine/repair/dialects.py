@@ -1,4 +1,4 @@
-"""Repairs of SQL that was written for another database."""
+"""Fixes of SQL that was written for another database."""
 
 import re
 from contextlib import suppress
@@ -7,7 +7,8 @@ import sqlglot
 from sqlglot import exp
 
 from nl2sql_engine.databases.parsing import DIALECTS
-from nl2sql_engine.repair.select_scope import RepairContext, on_a_copy, scopes
+from nl2sql_engine.databases.select_scope import QueryContext, scopes
+from nl2sql_engine.repair.fix import on_a_copy
 
 _FOREIGN_WORDS = re.compile(r"::|\b(?:ilike|ifnull|nvl|iif|if|len|group_concat|string_agg)\b")
 _WORD = re.compile(r"\w+")
@@ -43,7 +44,7 @@ def has_foreign_words(sql: str, query: exp.Expr, dialect: str) -> bool:
 
 
 @on_a_copy
-def translate_functions(query: exp.Expr, context: RepairContext) -> None:
+def translate_functions(query: exp.Expr, context: QueryContext) -> None:
     for call in list(query.find_all(exp.Anonymous)):
         if context.dialect == "sqlite" and call.name.lower() in ("now", "getdate"):
             call.replace(exp.CurrentTimestamp())
@@ -71,7 +72,7 @@ def translate_functions(query: exp.Expr, context: RepairContext) -> None:
 
 
 @on_a_copy
-def translate_quotes(query: exp.Expr, context: RepairContext) -> None:
+def translate_quotes(query: exp.Expr, context: QueryContext) -> None:
     """A value in double quotes, and MySQL's reading of `||` between texts as OR."""
     for scope in scopes(query, context):
         for column in scope.columns():
@@ -90,6 +91,21 @@ def translate_quotes(query: exp.Expr, context: RepairContext) -> None:
                 chain.replace(exp.Concat(expressions=parts))
 
 
-def _is_a_value(text: str, context: RepairContext) -> bool:
+def _is_a_value(text: str, context: QueryContext) -> bool:
     is_stored = any(text in column.values for table in context.tables for column in table.columns)
     return is_stored or (context.is_said(text) and "_" not in text)
+
+
+@on_a_copy
+def round_floats(query: exp.Expr, context: QueryContext) -> None:
+    """PostgreSQL rounds only a numeric to a number of places."""
+    if context.dialect != "postgres":
+        return
+    for scope in scopes(query, context):
+        for call in scope.own(exp.Round):
+            types = [c.type for c in map(scope.definition, call.this.find_all(exp.Column)) if c]
+            types += [cast.to.sql("postgres") for cast in call.this.find_all(exp.Cast)]
+            has_float = re.search("(?i)real|doub|floa", " ".join(types))
+            is_numeric = isinstance(call.this, exp.Cast) and call.this.is_type("decimal")
+            if call.args.get("decimals") and has_float and not is_numeric:
+                call.set("this", exp.cast(call.this, "decimal"))

@@ -1,23 +1,27 @@
-"""Repairs a GROUP BY that lacks a column."""
+"""Fixes a GROUP BY that lacks a column."""
 
 from sqlglot import exp
 
-from nl2sql_engine.repair.select_scope import RepairContext, SelectScope, has_key, on_a_copy, scopes
+from nl2sql_engine.databases.select_scope import QueryContext, SelectScope, has_key, scopes
+from nl2sql_engine.repair.fix import on_a_copy
 
 
 @on_a_copy
-def complete_group_by(query: exp.Expr, context: RepairContext) -> None:
+def complete_group_by(query: exp.Expr, context: QueryContext) -> None:
     """Adds a column only where that leaves the groups as they were, or where there were none."""
     for scope in filter(lambda scope: scope.is_plain, scopes(query, context)):
-        select, group = scope.select, scope.select.args.get("group")
-        loose = [c for item in select.expressions for c in _outside_aggregates(item, scope)]
-        if group is None:
-            if loose and _wants_groups(scope):
-                select.set("group", exp.Group(expressions=[column.copy() for column in loose]))
-        elif context.dialect != "sqlite":
-            for column in loose:
+        if group := scope.select.args.get("group"):
+            for column in _outside_aggregates(scope):
                 if _follows_from(column, group, scope):
                     group.append("expressions", column.copy())
+        elif columns := ungrouped(scope):
+            scope.select.set("group", exp.Group(expressions=[column.copy() for column in columns]))
+
+
+def ungrouped(scope: SelectScope) -> list[exp.Column]:
+    """Returns the columns that stand beside totals in a SELECT without GROUP BY."""
+    lacks_groups = not scope.select.args.get("group") and _wants_groups(scope)
+    return _outside_aggregates(scope) if lacks_groups else []
 
 
 def _wants_groups(scope: SelectScope) -> bool:
@@ -39,7 +43,11 @@ def _follows_from(column: exp.Column, group: exp.Group, scope: SelectScope) -> b
     return place in (fixed := scope.fixed_by(grouped)) or has_key(place[0], fixed)
 
 
-def _outside_aggregates(item: exp.Expr, scope: SelectScope) -> list[exp.Column]:
+def _outside_aggregates(scope: SelectScope) -> list[exp.Column]:
     stops = exp.AggFunc | exp.Query | exp.Window | exp.Filter | exp.Anonymous
-    nodes = item.walk(prune=lambda node: isinstance(node, stops))
-    return [node for node in nodes if isinstance(node, exp.Column) and scope.place(node)]
+    return [
+        node
+        for item in scope.select.expressions
+        for node in item.walk(prune=lambda node: isinstance(node, stops))
+        if isinstance(node, exp.Column) and scope.place(node)
+    ]

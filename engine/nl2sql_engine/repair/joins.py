@@ -1,29 +1,29 @@
-"""Repairs of joins: one that is missing, and one on columns that are not there."""
+"""Fixes of joins: one that is missing, and one on columns that are not there."""
 
 from collections.abc import Sequence
-from itertools import pairwise, permutations
+from itertools import pairwise
 
 from sqlglot import exp
 
-from nl2sql_catalog.schema import ForeignKey, Table
+from nl2sql_catalog.schema import Table
 from nl2sql_catalog.words import fold, stems
-from nl2sql_engine.repair.names import is_implicit
-from nl2sql_engine.repair.select_scope import (
-    RepairContext,
+from nl2sql_engine.databases.select_scope import (
+    QueryContext,
     SelectScope,
     Source,
     keys_between,
-    on_a_copy,
     scopes,
 )
+from nl2sql_engine.repair.fix import on_a_copy
+from nl2sql_engine.repair.names import is_implicit
 
 Route = tuple[Source, Sequence[Table]]
 """A source of the query, and the tables to join to it in turn."""
 
 
 @on_a_copy
-def join_by_keys(query: exp.Expr, context: RepairContext) -> None:
-    """A join on a column that does not exist, or on ids of different things, follows the key."""
+def join_by_keys(query: exp.Expr, context: QueryContext) -> None:
+    """A join on a column that does not exist follows the key."""
     for select in [s for s in query.find_all(exp.Select) for _ in s.args.get("joins") or ()]:
         scope = SelectScope(select, context)
         for place, (join, source) in enumerate(zip(scope.joins, scope.sources[1:], strict=True), 1):
@@ -43,31 +43,12 @@ def _meant_route(
     meant, context = [source for source in earlier if source.alias in written], scope.context
     route = _only_route(meant, end.table, context, 1) or _only_route(earlier, end.table, context, 1)
     route = route or (None if join.side else _only_route(meant, end.table, context, 2))
-    if not route or _repeats(scope, route[1][:-1]):
-        return None
-    # A key such as created_by is one relationship of several, and an undeclared one may be meant.
-    return (
-        route
-        if not context.is_valid or all(map(_is_named_for_parent, _keys_along(route)))
-        else None
-    )
+    return route if route and not _repeats(scope, route[1][:-1]) else None
 
 
 def _tables_along(route: Route) -> list[tuple[Table, Table]]:
     assert route[0].table
     return list(pairwise([route[0].table, *route[1]]))
-
-
-def _keys_along(route: Route) -> list[ForeignKey]:
-    steps = (pair for step in _tables_along(route) for pair in permutations(step))
-    return [key for one, other in steps for key in one.foreign_keys if key.parent == other.name]
-
-
-def _is_named_for_parent(key: ForeignKey) -> bool:
-    has_its_name = set(stems(key.parent.name)) <= set(stems(key.columns[0]))
-    return not key.inferred and (
-        has_its_name or key.columns[0].lower() == key.parent_columns[0].lower()
-    )
 
 
 def _would_multiply(scope: SelectScope, route: Route) -> bool:
@@ -82,13 +63,13 @@ def _would_multiply(scope: SelectScope, route: Route) -> bool:
 
 
 @on_a_copy
-def add_missing_joins(query: exp.Expr, context: RepairContext) -> None:
+def add_missing_joins(query: exp.Expr, context: QueryContext) -> None:
     """Joins the table of a column that the query uses but does not read, by the only route."""
     while _add_one_join(query, context):
         pass  # Each new table changes which of the other columns are still unknown.
 
 
-def _add_one_join(query: exp.Expr, context: RepairContext) -> bool:
+def _add_one_join(query: exp.Expr, context: QueryContext) -> bool:
     for scope in filter(lambda scope: scope.is_plain, scopes(query, context)):
         for column in scope.columns():
             if not scope.is_unresolved(column):
@@ -141,39 +122,8 @@ def _is_spoken_of(table: Table, column: exp.Column, scope: SelectScope) -> bool:
 
 def _is_wrong(scope: SelectScope, test: exp.EQ) -> bool:
     sides = [test.this, test.expression]
-    if not all(isinstance(side, exp.Column) for side in sides):
-        return False
-    if any(scope.is_unresolved(side) for side in sides):
-        return True
-    one, other = (_identifies(scope, side) for side in sides)
-    return bool(one and other and one.isdisjoint(other)) or _misses_key(scope, sides)
-
-
-def _misses_key(scope: SelectScope, sides: Sequence[exp.Expr]) -> bool:
-    """One side refers to the other's table, but to another of its columns."""
-    for child, parent in permutations(filter(None, map(scope.place, sides)), 2):
-        assert child[0].table and parent[0].table
-        targets = [
-            key.parent_columns[0].lower()
-            for key in child[0].table.foreign_keys
-            if key.parent == parent[0].table.name and not key.inferred
-            if [name.lower() for name in key.columns] == [child[1]]
-        ]
-        if targets and parent[1] not in targets and child[0].table is not parent[0].table:
-            return [name.lower() for name in parent[0].table.primary_key] == [parent[1]]
-    return False
-
-
-def bring_in(scope: SelectScope, table: Table) -> Source | None:
-    """The query's one source of that table, which is joined if one key leads straight to it."""
-    present = [
-        source for source in scope.sources if source.table and source.table.name == table.name
-    ]
-    if present or scope.select.is_star or any(join.side for join in scope.joins):
-        return present[0] if len(present) == 1 else None
-    route = _only_route(scope.sources, table, scope.context, 1)
-    is_safe = route and not (_repeats(scope, route[1]) or _would_multiply(scope, route))
-    return _join_keeping_names(scope, route) if route and is_safe else None
+    are_columns = all(isinstance(side, exp.Column) for side in sides)
+    return are_columns and any(scope.is_unresolved(side) for side in sides)
 
 
 def _join_keeping_names(scope: SelectScope, route: Route) -> Source:
@@ -183,36 +133,6 @@ def _join_keeping_names(scope: SelectScope, route: Route) -> Source:
     return _join_along(scope, route)
 
 
-def _identifies(scope: SelectScope, node: exp.Expr) -> set[object]:
-    """Returns the tables whose rows this column is declared to tell apart, or to refer to."""
-    if not ((place := scope.place(node)) and (table := place[0].table)):
-        return set()
-    found: set[object] = set()
-    waiting = [(table, place[1])]
-    while waiting:
-        table, name = waiting.pop()
-        keys = [k for k in table.foreign_keys if [c.lower() for c in k.columns] == [name]]
-        if any(key.inferred for key in keys):
-            return set()
-        is_own_key = [c.lower() for c in table.primary_key] == [name] and _is_referred_to(
-            table, scope.context
-        )
-        found |= {table.name} if is_own_key else set()
-        for key in keys:
-            if key.parent not in found:
-                found.add(key.parent)
-                waiting += [
-                    (t, key.parent_columns[0].lower())
-                    for t in scope.context.tables
-                    if t.name == key.parent
-                ]
-    return found
-
-
-def _is_referred_to(table: Table, context: RepairContext) -> bool:
-    return any(key.parent == table.name for other in context.tables for key in other.foreign_keys)
-
-
 def _repeats(scope: SelectScope, tables: Sequence[Table]) -> bool:
     taken = {source.alias for source in scope.in_reach}
     taken |= {source.table.name.name.lower() for source in scope.sources if source.table}
@@ -220,7 +140,7 @@ def _repeats(scope: SelectScope, tables: Sequence[Table]) -> bool:
 
 
 def _routes(
-    sources: Sequence[Source], target: Table, context: RepairContext, steps: int
+    sources: Sequence[Source], target: Table, context: QueryContext, steps: int
 ) -> list[Route]:
     """Returns one route for each way, so two keys between the same tables count twice."""
     routes: list[Route] = []
@@ -242,7 +162,7 @@ def _routes(
 
 
 def _only_route(
-    sources: Sequence[Source], target: Table, context: RepairContext, steps: int
+    sources: Sequence[Source], target: Table, context: QueryContext, steps: int
 ) -> Route | None:
     routes = _routes(sources, target, context, steps)
     return routes[0] if len(routes) == 1 else None
@@ -261,7 +181,7 @@ def _join_along(scope: SelectScope, route: Route, before: exp.Join | None = None
     return last
 
 
-def _condition(one: Source, other: Source, context: RepairContext) -> exp.Expr:
+def _condition(one: Source, other: Source, context: QueryContext) -> exp.Expr:
     assert one.table and other.table
     tests = (
         exp.column(context.identifier(own), one.qualifier).eq(

@@ -1,4 +1,4 @@
-"""Repairs of names: misspelled, on the wrong table, or ambiguous."""
+"""Fixes of names: misspelled, on the wrong table, or ambiguous."""
 
 import re
 from collections.abc import Iterable
@@ -7,14 +7,15 @@ from rapidfuzz.distance import OSA
 from sqlglot import exp
 
 from nl2sql_catalog.words import stem, stems
-from nl2sql_engine.repair.select_scope import RepairContext, SelectScope, Source, on_a_copy, scopes
+from nl2sql_engine.databases.select_scope import QueryContext, SelectScope, Source, scopes
+from nl2sql_engine.repair.fix import on_a_copy
 
 SHORTEST_MISSPELLED = 5
 _IMPLICIT_COLUMNS = ("rowid", "oid", "ctid", "user", "current_user", "current_role")
 
 
 @on_a_copy
-def spell_tables(query: exp.Expr, context: RepairContext) -> None:
+def spell_tables(query: exp.Expr, context: QueryContext) -> None:
     """Letter case counts on PostgreSQL and MySQL."""
     ctes = {cte.alias.lower() for cte in query.find_all(exp.CTE)}
     for node in query.find_all(exp.Table):
@@ -26,7 +27,7 @@ def spell_tables(query: exp.Expr, context: RepairContext) -> None:
 
 
 @on_a_copy
-def spell_columns(query: exp.Expr, context: RepairContext) -> None:
+def spell_columns(query: exp.Expr, context: QueryContext) -> None:
     for scope in scopes(query, context):
         for column in scope.columns():
             owner = scope.named(column.table)
@@ -47,7 +48,7 @@ def spell_columns(query: exp.Expr, context: RepairContext) -> None:
 
 
 @on_a_copy
-def move_columns(query: exp.Expr, context: RepairContext) -> None:
+def move_columns(query: exp.Expr, context: QueryContext) -> None:
     """A column that is written on a table which lacks it goes to the one that has it."""
     for scope in filter(lambda scope: scope.is_plain, scopes(query, context)):
         for column in scope.columns():
@@ -64,7 +65,7 @@ def move_columns(query: exp.Expr, context: RepairContext) -> None:
 
 
 @on_a_copy
-def qualify_ambiguous(query: exp.Expr, context: RepairContext) -> None:
+def qualify_ambiguous(query: exp.Expr, context: QueryContext) -> None:
     for scope in scopes(query, context):
         if any(join.args.get("using") or join.method for join in scope.joins):
             continue
@@ -95,7 +96,7 @@ def _is_in_join_test(column: exp.Column) -> bool:
     return is_pair and isinstance(column.find_ancestor(exp.Join, exp.Select), exp.Join)
 
 
-def _finds(written: exp.Identifier, name: str, context: RepairContext) -> bool:
+def _finds(written: exp.Identifier, name: str, context: QueryContext) -> bool:
     if context.dialect != "postgres":
         return written.name.lower() == name.lower()
     return (written.name if written.quoted else written.name.lower()) == name

@@ -1,97 +1,67 @@
-"""Runs the repairs in order."""
+"""Runs the fixes in order."""
 
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from sqlglot import ErrorLevel, UnsupportedError, exp
 
-from nl2sql_engine.databases.parsing import readings
-from nl2sql_engine.repair import (
-    arithmetic,
-    dialects,
-    fan_out,
-    grouping,
-    joins,
-    names,
-    outputs,
-    values,
-)
-from nl2sql_engine.repair.select_scope import Repair, RepairContext
+from nl2sql_engine.databases.parsing import LONGEST_STUDIED, readings
+from nl2sql_engine.databases.select_scope import QueryContext
+from nl2sql_engine.repair import dialects, grouping, joins, names
+from nl2sql_engine.repair.fix import Fix
+from nl2sql_engine.repair.keywords import quote_keywords
 
-
-class Pass(NamedTuple):
-    """One repair, with the words that report it."""
-
-    repair: Repair
-    step: str
-    """The words that tell a user what it did."""
-    mends_errors: bool = False
-    """True if it runs only on SQL that the database rejects."""
-
-
-_MOVE_COLUMNS = Pass(
-    names.move_columns, "moved a column to the table that has it", mends_errors=True
-)
-PASSES = (
-    Pass(names.spell_tables, "spelled a table's name", mends_errors=True),
-    Pass(dialects.translate_quotes, "translated quotes or operators", mends_errors=True),
-    Pass(dialects.translate_functions, "translated a function", mends_errors=True),
-    Pass(names.spell_columns, "spelled a column's name", mends_errors=True),
-    Pass(joins.join_by_keys, "joined by the key"),
+_MOVE_COLUMNS = (names.move_columns, "moved a column to the table that has it")
+PASSES: tuple[tuple[Fix, str], ...] = (
+    (names.spell_tables, "spelled a table's name"),
+    (dialects.translate_quotes, "translated quotes or operators"),
+    (dialects.translate_functions, "translated a function"),
+    (names.spell_columns, "spelled a column's name"),
+    (joins.join_by_keys, "joined by the key"),
     _MOVE_COLUMNS,
-    Pass(joins.add_missing_joins, "joined a missing table", mends_errors=True),
+    (joins.add_missing_joins, "joined a missing table"),
     _MOVE_COLUMNS,
-    Pass(names.qualify_ambiguous, "named the table of an ambiguous column", mends_errors=True),
-    Pass(grouping.complete_group_by, "completed GROUP BY"),
-    Pass(fan_out.count_distinct_rows, "counted each row once"),
-    Pass(values.move_values, "looked for a value in the column that holds it"),
-    Pass(values.compare_null, "compared with IS NULL"),
-    Pass(values.use_stored_values, "wrote a value as it is stored"),
-    Pass(arithmetic.compare_date_parts, "compared a part of a date as a number"),
-    Pass(arithmetic.join_texts, "joined texts instead of adding them"),
-    Pass(values.divide_exactly, "kept the fraction of a ratio"),
-    Pass(values.compare_floats, "allowed for the rounding of a float"),
-    Pass(values.round_floats, "rounded a float as a numeric", mends_errors=True),
-    Pass(outputs.drop_unasked, "left out a column that was not asked for"),
+    (names.qualify_ambiguous, "named the table of an ambiguous column"),
+    (dialects.round_floats, "rounded a float as a numeric"),
+    (grouping.complete_group_by, "completed GROUP BY"),
 )
+"""Each fix, with the words that tell a user what it did."""
 
 
 @dataclass(frozen=True)
-class Repaired:
-    """SQL after the repairs, with what was done to it."""
+class Fixed:
+    """SQL after some fixes, with what was done to it."""
 
     sql: str
-    """The very text that was given, if nothing was done."""
-    steps: tuple[str, ...] = ()
+    steps: tuple[str, ...]
 
 
-def repair(sql: str, context: RepairContext) -> Repaired:
-    """Applies each pass in turn. Raises if the SQL would give a wrong number that none can mend."""
-    original, is_own = next(readings(sql, context.dialect), (None, True))
-    if original is None or (context.is_valid and not is_own):
-        return Repaired(sql)
-    is_foreign = not context.is_valid and dialects.has_foreign_words(sql, original, context.dialect)
-    steps = ["translated another dialect's syntax"] if is_foreign or not is_own else []
-    if dialects.reprints_faithfully(sql, original, context.dialect):
-        query = original
-        for each in PASSES:
-            if each.mends_errors and context.is_valid:
-                continue
-            if (repaired := each.repair(query, context)) != query:
-                steps.append(each.step)
-            query = repaired
-        with suppress(UnsupportedError):
-            if steps:
-                text = query.sql(
-                    context.dialect, comments=False, unsupported_level=ErrorLevel.RAISE
-                )
-                _refuse_wrong_numbers(query, context)
-                return Repaired(text, tuple(dict.fromkeys(steps)))
-    _refuse_wrong_numbers(original, context)
-    return Repaired(sql)
+def fixes(sql: str, context: QueryContext) -> list[Fixed]:
+    """Returns rejected SQL as it stands after each fix that changed it.
 
+    The first that the database accepts is to be taken, so that no more is changed than must be.
+    """
+    found: list[Fixed] = []
+    steps: list[str] = []
+    if len(sql) > LONGEST_STUDIED:
+        return found
+    if (quoted := quote_keywords(sql, context)) != sql:
+        sql, steps = quoted, ["quoted a column whose name is a keyword"]
+        found.append(Fixed(sql, tuple(steps)))
 
-def _refuse_wrong_numbers(query: exp.Expr, context: RepairContext) -> None:
-    fan_out.refuse_multiplied(query, context)
-    arithmetic.refuse_sums_of_dates(query, context)
+    def keep(query: exp.Expr, step: str) -> None:
+        steps.append(step)
+        text = query.sql(context.dialect, comments=False, unsupported_level=ErrorLevel.RAISE)
+        found.append(Fixed(text, tuple(dict.fromkeys(steps))))
+
+    query, is_own = next(readings(sql, context.dialect), (None, True))
+    with suppress(UnsupportedError, RecursionError):
+        if query is None or not dialects.reprints_faithfully(sql, query, context.dialect):
+            return found
+        if not is_own or dialects.has_foreign_words(sql, query, context.dialect):
+            keep(query, "translated another dialect's syntax")
+        for fix, step in PASSES:
+            if (fixed := fix(query, context)) != query:
+                keep(fixed, step)
+            query = fixed
+    return found

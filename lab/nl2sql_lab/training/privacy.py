@@ -7,7 +7,6 @@ import sqlglot
 from sqlglot import TokenType, exp
 
 from nl2sql_catalog.schema import Table
-from nl2sql_engine.databases.dialect import may_call
 from nl2sql_engine.generation.task import Task
 from nl2sql_lab.query_shape import QueryShape
 
@@ -16,7 +15,7 @@ def is_protected(gold: QueryShape, task: Task) -> bool:
     named = {table.name.lower() for table in gold.tree.find_all(exp.Table)}  # A CTE may shadow one.
     retriever = task.retriever
     tables = [retriever.as_seen(name) for name in retriever.names if name.name.lower() in named]
-    is_opaque = may_call(gold.sql, task.session.extra_functions)
+    is_opaque = task.session.may_call_allowed_function(gold.sql)
     return is_opaque or any(t.protected for t in tables) or may_look_someone_up(gold, tables)
 
 

@@ -75,6 +75,8 @@ class MysqlDatabase:
             if columns or table.kind == "view":
                 listed = f" ({columns})" if columns else ""
                 yield f"  GRANT SELECT{listed} ON {backticked(*table.name)} TO {login};"
+        yield "  -- With PROCESS and CONNECTION_ADMIN (on MariaDB, CONNECTION ADMIN) it can also"
+        yield "  -- stop the query of a client that has left."
 
     async def logins(self, caller: DirectCaller, settings: Settings) -> list[str] | None:
         try:

@@ -9,7 +9,7 @@ from sqlglot import exp
 from nl2sql_catalog.schema import Table
 from nl2sql_catalog.words import split_words
 from nl2sql_engine.databases.dialect import Dialect
-from nl2sql_engine.repair.select_scope import RepairContext, SelectScope, keys_between, scopes
+from nl2sql_engine.databases.select_scope import QueryContext, SelectScope, keys_between, scopes
 from nl2sql_proxy.knowledge.check import Checker
 from nl2sql_proxy.knowledge.entries import (
     ColumnEntry,
@@ -32,7 +32,7 @@ def draft(
         for column in (column for column in table.columns if column.comment):
             name = names.columns.shortest((table.name, column.name))
             yield ColumnEntry(name=name, description=column.comment)
-    known = RepairContext(dialect.sqlglot, tables, dialect.name)
+    known = QueryContext(dialect.sqlglot, tables, dialect.name)
     for view, sql in views:
         with suppress(sqlglot.errors.SqlglotError):
             query = sqlglot.parse_one(sql or "", dialect.sqlglot)

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from nl2sql_catalog.errors import Cancelled
-from nl2sql_engine.caller import Answer, GuardedStatement, Rows
+from nl2sql_engine.caller import Answer, GuardedStatement, Rows, Use
 from nl2sql_engine.options import PolicyOptions
 from nl2sql_proxy.link.messages import ConnectionClosed
 from nl2sql_proxy.link.requests import Ask, ExtensionVerifier, GuardStatement, Request
@@ -77,8 +77,8 @@ class EngineClient(ABC):
     def result_cache(self) -> ResultCache | None:
         return self._supervisor.result_cache
 
-    async def ask(self, question: str) -> Answer:
-        return await self.submit_with_notices(Ask(question))
+    async def ask(self, question: str, use: Use = Use.TEXT) -> Answer:
+        return await self.submit_with_notices(Ask(question, use))
 
     async def guard_statement(self, sql: str) -> GuardedStatement:
         return await self._submit(GuardStatement(sql))

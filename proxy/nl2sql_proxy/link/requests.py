@@ -10,7 +10,7 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Generic, TypeVar
 
-from nl2sql_engine.caller import Answer, Caller, GuardedStatement
+from nl2sql_engine.caller import Answer, Caller, GuardedStatement, Use
 
 if TYPE_CHECKING:  # The relay's process does without the engine's libraries.
     from nl2sql_engine.engine import Engine
@@ -31,9 +31,10 @@ class Ask(Request[Answer]):
     """A request for the SQL that answers a question."""
 
     question: str
+    use: Use
 
     async def serve(self, engine: Engine, caller: Caller) -> Answer:
-        return await engine.answer(self.question, caller)
+        return await engine.answer(self.question, caller, use=self.use)
 
 
 @dataclass(frozen=True)

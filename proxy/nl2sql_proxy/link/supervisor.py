@@ -55,11 +55,14 @@ class Supervisor:
     def record_run(self, audit_id: str, sqlstate: str | None) -> None:
         """Tells the audit log how the run of an answer's SQL ended.
 
-        The news waits a moment, so that the worker is not woken while the client awaits its rows.
+        Success waits a moment, so that the worker is not woken while the client awaits its rows.
+        A failure must arrive before the client asks again.
         """
         if not self._ended_runs:
             asyncio.get_running_loop().call_later(GATHER_SECONDS, self._send_ended_runs)
         self._ended_runs[audit_id] = sqlstate
+        if sqlstate:
+            self._send_ended_runs()
 
     def cancel_elsewhere(self, key: bytes) -> None:
         if self.has_replicas and self._worker.is_ready and len(key) <= LONGEST_KEY:

@@ -15,7 +15,7 @@ from typing import Protocol
 
 from nl2sql_catalog.errors import Nl2sqlError
 from nl2sql_catalog.schema import digest
-from nl2sql_engine.caller import Answer, GuardedStatement
+from nl2sql_engine.caller import Answer, GuardedStatement, Use
 from nl2sql_proxy.link.client import EngineClient
 from nl2sql_proxy.link.result_cache import NOT_CACHED, CacheSlot, ResultCache
 from nl2sql_proxy.statements.commands import COMMANDS
@@ -104,8 +104,9 @@ class Answering:
                 outcome = await self._engine.submit_with_notices(request)
                 answers[placeholder] = Answer(outcome, {})  # It is shown as nl2sql() shows SQL.
             else:
+                question = placeholder.opening + (texts[0] or "")
                 answers[placeholder] = await self._engine.ask(
-                    placeholder.opening + (texts[0] or "")
+                    question, _use(placeholder, statement)
                 )
         for notice in _notices(answers):
             notify(notice)
@@ -159,6 +160,12 @@ async def make_runnable(
         with _auditing_failure(engine, audit_ids):
             sql = (await engine.guard_statement(sql)).sql
     return Runnable(engine, sql, audit_ids, cache_key)
+
+
+def _use(placeholder: Placeholder, statement: Statement) -> Use:
+    if not placeholder.gives_rows:
+        return Use.TEXT
+    return Use.ALONE if statement.is_one_answer and not placeholder.has_column_types else Use.WITHIN
 
 
 def _notices(answers: Mapping[Placeholder, Answer]) -> Iterator[str]:

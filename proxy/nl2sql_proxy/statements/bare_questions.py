@@ -4,21 +4,8 @@ import re
 from collections.abc import Sequence
 
 from nl2sql_catalog.errors import BadInput
+from nl2sql_engine.english.openers import PLAIN, WARY
 
-_PLAIN = """what which who whose whom why list count find give tell compare are was were does did
-    can total average please""".split()  # noqa: SIM905
-# These are one slip from SQL, or begin one of its clauses, so the next words must agree.
-_WARY = {
-    "how": r"""\s+(many|much|(?!(all|time|transaction|session|tables|create|columns|full)\b)
-               \S+\s+[^\s;])""",
-    "top": r"\s+\S+\s+[^\s;]",
-    "is": r"\s+(?!not\b|null\b|distinct\b)\S+\s+[^\s;]",
-    "where": r"(['\u2019]s|\s+(is|are|was|were|do|does|did|has|have|can|will))\s+[^\s;]",
-    "when": r"(['\u2019]s|\s+(is|are|was|were|do|does|did|has|have|can|will))\s+[^\s;]",
-    "show": r"\s+me\s+[^\s;]",
-    "get": r"\s+me\s+[^\s;]",
-    "explain": r"\s+why\s+\w+\s+\w",
-}
 STATEMENT_WORDS = """abort alter analyse analyze begin call checkpoint close cluster comment commit
     copy create deallocate declare delete discard do drop end execute explain fetch grant import
     insert listen load lock merge move notify prepare reassign refresh reindex release reset revoke
@@ -39,11 +26,11 @@ class BareQuestions:
                     f'[proxy] openers: "{word}" cannot open a question',
                     hint="List single words that begin no SQL statement.",
                 )
-        plain = [*_PLAIN, *(word.lower() for word in extra)]
-        self.first_words = [*plain, *_WARY] if enabled else []
+        plain = [*PLAIN, *(word.lower() for word in extra)]
+        self.first_words = [*plain, *WARY] if enabled else []
         any_plain = "|".join(map(re.escape, plain))
         forms = [rf"({any_plain})(['\u2019](s|re)|,)?\s+[^\s;(]"]
-        forms += [word + sequel for word, sequel in _WARY.items()]
+        forms += [word + sequel for word, sequel in WARY.items()]
         self._opening = re.compile("|".join(forms) if enabled else "(?!)", re.I | re.VERBOSE)
 
     def opens_question(self, text: str, position: int = 0) -> bool:

@@ -31,6 +31,7 @@ COMMANDS = {
     "nl2sql_forget": Command(Forget, (1,), "'question'"),
 }
 
+_BEFORE_NAME = ("into", "insert", "replace", "copy", "call", "with", "recursive", "as", "analyze")
 _OPENS = re.compile(r"select (\* from )?(\S* \. )?").fullmatch
 
 
@@ -42,7 +43,7 @@ def find_command(lexer: Lexer, tokens: Sequence[Token]) -> tuple[str, Placeholde
             is_query = _OPENS("".join(f"{before.key} " for before in tokens[:place]))
             if is_query and (placeholder := _call(lexer, name, tokens[place + 1 :])):
                 return "SELECT * FROM ", placeholder
-            if tokens[0].key not in ("grant", "revoke", "comment", "alter", "drop"):
+            if _is_call(tokens, place):
                 example = COMMANDS[name].example_arguments
                 raise NotSupported(
                     f"{name}() must stand by itself, with the right number of quoted texts "
@@ -50,6 +51,19 @@ def find_command(lexer: Lexer, tokens: Sequence[Token]) -> tuple[str, Placeholde
                     hint=f"Write SELECT {name}({example}), any apostrophe doubled.",
                 )
     return None
+
+
+def _is_call(tokens: Sequence[Token], place: int) -> bool:
+    """False where the name is only that of a function or a table, as in a restored dump."""
+    if tokens[0].key in ("grant", "revoke", "comment", "alter", "drop", "security"):
+        return False
+    while place > 1 and tokens[place - 1].key == ".":
+        place -= 2
+    if tokens[0].key == "create":  # The body of a view would ask whenever it is read.
+        return tokens[place - 1].key in ("select", "from", ",") and any(
+            token.kind == "string" for token in tokens[place : place + 5]
+        )
+    return tokens[place - 1].key not in _BEFORE_NAME
 
 
 def _call(lexer: Lexer, name: str, tokens: Sequence[Token]) -> Placeholder | None:

@@ -11,10 +11,15 @@ from nl2sql_proxy.statements.commands import find_command
 from nl2sql_proxy.statements.statement import Cursor, Form, Placeholder, Statement
 
 _CURSOR_WORDS = ("binary", "asensitive", "insensitive", "no", "scroll", "cursor", "with", "without")
-_ASK = re.compile(r"(explain\s+)?(?:ask|(then))(?![\w$]|:\s*(loop|begin|while|repeat)\b)", re.I)
+_ASK = re.compile(
+    r"(explain\s+)?(?:ask|(then))(?![\w$]|\s*+:(=|\s*(loop|begin|while|repeat)\b))", re.I
+)
 # An unquoted question may hold semicolons, so only what drivers append ends it.
 _UNQUOTED_END = re.compile(
     r";\s*(select|ask|then(?=\s*')|commit|rollback|release|fetch\s+\w+\s+in)\b", re.IGNORECASE
+)
+_ENDS_BLOCK = re.compile(
+    r";(\s++|--[^\n;]*+|\#[^\n;]*+|/\*[^*;]*+\*/)*+(end|until)\b", re.IGNORECASE
 )
 _MAY_BE_SQL = re.compile(rf";\s*(--|/\*|\(|({'|'.join(STATEMENT_WORDS)})\b)", re.IGNORECASE)
 
@@ -45,11 +50,14 @@ class Recogniser:
 
     def split(self, text: str, token_rules: TokenRules) -> list[Statement]:
         lexer = Lexer(text, token_rules)
-        statements = []
+        statements: list[Statement] = []
         position = 0
+        # In the body of a stored program, `; WHEN has IS NULL THEN ...` is no question.
+        blocks_end = max((found.start() for found in _ENDS_BLOCK.finditer(text)), default=0)
         while (position := lexer.skip_space(position)) < len(text):
             try:
-                statement, end = self._statement(lexer, position)
+                in_block = bool(statements) and position < blocks_end
+                statement, end = self._statement(lexer, position, in_block=in_block)
             except Nl2sqlError as refusal:
                 return [Statement((), refusal=refusal)]
             if end > position:
@@ -57,9 +65,10 @@ class Recogniser:
             position = end + 1
         return statements
 
-    def _statement(self, lexer: Lexer, start: int) -> tuple[Statement, int]:
+    def _statement(self, lexer: Lexer, start: int, *, in_block: bool) -> tuple[Statement, int]:
         cursor, query = _cursor(lexer, start)
-        if asked := self._question(lexer, query):
+        may_ask = not in_block or _ASK.match(lexer.text, query)
+        if may_ask and (asked := self._question(lexer, query)):
             return Statement((asked[0],), cursor), asked[1]
         end, names_us = lexer.statement_end(query)
         parts = None

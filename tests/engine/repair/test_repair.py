@@ -10,7 +10,7 @@ from nl2sql_catalog.index.values import StoredValue
 from nl2sql_catalog.schema import Column, ForeignKey, Table, TableName
 from nl2sql_engine.databases.parsing import readings
 from nl2sql_engine.repair.passes import PASSES, repair
-from nl2sql_engine.repair.select_scope import RepairContext
+from nl2sql_engine.databases.select_scope import QueryContext
 
 
 def table(name, columns, **parents):
@@ -41,7 +41,7 @@ CASES = [
 
 def known(dialect, **more):
     values = [StoredValue(TABLES[0].name, "city", "Oslo")]
-    return RepairContext(dialect, TABLES, lambda n: n if n.islower() else f'"{n}"', values, **more)
+    return QueryContext(dialect, TABLES, lambda n: n if n.islower() else f'"{n}"', values, **more)
 
 
 @pytest.mark.parametrize(("dialect", "is_valid", "before", "after"), CASES)

@@ -6,6 +6,7 @@ from typing import cast
 from nl2sql_catalog.databases.mysql.source import MysqlSource
 from nl2sql_catalog.databases.quoting import backticked
 from nl2sql_catalog.errors import NotSupported
+from nl2sql_catalog.schema import TableName
 from nl2sql_engine.caller import Caller, GuardedStatement, PreparingCaller, Scope
 from nl2sql_engine.databases.dialect import CheckedQuery
 from nl2sql_engine.databases.lexer import Lexer
@@ -39,7 +40,7 @@ class MysqlDialect(MysqlSqliteDialect):
     ) -> None:
         super().__init__(MYSQL, source, policies)
         self._variables = [setting.lower().lstrip("@") for setting in tenancy.settings]
-        self._extra_functions = guard.functions
+        self._extra_functions = [TableName(db, name.lower()) for db, name in guard.functions]
         self._plan_cost = limits.plan_cost
         self._catalog_login = catalog_login
         readings = "".join(f", hex(@{backticked(name)})" for name in self._variables)

@@ -9,6 +9,7 @@ from nl2sql_catalog.databases.quoting import mysql_hex, mysql_literal
 from nl2sql_catalog.errors import Nl2sqlError
 from nl2sql_catalog.schema import TableName
 from nl2sql_engine.caller import Rows
+from nl2sql_engine.databases.allowed_functions import is_listed
 from nl2sql_engine.databases.lexer import Lexer
 from nl2sql_engine.databases.mysql.rules import MYSQL, SYSTEM_SCHEMAS, WHO_FUNCTIONS
 from nl2sql_engine.databases.mysql_sqlite.rules import word_set
@@ -23,6 +24,7 @@ _DEFINITION_CATALOGS = word_set(
     referential_constraints check_constraints routines parameters character_sets collations
     collation_character_set_applicability engines keywords table_privileges column_privileges"""
 )
+_KNOWN_FUNCTIONS = MYSQL.functions | MYSQL.table_functions | WHO_FUNCTIONS
 _SIZES = word_set(
     """table_rows avg_row_length data_length max_data_length index_length data_free auto_increment
     update_time checksum cardinality"""
@@ -126,17 +128,21 @@ def _tables_read(
     ctes = {table.name for table in found.tables if not table.schema}
     for call in found.calls:
         is_quoted = definition[call.start] == "`"
-        is_built_in = not is_quoted and call.name.lower() in MYSQL.functions | WHO_FUNCTIONS
+        is_built_in = not is_quoted and call.name.lower() in _KNOWN_FUNCTIONS
         defines_cte = call.name in ctes and definition[: call.start].endswith(
             ("with ", "recursive ")
         )
-        if not (is_built_in or defines_cte or (call.schema or schema, call.name) in functions):
+        function = TableName(call.schema or schema, call.name.lower())
+        is_allowed = function in functions or (is_quoted and is_listed(function, functions))
+        if not (is_built_in or defines_cte or is_allowed):
             return None
     tables = [TableName(table.schema, table.name) for table in found.tables if table.schema]
     return tables if tokens else None
 
 
-def catalog_subquery(relation: Relation, policy: Policy) -> PolicySubquery | None:
+def catalog_subquery(
+    relation: Relation, policy: Policy, closed: Collection[TableName]
+) -> PolicySubquery | None:
     """Returns a system table without sizes, and without what the login may not read."""
     table = relation.name
     if (
@@ -149,6 +155,9 @@ def catalog_subquery(relation: Relation, policy: Policy) -> PolicySubquery | Non
     conditions = []
     if policy.options.tables is not None and "table_name" in columns:
         conditions.append(named([bare_name(name) for name in policy.options.tables], ""))
+    if closed:
+        listed = ", ".join(mysql_literal(str(name).lower()) for name in closed)
+        conditions.append(f"lower(concat(table_schema, '.', table_name)) NOT IN ({listed})")
     if policy.options.hide and table.name.lower() == "columns":
         hidden = (".".join(column.lower().split(".")[-2:]) for column in policy.options.hide)
         listed = ", ".join(map(mysql_literal, hidden))

@@ -2,15 +2,17 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from nl2sql_catalog.databases.mysql.errors import CANNOT_EXPLAIN_VIEW
 from nl2sql_catalog.databases.mysql.source import MysqlSource
 from nl2sql_catalog.databases.quoting import mysql_hex
 from nl2sql_catalog.errors import NotPermitted, NotReadOnly, QueryError
-from nl2sql_catalog.schema import Access, TableName
+from nl2sql_catalog.schema import Access, Column, Table, TableName
+from nl2sql_catalog.words import has_name, overlap
 from nl2sql_engine.caller import Rows
+from nl2sql_engine.databases.allowed_functions import is_listed
 from nl2sql_engine.databases.dialect import CheckedQuery
 from nl2sql_engine.databases.lexer import Lexer
 from nl2sql_engine.databases.mysql import relations
@@ -21,7 +23,11 @@ from nl2sql_engine.databases.mysql.relations import (
     read_kinds,
     read_view_contents,
 )
-from nl2sql_engine.databases.mysql.rules import SYSTEM_SCHEMAS
+from nl2sql_engine.databases.mysql.rules import (
+    SCHEMA_TABLES,
+    SCHEMA_TABLES_UNDER_POLICY,
+    SYSTEM_SCHEMAS,
+)
 from nl2sql_engine.databases.mysql_sqlite.guard import UsedNames
 from nl2sql_engine.databases.mysql_sqlite.scan import normalise
 from nl2sql_engine.databases.mysql_sqlite.session import MysqlSqliteSession
@@ -30,7 +36,10 @@ from nl2sql_engine.databases.refusals import ALLOW_IT, too_costly
 from nl2sql_engine.options import possible_names
 
 COST_OF_A_ROW = 0.01  # As PostgreSQL counts it, so that [limits] plan_cost means about the same.
+MOST_TABLES_ELSEWHERE = 8
 _MARIADB_PLAN_COLUMNS = 10
+_OTHERS_THAN_SYSTEM = f"""SELECT table_name FROM information_schema.tables
+    WHERE lower(table_schema) NOT IN ({", ".join(map(mysql_hex, sorted(SYSTEM_SCHEMAS)))})"""
 
 
 @dataclass(frozen=True)
@@ -55,14 +64,37 @@ class MysqlSession(MysqlSqliteSession):
         return {self.scope.login, *(name for (name,) in rows if name)}
 
     async def granted(self, among: Collection[str] | None) -> Mapping[TableName, Access]:
-        here = f"{named(None, self.schema)} AND {named(among, self.schema)}"
+        here = named(among, self.schema)
         kinds, columns = await read_kinds(self._fetch, here), await read_columns(self._fetch, here)
         readable = {t: frozenset(filter(own.get, own)) for t, own in columns.items()}
         return {
-            table: Access(readable[table], protected=kind != "table")
+            table: Access(readable[table], kind != "table", on_path=table.schema == self.schema)
             for table, kind in kinds.items()
             if readable.get(table) and not self.is_system(table)
         }
+
+    async def tables_elsewhere(self, question: str) -> Sequence[Table]:
+        rows = await self._fetch(every_row("SELECT schema_name FROM information_schema.schemata"))
+        others = {name for (name,) in rows} - SYSTEM_SCHEMAS - {self.schema}
+        if not (wanted := [mysql_hex(name) for name in others if has_name(question, name)]):
+            return ()
+        columns = defaultdict(list)
+        for schema, table, name, kind in await self._fetch(
+            every_row(
+                f"""SELECT table_schema, table_name, column_name, data_type
+                FROM information_schema.columns WHERE table_schema IN ({", ".join(wanted)})
+                ORDER BY ordinal_position"""
+            )
+        ):
+            columns[TableName(schema, table)].append(Column(name, kind))
+        likely = sorted(columns, key=lambda table: (-overlap(question, table.name), table))
+        likely = likely[:MOST_TABLES_ELSEWHERE]
+        access = await self.access({table.name for table in likely})
+        return [
+            Table(name, tuple(c for c in columns[name] if access[name].allows(c.name)))
+            for name in likely
+            if name in access
+        ]
 
     async def facts(self, names: Collection[str] | None) -> PolicyFacts:
         condition = named(names, self.schema)
@@ -85,8 +117,16 @@ class MysqlSession(MysqlSqliteSession):
     def is_system(self, table: TableName) -> bool:
         return table.schema.lower() in SYSTEM_SCHEMAS
 
-    def catalog_subquery(self, relation: Relation, policy: Policy) -> PolicySubquery | None:
-        return relations.catalog_subquery(relation, policy)
+    def describes_schema(self, table: TableName) -> bool:
+        readable = SCHEMA_TABLES_UNDER_POLICY if self.policy else SCHEMA_TABLES
+        return table.schema.lower() == "information_schema" and table.name.lower() in readable
+
+    async def catalog_subquery(self, relation: Relation, policy: Policy) -> PolicySubquery | None:
+        closed = []
+        if self.describes_schema(relation.name):
+            rows = await self._fetch(every_row(_OTHERS_THAN_SYSTEM))
+            closed = policy.closed(await self.facts({name for (name,) in rows}))
+        return relations.catalog_subquery(relation, policy, closed)
 
     async def vet(self, uses: UsedNames, tables: Collection[TableName]) -> None:
         await self._refuse_overloads(uses)
@@ -147,8 +187,8 @@ class MysqlSession(MysqlSqliteSession):
 
     async def _refuse_overloads(self, uses: UsedNames) -> None:
         """Refuses a function name that would call a stored function on this server."""
-        allowed = {name.lower() for schema, name in self.extra_functions if schema == self.schema}
-        if called := {name.lower() for name in uses.words_before_brackets} - allowed:
+        words = (TableName(self.schema, name.lower()) for name in uses.words_before_brackets)
+        if called := {word.name for word in words if not is_listed(word, self.extra_functions)}:
             for (name,) in await self._fetch(
                 every_row(
                     f"""SELECT routine_name FROM information_schema.routines

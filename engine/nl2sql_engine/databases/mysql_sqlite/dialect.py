@@ -28,6 +28,7 @@ class MysqlSqliteDialect(ABC):
     def __init__(self, rules: SqlRules, source: str, policies: Sequence[PolicyOptions]) -> None:
         self.rules = rules
         self.sqlglot = rules.sqlglot
+        self.catalogs = rules.catalogs
         self.source = source
         self.policies = bind_policies(policies, rules.sqlglot)
 

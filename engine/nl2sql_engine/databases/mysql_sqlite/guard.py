@@ -5,7 +5,7 @@ sqlglot, and is refused unless both find the same tables. It is never printed an
 """
 
 import logging
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -14,6 +14,7 @@ from sqlglot import exp
 
 from nl2sql_catalog.errors import NotPermitted, QueryError
 from nl2sql_catalog.schema import TableName
+from nl2sql_engine.databases.allowed_functions import is_listed
 from nl2sql_engine.databases.lexer import Lexer, Token
 from nl2sql_engine.databases.mysql_sqlite.rules import SqlRules
 from nl2sql_engine.databases.mysql_sqlite.scan import Reference, scan, splice
@@ -63,12 +64,24 @@ _NODES = (
     exp.JSONPath,
     exp.JSONPathPart,
     exp.JSONKeyValue,
+    exp.JSONValue,
+    exp.OnCondition,
+    exp.JSONSchema,
+    exp.JSONColumnDef,
     exp.SessionParameter,
     exp.Parameter,
     exp.SubqueryPredicate,
     exp.Condition,  # Columns, literals, operators and calls, whose names the tokens tell.
     exp.Func,
 )
+
+_ON_EMPTY_OR_ERROR = [
+    f"{outcome} on {event}"
+    for outcome in ("null", "error", "default ?")
+    for event in ("empty", "error")
+]
+_UNPARSED_OPTIONS = {"columns": [*_ON_EMPTY_OR_ERROR, "exists path"], "group_concat": ["limit ?"]}
+"""The options by the word before their bracket. A `?` stands for a constant."""
 
 
 @dataclass(frozen=True)
@@ -116,15 +129,25 @@ def inspect(sql: str, rules: SqlRules, *, hand_written: bool = False) -> UsedNam
     )
 
 
+def other_functions(uses: UsedNames, built_in: Collection[str]) -> list[Reference]:
+    """Returns the calls that are not of these built-ins. A quoted or qualified name never is."""
+    return [
+        call
+        for call in uses.calls
+        if call.schema or call.start in uses.quoted_calls or call.name.lower() not in built_in
+    ]
+
+
 def check_functions(
     uses: UsedNames, built_in: Collection[str], extra: Collection[TableName], database: str
 ) -> None:
-    """Refuses calls that are on no list. A quoted or qualified name is never a built-in's."""
-    allowed = {(schema, name.lower()) for schema, name in extra}
-    for call in uses.calls:
-        is_plain = not call.schema and call.start not in uses.quoted_calls
-        name = call.name.lower()
-        if not ((is_plain and name in built_in) or (call.schema or database, name) in allowed):
+    """Refuses calls that are on no list.
+
+    A pattern admits only a call that names its database: a bare name could be any built-in's.
+    """
+    for call in other_functions(uses, built_in):
+        function = TableName(call.schema or database, call.name.lower())
+        if not (function in extra or (call.schema and is_listed(function, extra))):
             raise function_not_allowed(call)
 
 
@@ -132,6 +155,7 @@ def _parse(sql: str, tokens: list[Token], rules: SqlRules) -> exp.Expr:
     # What sqlglot cannot read everywhere gives way to its like, of the same length.
     substitutes = [(t.start, t.end, "0" * len(t.text)) for t in tokens if t.kind == "parameter"]
     substitutes += [(token.start, token.end, " =") for token in tokens if token.key == ":="]
+    substitutes += [(t.start, t.end, " " * len(t.text)) for t in _unparsed_options(tokens)]
     try:
         tree = sqlglot.parse_one(splice(sql, substitutes), read=rules.sqlglot)
     except RecursionError:
@@ -147,6 +171,21 @@ def _parse(sql: str, tokens: list[Token], rules: SqlRules) -> exp.Expr:
         if not isinstance(node, _NODES):
             raise NotPermitted(f"syntax of kind {node.key} is not allowed", hint="Use plain SQL.")
     return tree
+
+
+def _unparsed_options(tokens: list[Token]) -> Iterator[Token]:
+    """Yields the tokens of a few options that sqlglot lacks. Each is a keyword or a constant."""
+    kinds = [token.key if token.kind not in ("string", "number") else "?" for token in tokens]
+    callers = [""]
+    for place, kind in enumerate(kinds):
+        if kind == "(":
+            callers.append(kinds[place - 1])
+        elif kind == ")":
+            callers = callers[:-1] or [""]
+        for option in _UNPARSED_OPTIONS.get(callers[-1], ()):
+            words = option.split()
+            if kinds[place : place + len(words)] == words:
+                yield from tokens[place : place + len(words) - (words[-1] == "path")]
 
 
 def _start(table: exp.Table) -> int:

@@ -31,6 +31,8 @@ class SqlRules:
     table_functions: frozenset[str]
     describing_functions: frozenset[str]
     """The further functions that hand-written SQL may call."""
+    catalogs: str
+    """The catalogs that answer questions about the schema, as a prompt or a hint names them."""
     has_dual: bool = False
     reads_table_after_in: bool = False
     """True if `x IN name` reads the table of that name."""

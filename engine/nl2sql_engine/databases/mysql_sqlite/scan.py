@@ -28,6 +28,8 @@ _BEFORE_BRACKET = word_set(
     values row lateral interval limit offset materialized index key both leading trailing for"""
 )
 
+_PAIRS_BEFORE_BRACKET = {("within", "group"), ("member", "of")}
+
 
 class Reference(NamedTuple):
     """The name of a table or function as it is written, with its position."""
@@ -141,7 +143,7 @@ def scan(tokens: Sequence[Token], rules: SqlRules, *, hand_written: bool) -> Sca
         if token.name and before.key != ".":
             reference, after = _reference(tokens, place)
             is_word = token.kind == "word" and not reference.schema
-            if after.key == "(" and not (is_word and token.key in _BEFORE_BRACKET):
+            if after.key == "(" and not (is_word and _is_keyword(before, token)):
                 found.calls.append(reference)
             if after.key == "(":
                 found.words_before_brackets.add(reference.name)
@@ -150,6 +152,13 @@ def scan(tokens: Sequence[Token], rules: SqlRules, *, hand_written: bool) -> Sca
     if any(column.start == table.start for column in found.long_columns for table in found.tables):
         raise QueryError("a table's name has too many qualifiers")
     return found
+
+
+def _is_keyword(before: Token, word: Token) -> bool:
+    """True if a word before a bracket is no function, as in WITHIN GROUP (...)."""
+    if word.key == "columns":  # In JSON_TABLE, after the path.
+        return before.kind == "string"
+    return word.key in _BEFORE_BRACKET or (before.key, word.key) in _PAIRS_BEFORE_BRACKET
 
 
 def _in_threes(tokens: Sequence[Token]) -> Iterator[tuple[Token, Token, Token]]:

@@ -9,17 +9,22 @@ from nl2sql_catalog.errors import Nl2sqlError, NotPermitted, QueryError
 from nl2sql_catalog.index.values import StoredValue
 from nl2sql_catalog.schema import Access, Table, TableName
 from nl2sql_engine.caller import PreparingCaller, Rows, Scope
+from nl2sql_engine.databases.allowed_functions import is_listed, names_any, patterns
 from nl2sql_engine.databases.dialect import (
     LOOKUP_COLUMNS,
     LOOKUP_ROWS,
     TRIAL_CHARACTERS,
     TRIAL_ROWS,
     CheckedQuery,
-    may_call,
 )
 from nl2sql_engine.databases.lexer import TokenRules
 from nl2sql_engine.databases.mysql_sqlite.enforcer import enforce, subquery_sql
-from nl2sql_engine.databases.mysql_sqlite.guard import UsedNames, check_functions, inspect
+from nl2sql_engine.databases.mysql_sqlite.guard import (
+    UsedNames,
+    check_functions,
+    inspect,
+    other_functions,
+)
 from nl2sql_engine.databases.mysql_sqlite.quotes import as_names
 from nl2sql_engine.databases.mysql_sqlite.rules import SqlRules, spell_name
 from nl2sql_engine.databases.mysql_sqlite.scan import Reference, normalise, splice
@@ -61,7 +66,11 @@ class MysqlSqliteSession(ABC):
     def is_system(self, table: TableName) -> bool: ...
 
     @abstractmethod
-    def catalog_subquery(self, relation: Relation, policy: Policy) -> PolicySubquery | None:
+    def describes_schema(self, table: TableName) -> bool:
+        """True for a system table that this caller's questions may read."""
+
+    @abstractmethod
+    async def catalog_subquery(self, relation: Relation, policy: Policy) -> PolicySubquery | None:
         """Returns a system table as a policy shows it, or raises if it may not be read."""
 
     @abstractmethod
@@ -89,12 +98,27 @@ class MysqlSqliteSession(ABC):
         return True
 
     async def trial(self, sql: str, width: int) -> Rows | None:
-        if may_call(sql, self.extra_functions):
+        if self.may_call_allowed_function(sql):
             return None
         names = [f"c{place}" for place in range(width)]
         cells = ", ".join(f"substr({name}, 1, {TRIAL_CHARACTERS})" for name in names)
         rows = self.rules.as_table(await self._under_policy(sql), names, cells)
         return await self.caller.run_with_timeout(f"{rows} LIMIT {TRIAL_ROWS}")
+
+    async def run_whole(self, sql: str, width: int) -> None:
+        names = [f"c{place}" for place in range(width)]
+        counts = ", ".join(f"count({name})" for name in names)
+        await self.caller.run(self.rules.as_table(await self._under_policy(sql), names, counts))
+
+    def may_call_allowed_function(self, sql: str) -> bool:
+        calls = other_functions(inspect(sql, self.rules), self._built_in)
+        return bool(calls) or names_any(sql, self.extra_functions)
+
+    async def extensions(self) -> Sequence[str]:
+        return ()
+
+    async def tables_elsewhere(self, question: str) -> Sequence[Table]:
+        return ()
 
     async def access(self, among: Collection[str] | None = None) -> Mapping[TableName, Access]:
         granted = await self.granted(among)
@@ -135,20 +159,28 @@ class MysqlSqliteSession(ABC):
 
     async def check(self, sql: str, visible: Mapping[TableName, Access] | None) -> CheckedQuery:
         if visible is not None:
-            sql = self._qualified(self.normalise(as_names(sql, self.token_rules)), visible)
+            sql = self._with_function_schemas(self.normalise(as_names(sql, self.token_rules)))
+            wanted = map(self._in_schema, inspect(sql, self.rules).tables)
+            elsewhere = {
+                t.name for t in wanted if t.schema != self.schema and not self.is_system(t)
+            }
+            sql = self._qualified(
+                sql, {*visible, *(await self.access(elsewhere) if elsewhere else ())}
+            )
         uses = inspect(sql, self.rules)  # What is guarded must be the very text that will run.
         check_functions(uses, self._built_in, self.extra_functions, self.schema)
         if self.normalise(sql) != sql or not all(table.schema for table in uses.tables):
             raise QueryError("the names in the SQL cannot be resolved")
         tables = tuple(dict.fromkeys(self._in_schema(table) for table in uses.tables))
-        for table in filter(self.is_system, tables):
-            raise catalog_off_limits(table)
+        self._check_catalogs(uses)
         await self._vet(uses)
         await self.plan(await self._under_policy(sql))
-        return CheckedQuery(sql, tables, uses.selects_all, has_no_overloads=False)
+        own = tuple(table for table in tables if not self.is_system(table))
+        return CheckedQuery(sql, own, uses.selects_all, has_no_overloads=False)
 
     async def guard_statement(self, sql: str) -> str:
         """Guards a hand-written query, which must have been normalised."""
+        sql = self._with_function_schemas(sql, hand_written=True)
         uses = inspect(sql, self.rules, hand_written=True)
         built_in = self._built_in | self.rules.describing_functions
         check_functions(uses, built_in, self.extra_functions, self.schema)
@@ -176,15 +208,36 @@ class MysqlSqliteSession(ABC):
     def _in_schema(self, table: Reference) -> TableName:
         return TableName(table.schema or self.schema, table.name)
 
+    def _check_catalogs(self, uses: UsedNames) -> None:
+        """Refuses system tables, except for named columns of those that describe the schema."""
+        for reference in uses.tables:
+            table = self._in_schema(reference)
+            if self.is_system(table) and (uses.selects_all or not self.describes_schema(table)):
+                raise catalog_off_limits(reference, self.rules.catalogs)
+        for call in uses.calls:
+            if call.name.lower().startswith("pragma_") and uses.selects_all:
+                raise catalog_off_limits(call, self.rules.catalogs)
+
+    def _with_function_schemas(self, sql: str, *, hand_written: bool = False) -> str:
+        """Puts the database before each call that a pattern admits, so that no built-in is run."""
+        if not (allowed := patterns(self.extra_functions)):
+            return sql
+        uses = inspect(sql, self.rules, hand_written=hand_written)
+        edits = [
+            (call.start, call.start, f"{backticked(self.schema)}.")
+            for call in other_functions(uses, self._built_in | self.rules.describing_functions)
+            if not call.schema and is_listed(TableName(self.schema, call.name.lower()), allowed)
+        ]
+        return splice(sql, edits)
+
     def _qualified(self, sql: str, visible: Collection[TableName]) -> str:
         """Gives each table its schema, so that no CTE around the query can capture it."""
         uses = inspect(sql, self.rules)
+        self._check_catalogs(uses)
         edits = []
         for reference in uses.tables:
             wanted = self._in_schema(reference)
-            if self.is_system(wanted):
-                raise catalog_off_limits(reference)
-            table = _find(wanted, visible)
+            table = wanted if self.is_system(wanted) else _find(wanted, visible)
             if table is None:
                 spelled = {table.name.lower(): spell_name(table.name) for table in visible}
                 raise unknown_table(reference, reference.name, spelled)
@@ -229,7 +282,7 @@ class MysqlSqliteSession(ABC):
                 assert self.policy
                 relation = facts.relations[table]
                 if self.is_system(table):
-                    subquery = self.catalog_subquery(relation, self.policy)
+                    subquery = await self.catalog_subquery(relation, self.policy)
                 elif subquery := self.policy.subquery(relation):
                     await self._try_alone(subquery)
                 subqueries |= {table: subquery} if subquery else {}

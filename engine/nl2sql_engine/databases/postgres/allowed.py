@@ -69,15 +69,26 @@ FUNCTIONS = AGGREGATES | _names(
     to_tsvector to_tsquery plainto_tsquery phraseto_tsquery websearch_to_tsquery ts_rank
     ts_rank_cd ts_headline
 
-    host network masklen family abbrev point area"""
+    host network masklen family abbrev point area
+
+    current_database current_schema current_schemas"""
 )
 
 # What a view or row-level security rule may call and still be understood.
 RULE_FUNCTIONS = FUNCTIONS | {"current_setting", "pg_has_role"}
 
+# The views of information_schema that a question may read. The server lists only what the caller
+# has a privilege on, and a policy narrows the first two further.
+SCHEMA_VIEWS_UNDER_POLICY = _names("tables columns")
+SCHEMA_VIEWS = SCHEMA_VIEWS_UNDER_POLICY | _names(
+    "schemata table_constraints key_column_usage constraint_column_usage referential_constraints"
+)
+
 OPERATORS = _names(
     """= <> < > <= >= + - * / % ^ |/ ||/ @ & | # ~ << >> <<= >>= || ~~ ~~* !~~ !~~* ~* !~ !~* ^@
-    -> ->> #> #>> #- @> <@ ? ?| ?& @? @@ && &< &> -|- <-> <=> <#>"""
+    -> ->> #> #>> #- @> <@ ? ?| ?& @? @@ && &< &> -|- <-> <=> <#>
+    <% %> <<% %>> <<-> <->> <<<-> <->>> <@> <+> <~> <%> ?@> ?<@ ?~ ?@ ~= &&& <<->> |=| <<| |>> &<|
+    |&>"""
 )
 
 # The reg* types are missing on purpose: a cast to one looks a name up in the catalog.
@@ -91,7 +102,7 @@ SAMPLING_METHODS = _names("system bernoulli")
 
 # Hand-written SQL of a guarded login may also describe the schema, as psql and drivers do.
 DESCRIBING_FUNCTIONS = _names(
-    """version current_database current_schema current_schemas current_setting pg_backend_pid
+    """version current_setting pg_backend_pid
     inet_client_addr inet_client_port inet_server_addr inet_server_port pg_is_in_recovery
     pg_postmaster_start_time pg_client_encoding getdatabaseencoding pg_encoding_to_char
     pg_char_to_encoding pg_encoding_max_length pg_advisory_unlock_all pg_my_temp_schema

@@ -14,6 +14,7 @@ from nl2sql_engine.databases.policy import PolicySubquery, Relation, bind_polici
 from nl2sql_engine.databases.postgres.catalog_reads import read_catalog
 from nl2sql_engine.databases.postgres.commands import guard_command
 from nl2sql_engine.databases.postgres.enforcer import Enforcer
+from nl2sql_engine.databases.postgres.names import CATALOGS
 from nl2sql_engine.databases.postgres.policy_subqueries import subquery_sql
 from nl2sql_engine.databases.postgres.relations import (
     namesakes_query,
@@ -31,6 +32,7 @@ class PostgresDialect:
 
     title = "PostgreSQL"
     sqlglot = "postgres"
+    catalogs = CATALOGS
     names_columns = False
 
     def __init__(

@@ -18,6 +18,7 @@ from nl2sql_engine.databases.policy import (
     not_in_policy,
     policy_misfit,
 )
+from nl2sql_engine.databases.postgres.allowed import SCHEMA_VIEWS_UNDER_POLICY
 from nl2sql_engine.databases.postgres.catalog_reads import read_catalog
 from nl2sql_engine.databases.postgres.guard import Name, inspect, is_system_schema
 from nl2sql_engine.databases.postgres.policy_catalogs import catalog_subquery, is_definition_catalog
@@ -65,7 +66,12 @@ class Enforcer:
             return sql
         facts = await self._facts(table.name for table in uses.tables)
         found = {reference: self._resolve(reference, facts) for reference in uses.tables}
-        subqueries = {ref: self._subquery(relation) for ref, relation in found.items()}
+        lists_tables = any(
+            name.schema == "information_schema" and name.name in SCHEMA_VIEWS_UNDER_POLICY
+            for name in (relation.name for relation in found.values())
+        )
+        closed = self.policy.closed(await self._facts(None)) if lists_tables else []
+        subqueries = {ref: self._subquery(relation, closed) for ref, relation in found.items()}
         replaced = {ref: subquery for ref, subquery in subqueries.items() if subquery}
         gone = {subquery.table for subquery in replaced.values()}
         encoded = sql.encode()
@@ -113,9 +119,11 @@ class Enforcer:
             raise not_in_policy(reference.name)
         return relation
 
-    def _subquery(self, relation: Relation) -> PolicySubquery | None:
+    def _subquery(
+        self, relation: Relation, closed: Collection[TableName] = ()
+    ) -> PolicySubquery | None:
         if is_system_schema(relation.name.schema):
-            return catalog_subquery(relation, self.policy)
+            return catalog_subquery(relation, self.policy, closed)
         return self.policy.subquery(relation)
 
     async def _try_alone(self, subqueries: Iterable[PolicySubquery]) -> None:

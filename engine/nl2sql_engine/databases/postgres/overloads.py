@@ -9,6 +9,7 @@ from collections.abc import Collection, Sequence
 from nl2sql_catalog.errors import NotPermitted
 from nl2sql_catalog.schema import TableName
 from nl2sql_engine.caller import Rows
+from nl2sql_engine.databases.allowed_functions import is_listed
 from nl2sql_engine.databases.postgres import allowed
 from nl2sql_engine.databases.postgres.guard import UsedNames, is_system_schema
 from nl2sql_engine.databases.postgres.names import Insertions
@@ -131,7 +132,8 @@ def resolve_overloads(
             overloaded |= {name} if kind == "function" or not built_in else set()
         elif not (built_in and kind == "field" and name in allowed.FUNCTIONS):
             function = detail.partition("(")[0].replace('"', "")
-            if function not in map(str, extra):
+            owner, _, bare = function.rpartition(".")
+            if function not in map(str, extra) and not is_listed(TableName(owner, bare), extra):
                 raise NotPermitted(
                     f"the {kind} {name} may call the function {function}, which is not allowed",
                     hint=ALLOW_IT,

@@ -1,5 +1,7 @@
 """The system catalogs as a login with a policy sees them."""
 
+from collections.abc import Collection
+
 from nl2sql_catalog.databases.postgres.quoting import literal
 from nl2sql_catalog.schema import TableName
 from nl2sql_engine.databases.policy import Policy, PolicySubquery, Relation
@@ -17,7 +19,9 @@ def is_definition_catalog(table: TableName) -> bool:
     return table.schema == "pg_catalog" and table.name in allowed.DEFINITION_CATALOGS
 
 
-def catalog_subquery(relation: Relation, policy: Policy) -> PolicySubquery | None:
+def catalog_subquery(
+    relation: Relation, policy: Policy, closed: Collection[TableName]
+) -> PolicySubquery | None:
     """Returns a system catalog without sizes, and without what the login may not read."""
     tables = policy.options.tables
     listed = name_array(map(bare_name, tables or ()))
@@ -35,6 +39,9 @@ def catalog_subquery(relation: Relation, policy: Policy) -> PolicySubquery | Non
             conditions.append(f"{_LOWER}({owner} || '.' || attname) NOT IN ({hidden})")
         case "tables" | "columns" if tables is not None:
             conditions.append(f"{is_listed} = ANY({listed})")
+    if relation.name.name in allowed.SCHEMA_VIEWS_UNDER_POLICY and closed:
+        names = ", ".join(literal(str(table)) for table in closed)
+        conditions.append(f"table_schema || '.' || table_name NOT IN ({names})")
     if relation.name.name == "columns" and hidden:
         conditions.append(f"{_LOWER}(table_name || '.' || column_name) NOT IN ({hidden})")
     masks = _SIZES if relation.name.name == "pg_class" else {}

@@ -11,19 +11,23 @@ from nl2sql_catalog.errors import Nl2sqlError, QueryError
 from nl2sql_catalog.index.values import StoredValue
 from nl2sql_catalog.schema import Access, Table, TableName
 from nl2sql_engine.caller import SHORT_QUERY_SECONDS, Caller, Rows, Scope
+from nl2sql_engine.databases.allowed_functions import is_listed, names_any
 from nl2sql_engine.databases.dialect import (
     LOOKUP_COLUMNS,
     LOOKUP_ROWS,
     TRIAL_CHARACTERS,
     TRIAL_ROWS,
     CheckedQuery,
-    may_call,
 )
-from nl2sql_engine.databases.postgres import allowed
+from nl2sql_engine.databases.postgres import allowed, extensions
 from nl2sql_engine.databases.postgres.catalog_reads import read_catalog
 from nl2sql_engine.databases.postgres.enforcer import Enforcer
-from nl2sql_engine.databases.postgres.guard import UsedNames, inspect
-from nl2sql_engine.databases.postgres.names import qualify_functions, qualify_tables
+from nl2sql_engine.databases.postgres.guard import Name, UsedNames, inspect, is_system_schema
+from nl2sql_engine.databases.postgres.names import (
+    other_functions,
+    qualify_functions,
+    qualify_tables,
+)
 from nl2sql_engine.databases.postgres.overloads import (
     overloads_query,
     quick_overloads_query,
@@ -106,7 +110,7 @@ class PostgresSession:
 
     async def trial(self, sql: str, width: int) -> Rows | None:
         # The extension cannot limit a query's time.
-        if self.caller.verified_role or may_call(sql, self.extra_functions):
+        if self.caller.verified_role or self.may_call_allowed_function(sql):
             return None
         sql, names = await self._under_policy(sql), [f"c{place}" for place in range(width)]
         if await self._cost(sql) > TRIAL_COST:
@@ -117,6 +121,24 @@ class PostgresSession:
             f"SELECT {', '.join(cells)} FROM ({sql}) answer({', '.join(names)}) LIMIT {TRIAL_ROWS}",
         )
         return rows
+
+    async def run_whole(self, sql: str, width: int) -> None:
+        sql, names = await self._under_policy(sql), [f"c{place}" for place in range(width)]
+        counts = ", ".join(f"pg_catalog.count({name})" for name in names)
+        await self.caller.run(f"SELECT {counts} FROM ({sql}) answer({', '.join(names)})")
+
+    def may_call_allowed_function(self, sql: str) -> bool:
+        calls = (TableName(call.schema or "", call.name) for call in inspect(sql).functions)
+        listed = self.extra_functions
+        return names_any(sql, listed) or any(is_listed(call, listed) for call in calls)
+
+    async def extensions(self) -> Sequence[str]:
+        (rows,) = await read_catalog(self.caller, extensions.INSTALLED)
+        return sorted(extensions.FUNCTIONS.keys() & {name for (name,) in rows})
+
+    async def tables_elsewhere(self, question: str) -> Sequence[Table]:
+        """Returns none, since a query cannot read another database."""
+        return ()
 
     async def access(self, among: Collection[str] | None = None) -> Mapping[TableName, Access]:
         ((listed,),) = await self._of_role(
@@ -167,17 +189,23 @@ class PostgresSession:
     async def check(self, sql: str, visible: Mapping[TableName, Access] | None) -> CheckedQuery:
         sql = sql if visible is None else normalise(sql)
         uses = inspect(sql)
-        insertions = qualify_tables(uses, visible, self.scope.search_path)
-        sql = insert(sql, insertions + qualify_functions(uses, self.extra_functions))
+        views = allowed.SCHEMA_VIEWS_UNDER_POLICY if self.enforcer else allowed.SCHEMA_VIEWS
+        insertions = qualify_tables(uses, visible, self.scope.search_path, views)
+        calls = other_functions(uses, allowed.FUNCTIONS)
+        admitted = await self._admitted(calls)
+        sql = insert(sql, insertions + qualify_functions(calls, admitted))
         has_no_overloads = sql in self.plans or await self._has_no_overloads(inspect(sql))
         sql = sql if has_no_overloads else await self._resolve_overloads(sql, hand_written=False)
         uses = inspect(sql)  # What is guarded must be the very text that will run.
-        if qualify_tables(uses, None, ()) + qualify_functions(uses, self.extra_functions):
+        calls = other_functions(uses, allowed.FUNCTIONS)
+        if qualify_tables(uses, None, (), views) + qualify_functions(calls, admitted):
             raise QueryError("the names in the SQL cannot be resolved")
         if await self._cost(await self._under_policy(sql)) > self.plan_cost:
             raise too_costly(self.plan_cost)
         tables = dict.fromkeys(TableName(table.schema or "", table.name) for table in uses.tables)
-        return CheckedQuery(sql, tuple(tables), uses.selects_all, has_no_overloads)
+        own = tuple(table for table in tables if not is_system_schema(table.schema))
+        # SQL that calls other functions must not be planned again before their owners are known.
+        return CheckedQuery(sql, own, uses.selects_all, has_no_overloads and not calls)
 
     async def epoch(self) -> str | None:
         if self.caller.verified_role:
@@ -193,7 +221,8 @@ class PostgresSession:
         """Guards a hand-written query."""
         built_in = _WITH_POLICY if self.enforcer else _WITHOUT_POLICY
         uses = inspect(sql, hand_written=True)
-        sql = insert(sql, qualify_functions(uses, self.extra_functions, built_in))
+        calls = other_functions(uses, built_in)
+        sql = insert(sql, qualify_functions(calls, await self._admitted(calls)))
         if self.enforcer:
             return await self._under_policy(sql)
         return await self._without_overloads(sql)
@@ -206,6 +235,19 @@ class PostgresSession:
             FROM (SELECT answer.* FROM (SELECT) one LEFT JOIN ({sql}) answer ON false) shape"""
         )
         return [name for (name,) in rows]
+
+    async def _admitted(self, calls: Sequence[Name]) -> Sequence[TableName]:
+        """Returns the functions that these calls may have, by the settings or their extension."""
+        exact = [f for f in self.extra_functions if "*" not in f.name]
+        names = {
+            call.name
+            for call in calls
+            if not any(name == call.name and call.schema in (None, s) for s, name in exact)
+        }
+        if not names:
+            return exact
+        (owners,) = await read_catalog(self.caller, extensions.owners_query(names))
+        return exact + extensions.admitted(owners, self.extra_functions, self.scope.search_path)
 
     async def _of_role(self, query: str, **fields: str) -> Rows:
         if self.caller.verified_role is None:

@@ -6,13 +6,13 @@ from typing import cast
 
 from nl2sql_catalog.databases.sqlite.file import SCHEMA
 from nl2sql_catalog.databases.sqlite.source import RELATIONS, columns_query
-from nl2sql_catalog.errors import QueryError
+from nl2sql_catalog.errors import NotPermitted, QueryError
 from nl2sql_catalog.schema import Access, TableName
 from nl2sql_engine.caller import Caller, GuardedStatement, PreparingCaller, Scope
 from nl2sql_engine.databases.dialect import CheckedQuery
 from nl2sql_engine.databases.lexer import Lexer
 from nl2sql_engine.databases.mysql_sqlite.dialect import MysqlSqliteDialect, reach
-from nl2sql_engine.databases.mysql_sqlite.guard import UsedNames
+from nl2sql_engine.databases.mysql_sqlite.guard import UsedNames, inspect
 from nl2sql_engine.databases.mysql_sqlite.session import MysqlSqliteSession
 from nl2sql_engine.databases.policy import (
     Policy,
@@ -21,8 +21,16 @@ from nl2sql_engine.databases.policy import (
     Relation,
     not_in_policy,
 )
+from nl2sql_engine.databases.sqlite.policy_catalogs import (
+    SCHEMA_TABLES,
+    describes_tables,
+    schema_subquery,
+    with_visible_columns,
+)
 from nl2sql_engine.databases.sqlite.rules import SQLITE
 from nl2sql_engine.options import PolicyOptions
+
+_ROW_IDS = ("rowid", "oid", "_rowid_")
 
 
 class SqliteDialect(MysqlSqliteDialect):
@@ -78,13 +86,20 @@ class SqliteSession(MysqlSqliteSession):
                     reaches=[known[other][0] for other in reached & known.keys()],
                     opaque=any(n not in known or known[n][1] == "virtual" for n in reached),
                 )
+        for name in {n.lower() for n in names or ()}.intersection(SCHEMA_TABLES):
+            relations[TableName(SCHEMA, name)] = Relation(TableName(SCHEMA, name), {})
         return PolicyFacts(relations, [table for table, *_ in known.values()], SCHEMA)
 
     def is_system(self, table: TableName) -> bool:
         return _is_internal(table.name.lower(), {})
 
-    def catalog_subquery(self, relation: Relation, policy: Policy) -> PolicySubquery | None:
-        raise not_in_policy(relation.name.name)
+    def describes_schema(self, table: TableName) -> bool:
+        return table.schema.lower() == SCHEMA and table.name.lower() in SCHEMA_TABLES
+
+    async def catalog_subquery(self, relation: Relation, policy: Policy) -> PolicySubquery | None:
+        if not self.describes_schema(relation.name):
+            raise not_in_policy(relation.name.name)
+        return schema_subquery(relation.name, await self.access())
 
     async def vet(self, uses: UsedNames, tables: Collection[TableName]) -> None:
         """Refuses nothing: a file holds no code, and the authorizer sees into its views."""
@@ -92,6 +107,34 @@ class SqliteSession(MysqlSqliteSession):
     async def plan(self, sql: str) -> None:
         """Prepares the query. SQLite tells no cost, so only the time limit bounds it."""
         await self.caller.columns(sql)
+
+    async def _under_policy(self, sql: str) -> str:
+        if self.policy is None:
+            return sql
+        uses = inspect(sql, SQLITE, hand_written=True)
+        tables = {self._in_schema(reference) for reference in uses.tables}
+        tokens = Lexer(sql, SQLITE.token_rules).tokens()
+        words = {token.name.lower() for token in tokens}
+        if any(map(self.is_system, tables)) and (uses.selects_all or "sql" in words):
+            raise not_in_policy("sqlite_master")
+        if row_ids := words.intersection(_ROW_IDS):
+            await self._refuse_row_ids(row_ids, tables)
+        sql = await super()._under_policy(sql)
+        if not describes_tables(uses):
+            return sql
+        uses = inspect(sql, SQLITE, hand_written=True)
+        return with_visible_columns(sql, uses, await self.access())
+
+    async def _refuse_row_ids(self, row_ids: set[str], tables: Collection[TableName]) -> None:
+        """Refuses `rowid` beside a protected table, whose subquery would give NULL for it."""
+        assert self.policy
+        for table, relation in (await self.facts({t.name for t in tables})).relations.items():
+            implicit = row_ids - {name.lower() for name in relation.columns}
+            if implicit and self.policy.protects(table):
+                raise NotPermitted(
+                    f"{min(implicit)} is not available in a query of {table.name} under a policy",
+                    hint="Use the table's primary key.",
+                )
 
 
 def _words(sql: str) -> set[str]:

@@ -19,7 +19,7 @@ SQLITE = SqlRules(
         iif if ifnull nullif coalesce cast typeof decimal numeric varchar
 
         abs acos asin atan atan2 ceil ceiling cos degrees exp floor ln log log10 log2 mod pi pow
-        power radians random round sign sin sqrt tan trunc
+        power radians random round sign sin sqrt tan trunc acosh asinh atanh cosh sinh tanh
 
         char concat concat_ws format glob hex instr length lower ltrim octet_length printf quote
         replace rtrim soundex substr substring trim unhex unicode upper match bm25 highlight snippet
@@ -27,10 +27,12 @@ SQLITE = SqlRules(
         date datetime julianday strftime time timediff unixepoch
 
         json json_array json_array_length json_extract json_object json_quote json_type
-        json_valid"""
+        json_valid json_error_position json_insert json_patch json_pretty json_remove json_replace
+        json_set"""
     ),
     reads_table_after_in=True,
     ctes_see_later_ones=True,
-    table_functions=word_set("json_each json_tree"),
+    table_functions=word_set("json_each json_tree pragma_table_info pragma_foreign_key_list"),
+    catalogs="sqlite_master and pragma_table_info('table')",
     describing_functions=word_set("sqlite_version"),
 )

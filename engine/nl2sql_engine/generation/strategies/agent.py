@@ -2,14 +2,15 @@
 
 import re
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 
 from nl2sql_catalog.errors import QueryError
 from nl2sql_catalog.retrieval.render import estimate_tokens
 from nl2sql_catalog.retrieval.retriever import Search
 from nl2sql_catalog.schema import TableName
-from nl2sql_engine.generation.abstention import no_usable_sql, raise_if_missing
+from nl2sql_engine.generation.abstention import no_usable_sql, raise_if_declined
 from nl2sql_engine.generation.draft import Draft, RejectedSql
-from nl2sql_engine.generation.extract import split_remark
+from nl2sql_engine.generation.extract import without_reasoning
 from nl2sql_engine.generation.task import Task
 from nl2sql_engine.prompts import gbnf
 
@@ -17,11 +18,20 @@ MOST_TURNS = 10
 MOST_REPEATS = 2
 MOST_LISTED = 40
 LONGEST_INPUT = 4000
-_CALL = re.compile(
-    r"""^\W*Action\W*:\W*(\w+).*? (?:\n\W*(?:Action\ )?Input\W*?:\**(.*?))?
-    (?=\n\W*(?:Observation|Thought|Action)\W*:|\Z)""",
-    re.DOTALL | re.MULTILINE | re.IGNORECASE | re.VERBOSE,
+_LABEL = re.compile(
+    r"^[^\w\n]*+(?:Action (?=Input))?(Action|Input|Observation|Thought)[^\w\n:]*+:\**",
+    re.MULTILINE | re.IGNORECASE,
 )
+
+
+def _read_action(text: str) -> tuple[str, str]:
+    """Returns the tool and the input of a reply's first action. Without one, it is an answer."""
+    _, *parts = _LABEL.split(text)
+    sections = [(label.lower(), body) for label, body in zip(parts[::2], parts[1::2], strict=True)]
+    for (label, body), (next_label, next_body) in pairwise([*sections, ("", "")]):
+        if label == "action" and (tool := re.search(r"\w+", body)):
+            return tool[0].lower(), next_body.strip() if next_label == "input" else ""
+    return "answer", text
 
 
 @dataclass
@@ -45,10 +55,8 @@ class _Agent:
     async def turn(self) -> Draft | None:
         request = self.task.prompts.request("act", transcript="\n\n".join(self.transcript))
         reply = await self.task.ask(replace(request, grammar=gbnf.action(*self.useful)))
-        text = reply.text.rpartition("</think>")[2]
-        raise_if_missing(split_remark(text, "Missing")[0])
-        call = _CALL.search(text)
-        tool, given = (call[1].lower(), (call[2] or "").strip()) if call else ("answer", text)
+        raise_if_declined(reply.text)
+        tool, given = _read_action(without_reasoning(reply.text))
         if tool in ("execute", "answer"):
             draft, observation = await self._execute(given)
             self.useful = ("answer",) if draft else ("execute",)
@@ -56,7 +64,7 @@ class _Agent:
                 self.task.note(f"answered: {observation}")
                 return draft
         elif tool == "describe":
-            tables = [table.name for table in self.task.tables_named_in(given)]
+            tables = [table.name for table in self.task.checker.tables_named_in(given)]
             self.useful = ("execute",)
             observation = self._describe(tables) or f"There is no such table.{self._unseen()}"
         else:
@@ -102,7 +110,7 @@ class _Agent:
 
     async def _execute(self, sql: str) -> tuple[Draft | None, str]:
         if unseen := [
-            t.name for t in self.task.tables_named_in(sql) if t.name not in self.described
+            t.name for t in self.task.checker.tables_named_in(sql) if t.name not in self.described
         ]:
             return None, f"Not run. Check it against its tables first:\n{self._describe(unseen)}"
         try:

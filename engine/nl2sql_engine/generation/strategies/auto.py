@@ -5,16 +5,16 @@ from nl2sql_engine.english.phrasing import is_complex
 from nl2sql_engine.generation import confidence
 from nl2sql_engine.generation.abstention import MissingData, invented_for, no_usable_sql
 from nl2sql_engine.generation.draft import Draft, RejectedSql
+from nl2sql_engine.generation.filter_values import filter_values
+from nl2sql_engine.generation.settle import settle
 from nl2sql_engine.generation.strategies.agent import agent
 from nl2sql_engine.generation.strategies.direct import direct
 from nl2sql_engine.generation.strategies.review import review
 from nl2sql_engine.generation.strategies.rewrite import rewrite
 from nl2sql_engine.generation.strategies.tree import tree
-from nl2sql_engine.generation.strategies.voting import vote
+from nl2sql_engine.generation.strategies.voting import SAMPLES, vote
 from nl2sql_engine.generation.task import Task
-from nl2sql_engine.repair.literals import filter_values
 
-SAMPLES = 3
 SURE_ENOUGH = 0.65
 
 
@@ -59,6 +59,7 @@ async def _by_reasoning(task: Task, *, is_hard: bool) -> Draft:
             raise
         task.note("turned to the tree")
         return await tree(task)
+    draft = await settle(task, draft)
     return await review(task, draft) if is_hard or await _is_suspect(task, draft) else draft
 
 
@@ -66,4 +67,5 @@ async def _is_suspect(task: Task, draft: Draft) -> bool:
     """True if the SQL fails when run, or a value or join that the model chose leaves no rows."""
     trial = await task.trial(draft)
     has_choices = filter_values(draft.sql, task.dialect.sqlglot) or draft.checked.tables[1:]
-    return bool(trial.failure or (trial.is_blank and has_choices))
+    is_explained = draft.is_settled and draft.doubts
+    return bool(trial.failure or (trial.is_blank and has_choices and not is_explained))

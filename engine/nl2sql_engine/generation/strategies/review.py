@@ -11,7 +11,7 @@ from nl2sql_engine.generation.task import Task
 
 ROUNDS = 3
 MOST_EDITS = 8
-_EDIT = re.compile(r"^\W*Edit\W*:\W*(?!none\b|no\b|n/a)(\w.*)", re.MULTILINE | re.IGNORECASE)
+_EDIT = re.compile(r"^[^\w\n]*+Edit[^\w\n:]*+:\W*+(?!none\b|no\b|n/a)(\w.*)", re.M | re.IGNORECASE)
 
 
 def edits_in(review: str) -> list[str]:

@@ -1,8 +1,7 @@
 """The rewrite strategy, QBridge: restates the question clause by clause before writing SQL."""
 
-from nl2sql_engine.generation.abstention import raise_if_missing
+from nl2sql_engine.generation.abstention import raise_if_declined
 from nl2sql_engine.generation.draft import Draft
-from nl2sql_engine.generation.extract import split_remark
 from nl2sql_engine.generation.strategies.direct import direct
 from nl2sql_engine.generation.strategies.review import edits_in, review
 from nl2sql_engine.generation.strategies.voting import vote
@@ -25,7 +24,7 @@ async def rewrite(task: Task) -> Draft:
 
 async def _restate(task: Task) -> str:
     reply = await task.words(task.prompts.request("restate"), task.auxiliary.rewriter)
-    raise_if_missing(split_remark(reply, "Missing")[0])
+    raise_if_declined(reply)
     gold_query = reply[:LONGEST_RESTATEMENT]
     task.note(f"restated it: {gold_query}")
     return gold_query

@@ -9,6 +9,7 @@ from nl2sql_engine.generation import confidence
 from nl2sql_engine.generation.draft import Draft, RejectedSql
 from nl2sql_engine.generation.task import Task
 
+SAMPLES = 3
 WEIGHT_OF_A_BLANK = 0.6  # Many wrong queries find nothing, but two such outvote one that differs.
 
 
@@ -29,7 +30,7 @@ async def vote(task: Task, first: Draft | None, samples: int, guidance: str = ""
     cast = 1
     with task.budget.extra():
         while cast < samples and not _is_decided(list(votes.values()), samples - cast):
-            await count(await _sample(task, guidance, cast))
+            await count(await sample(task, guidance, cast))
             cast += 1
     if not votes:
         return None
@@ -39,11 +40,15 @@ async def vote(task: Task, first: Draft | None, samples: int, guidance: str = ""
     return winners[0].weighed(confidence.AGREEMENT ** (len(winners) - 1 - others))
 
 
-async def _sample(task: Task, guidance: str, number: int) -> Draft | None:
-    try:
-        return await task.write(replace(task.prompts.sql_request(guidance), sample=number))
-    except (RejectedSql, NotReadOnly, Unanswerable):
-        return None
+async def sample(task: Task, guidance: str, number: int) -> Draft | None:
+    """Returns the sample of this number, or None if it is unusable. Each is drawn only once."""
+    request = replace(task.prompts.sql_request(guidance), sample=number)
+    if request not in task.samples:
+        try:
+            task.samples[request] = await task.write(request)
+        except (RejectedSql, NotReadOnly, Unanswerable):
+            task.samples[request] = None
+    return task.samples[request]
 
 
 def _is_decided(votes: Sequence[float], left: int) -> bool:

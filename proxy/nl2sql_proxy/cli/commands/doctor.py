@@ -1,12 +1,16 @@
 """`nl2sql doctor` checks the database, the store, the models and the policies."""
 
 import asyncio
+import shutil
 from argparse import Namespace
 from collections.abc import Awaitable, Iterator, Sequence
 from pathlib import Path
 
 from nl2sql_catalog.errors import Nl2sqlError, OverLimit, Unavailable
 from nl2sql_catalog.schema import Table
+from nl2sql_catalog.system.folders import home_folder
+from nl2sql_catalog.system.hub import describe_size
+from nl2sql_engine.audit.log import try_writing
 from nl2sql_engine.generation.plan_examples import read_plan_examples
 from nl2sql_engine.model.base import Request
 from nl2sql_engine.model.embedded.weights import check_name, find_weights
@@ -22,6 +26,8 @@ from nl2sql_proxy.logs import describe
 from nl2sql_proxy.protocols.common.tls import load_tls
 from nl2sql_proxy.protocols.postgres.handshake import dial
 
+LEAST_FREE_BYTES = 100_000_000
+
 
 def run(arguments: Namespace, settings: Settings) -> int:
     database = database_at(arguments.url) if arguments.url else None
@@ -30,6 +36,9 @@ def run(arguments: Namespace, settings: Settings) -> int:
 
 async def _examine(database: Database | None, settings: Settings) -> bool:
     healthy = [await _check("store", _store(settings))]
+    if healthy[0]:
+        healthy.append(await _check("audit", _audit(settings)))
+    healthy.append(await _check("disk", _disk()))
     in_use = with_adopted(settings)
     for section in ("model", "rewriter", "planner", "teacher", "judge"):
         if (options := getattr(in_use, section)).is_set or section == "model":
@@ -65,6 +74,23 @@ async def _store(settings: Settings) -> str:
             "SELECT count(*) FROM nl2sql.pins WHERE retired_at IS NULL"
         )
     return f"{store}; {pins} pinned questions"
+
+
+async def _audit(settings: Settings) -> str:
+    async with open_store(settings) as store:
+        await try_writing(store)
+    return "the store takes new records"
+
+
+async def _disk() -> str:
+    home = home_folder()
+    free = shutil.disk_usage(home).free
+    if free < LEAST_FREE_BYTES:
+        raise Unavailable(
+            f"only {describe_size(free)} is free for {home}",
+            hint="Free some room, or set NL2SQL_HOME to a folder on another disk.",
+        )
+    return f"{describe_size(free)} is free for {home}"
 
 
 async def _model(options: ModelOptions, section: str, timeout: float) -> str:

@@ -5,7 +5,8 @@ from __future__ import annotations
 import asyncio
 import logging
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, Generic, TypeVar
 
 from nl2sql_catalog.errors import Nl2sqlError
@@ -21,6 +22,8 @@ STREAM_BYTES = 4 * 1024 * 1024
 SMALL_READ_BYTES, GATHERED_BYTES = 4 * 1024, 64 * 1024
 GATHER_SECONDS = 0.001
 BUFFER_BYTES = 256 * 1024
+OVERDUE_SECONDS = 0.5
+OVERDUE_BYTES = 64 * 1024 * 1024
 
 
 class Side(asyncio.Protocol, Generic[F]):
@@ -97,6 +100,7 @@ class BaseRelay(ABC):
         """The task that handles a claimed message. Later messages wait for it."""
         self.is_closed = False
         self._reader: asyncio.Future[None] | None = None
+        self._is_overdue = False
 
     @abstractmethod
     def _pump(self) -> Handling | None:
@@ -129,12 +133,35 @@ class BaseRelay(ABC):
         elif not reader.done():
             reader.set_result(None)
 
+    @contextmanager
+    def time_limit(self, seconds: float) -> Iterator[None]:
+        """Covers a run that the server is to stop after this time.
+
+        A server that is blocked on a write does not stop, and keeps its locks. So from then on its
+        bytes are taken even if the client reads none, and it soon ends the run with an error.
+        """
+        loop = asyncio.get_running_loop()
+        timer = loop.call_later(seconds + OVERDUE_SECONDS, self._set_overdue, True)
+        try:
+            yield
+        finally:
+            timer.cancel()
+            if self._is_overdue:
+                self._set_overdue(False)
+
+    def _set_overdue(self, is_overdue: bool) -> None:
+        self._is_overdue = is_overdue
+        self.regulate()
+
     def regulate(self) -> None:
         """Pauses reading from a side that is faster than the other side, or we, can take."""
         client, server = self.client, self.server
         is_ahead = len(client.framer) > client.framer.max_frame_bytes + BUFFER_BYTES
         client.set_paused(server.full or bool(self.task and is_ahead))
-        server.set_paused(client.full or (not self._reader and len(server.framer) > BUFFER_BYTES))
+        if self._is_overdue and client.transport.get_write_buffer_size() > OVERDUE_BYTES:
+            client.transport.abort()
+        is_held_up = client.full and not self._is_overdue
+        server.set_paused(is_held_up or (not self._reader and len(server.framer) > BUFFER_BYTES))
 
     def close(self, error: Nl2sqlError | None = None) -> None:
         if self.is_closed:

@@ -75,6 +75,10 @@ class Conversation:
     def watching(self) -> bool:
         return bool(self._prepared or self._executor.notices)
 
+    @property
+    def running_label(self) -> str:
+        return self._executor.running_label
+
     def claim(self, packet: Packet) -> Handling | None:
         command, is_guarded = packet.body[0], self._client.is_guarded
         if _SHOW_WARNINGS(packet.body) and (self._executor.notices or is_guarded):

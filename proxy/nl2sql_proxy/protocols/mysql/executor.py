@@ -1,6 +1,7 @@
 """Runs one statement that holds questions or is guarded, and sends the client its result."""
 
 import re
+from contextlib import AsyncExitStack
 
 from nl2sql_catalog.databases.quoting import mysql_hex
 from nl2sql_engine.databases.lexer import Lexer
@@ -43,6 +44,8 @@ class Executor:
     ) -> None:
         self.notices: list[Notice] = []
         """The rows that SHOW WARNINGS would give, had we sent nothing of our own."""
+        self.running_label = ""
+        """The comment that opens the answer's SQL which the server is running now, if any."""
         self._relay = relay
         self._backend = backend
         self._read_only = read_only
@@ -106,16 +109,22 @@ class Executor:
                 body = without_secrets(body, policy, self._backend.codec)
             self._relay.reply(body)
 
-        async with self._read_only.restricted():
+        # The time limit also covers restoring the session, whose replies must be read too.
+        async with AsyncExitStack() as limit, self._read_only.restricted():
             values = binding.values if binding else ()
             runnable = await self._answering.answer(statement, values, codec, self._note)
 
             async def run(own: Deliver) -> int:
                 sql = self._engine.encode(runnable.label + runnable.sql)
                 async with self._read_only.rolled_back():
-                    last = await self._send_result(sql, binding, own)
+                    self.running_label = runnable.label
+                    try:
+                        last = await self._send_result(sql, binding, own)
+                    finally:
+                        self.running_label = ""
                 return messages.warnings_in(last)
 
+            limit.enter_context(self._relay.time_limit(self._read_only.seconds))
             with runnable.audited():
                 slot = runnable.cache_slot(binding, self._extended_types, codec)
                 await slot.serve(run, deliver, self._note, is_flawed=bool)

@@ -56,6 +56,7 @@ class ReadOnly:
     def __init__(self, backend: Backend, limits: LimitOptions, *, is_mariadb: bool) -> None:
         self._backend = backend
         self.is_mariadb = is_mariadb
+        self.seconds = limits.statement_timeout
         name, value = time_limit(is_mariadb, limits.statement_timeout)
         self._ceilings = {name: value, "lock_wait_timeout": max(1, round(limits.lock_timeout))}
         self._floors = {

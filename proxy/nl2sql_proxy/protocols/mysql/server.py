@@ -1,11 +1,13 @@
 """Accepts MySQL clients, and gives each a server session of its own."""
 
 import asyncio
+import logging
 import ssl
 from contextlib import suppress
 from functools import partial
 
-from nl2sql_catalog.databases.mysql.connect import connection_failure
+from nl2sql_catalog.databases.mysql.connect import connect, connection_failure
+from nl2sql_catalog.databases.quoting import mysql_hex
 from nl2sql_catalog.databases.server_url import ServerUrl
 from nl2sql_catalog.databases.tls import requires_tls, tls_context, wants_tls
 from nl2sql_catalog.errors import Nl2sqlError
@@ -39,6 +41,8 @@ from nl2sql_proxy.protocols.mysql.packets import (
 )
 from nl2sql_proxy.protocols.mysql.relay import Relay
 from nl2sql_proxy.protocols.mysql.session import ClientSession
+
+log = logging.getLogger(__name__)
 
 EXCUSE_SECONDS = 5
 _WHO = b"SELECT hex(user()), hex(current_user()) LIMIT 1"
@@ -89,6 +93,10 @@ class MysqlProxy(Proxy):
         who = await self._identify(server, credentials[0])
         client.send(verdict)
         return who, messages.status_in(verdict)
+
+    def stop_query(self, connection_id: int, label: str) -> None:
+        """Stops the answer of a client that has left. The server would not notice by itself."""
+        self.spawn(_kill_query(self._url, connection_id, label))
 
     async def _identify(self, server: Peer, typed: str) -> ClientInfo:
         """Asks the server who logged in, since it may map a name to another account."""
@@ -155,7 +163,9 @@ class MysqlProxy(Proxy):
             return False
         client_info, status = found
         relay = Relay(client.transport, server.transport, self.settings.limits.statement_bytes)
-        session = ClientSession(self, relay, client_info, greeting.agreed, route, self.log_in)
+        session = ClientSession(
+            self, relay, client_info, greeting.agreed, route, self.log_in, self.stop_query
+        )
         relay.replies.status = status
         self.add(session)
         relay.start(session, client.framer.drain())
@@ -191,6 +201,19 @@ class MysqlProxy(Proxy):
             await server.start_tls(tls_context(self._url), self._url.host)
         except OSError as error:
             raise connection_failure(self._url, error) from error
+
+
+async def _kill_query(url: ServerUrl, connection_id: int, label: str) -> None:
+    """Kills a query as the URL's login. The label shows that it is ours, even behind a balancer."""
+    try:
+        async with connect(url, seconds=EXCUSE_SECONDS, lock_seconds=1) as own:
+            if await own.fetch(
+                f"""SELECT 1 FROM information_schema.processlist
+                WHERE id = {connection_id:d} AND locate({mysql_hex(label.strip())}, info) > 0"""
+            ):
+                await own.fetch(f"KILL QUERY {connection_id:d}")
+    except Nl2sqlError as error:
+        log.warning("cannot stop the query of a client that has left: %s", error.message)
 
 
 async def _hang_up(server: Handshake) -> None:

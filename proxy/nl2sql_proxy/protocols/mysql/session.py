@@ -39,12 +39,14 @@ class ClientSession:
         agreed: Agreement,
         route: Route,
         log_in: LogIn,
+        stop_query: Callable[[int, str], None],
     ) -> None:
         self.client = client
         self.agreed = agreed
         self.cancel_key = _cancel_key(agreed.connection_id)
         self._route = route
         self._log_in = log_in
+        self._stop_query = stop_query
         self._proxy = proxy
         self._relay = relay
         self._conversation: Conversation | None = None
@@ -86,6 +88,8 @@ class ClientSession:
 
     def closed(self) -> None:
         self._proxy.forget(self)
+        if self._conversation and (label := self._conversation.running_label):
+            self._stop_query(self.agreed.connection_id, label)
         self._end_conversation()
 
     def _end_conversation(self) -> None:

@@ -76,6 +76,7 @@ class Executor:
         is_guarded: bool,
     ) -> None:
         self._send = relay.client.send_soon
+        self._time_limit = relay.time_limit
         self._state = relay.state
         self._backend = backend
         self._read_only = read_only
@@ -134,7 +135,11 @@ class Executor:
         """Sends the rows. Returns the message that ends them, for the caller to send."""
         await self._check_again(portal)
         try:
-            with portal.runnable.audited(), _column_lists_checked(portal.prepared):
+            with (
+                portal.runnable.audited(),
+                _column_lists_checked(portal.prepared),
+                self._time_limit(self._read_only.seconds),
+            ):
                 return await self._execute(portal, max_rows, simple)
         finally:
             self._show_sql(portal)

@@ -41,6 +41,7 @@ class ReadOnly:
     def __init__(self, backend: Backend, limits: LimitOptions) -> None:
         self._backend = backend
         self._limits = command(impose_limits(limits).encode())
+        self.seconds = limits.statement_timeout
         self._idles_out = False
 
     async def run(

@@ -13,7 +13,17 @@ from sqlglot.optimizer.qualify import qualify
 from nl2sql_engine.databases.lexer import Lexer
 from nl2sql_engine.databases.mysql_sqlite.scan import splice
 from nl2sql_engine.databases.sqlite.tokens import SQLITE
-from nl2sql_proxy.protocols.sqlite.pg_types import BIGINT, BOOLEAN, BYTEA, PgType, declared_kind
+from nl2sql_proxy.protocols.sqlite.pg_types import (
+    BIGINT,
+    BOOLEAN,
+    BYTEA,
+    DATE,
+    NUMERIC,
+    TEXT,
+    TIMESTAMP,
+    PgType,
+    declared_kind,
+)
 
 LONGEST_SQL = 20_000
 # In SQLite these count truths, while sqlglot takes the result for one.
@@ -50,6 +60,12 @@ def infer(sql: str, tables: Tables, casts: tuple[tuple[int, PgType], ...]) -> Gu
         assert isinstance(tree, exp.Query)
         wanted = {int(p.name[1:]): _beside(p) for p in tree.find_all(exp.Placeholder)}
         columns = tuple(_kind(column) for column in tree.selects)
+        # With parameters the types are promised before any value is seen, and numeric fits all.
+        number = NUMERIC if named else BIGINT
+        columns = tuple(
+            number if _is_misread_number(column, kind) else kind
+            for column, kind in zip(tree.selects, columns, strict=True)
+        )
         if any(_kind(node) is BOOLEAN for node in tree.find_all(*_COUNTING)):
             columns = tuple(BIGINT if kind is BOOLEAN else kind for kind in columns)
         return Guess(columns, {number: kind for number, kind in wanted.items() if kind})
@@ -62,6 +78,11 @@ def _sqlglot_type(kind: PgType | None) -> str:
 
 def _kind(node: exp.Expr) -> PgType | None:
     return declared_kind(node.type.this.name) if node.type else None
+
+
+def _is_misread_number(column: exp.Expr, kind: PgType | None) -> bool:
+    """True for arithmetic on texts or dates, which gives a number in SQLite."""
+    return isinstance(column.unalias().unnest(), _COUNTING) and kind in (TEXT, DATE, TIMESTAMP)
 
 
 def _beside(parameter: exp.Expr) -> PgType | None:

@@ -26,7 +26,7 @@ from nl2sql_catalog.system.background import in_thread
 from nl2sql_catalog.system.folders import home_folder
 from nl2sql_engine.databases.postgres import allowed
 from nl2sql_engine.databases.postgres.guard import inspect
-from nl2sql_engine.databases.postgres.names import qualify_functions
+from nl2sql_engine.databases.postgres.names import other_functions, qualify_functions
 from nl2sql_engine.databases.postgres.policy_catalogs import is_definition_catalog
 from nl2sql_engine.databases.sqlite.dialect import SqliteDialect
 from nl2sql_proxy.config.settings import Settings
@@ -118,7 +118,7 @@ class Mirror:
 
 def check_catalog_query(sql: str) -> None:
     uses = inspect(sql, hand_written=True)
-    qualify_functions(uses, (), allowed.FUNCTIONS | allowed.DESCRIBING_FUNCTIONS)
+    qualify_functions(other_functions(uses, allowed.FUNCTIONS | allowed.DESCRIBING_FUNCTIONS), ())
     for table in uses.tables:
         if not is_definition_catalog(TableName(table.schema or "pg_catalog", table.name)):
             raise NotPermitted(

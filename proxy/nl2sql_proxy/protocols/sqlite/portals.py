@@ -170,16 +170,7 @@ class Portals:
             return copies[0].query
 
         spool = await self._executor.run_on_file(portal.prepared, portal.bind, unwrap)
-
-        def reply() -> Iterator[bytes]:
-            count = -1 - copies[0].header
-            for message in copies[0].messages(spool, self._variables.codec):
-                count += 1
-                yield message
-            spool.close()
-            yield messages.message(tags.COPY_DONE) + messages.command_complete(b"COPY %d" % count)
-
-        return reply()
+        return copies[0].messages(spool, self._variables.codec)
 
     def _command(self, tokens: Sequence[Token]) -> bytes:
         verb, keys = _verb(tokens), [token.key for token in tokens]

@@ -8,7 +8,7 @@ from typing import Any, Protocol
 
 from nl2sql_catalog.errors import Nl2sqlError, OverLimit
 from nl2sql_proxy.protocols.postgres import messages, tags
-from nl2sql_proxy.protocols.sqlite.pg_types import BY_VALUE, TEXT, PgType
+from nl2sql_proxy.protocols.sqlite.pg_types import BY_VALUE, BYTEA, TEXT, PgType
 
 IN_MEMORY_BYTES = 256 * 1024
 LARGEST_RESULT_BYTES = 2**31
@@ -48,7 +48,7 @@ class Spool:
     def __init__(self, names: Sequence[str], preferred: Sequence[PgType | None]) -> None:
         self.names = names
         self._preferred = preferred if len(preferred) == len(names) else [None] * len(names)
-        self._fitting = [[*filter(None, [kind]), *BY_VALUE] for kind in self._preferred]
+        self._fitting = [_candidates(kind) for kind in self._preferred]
         self._file = SpooledTemporaryFile(IN_MEMORY_BYTES)  # noqa: SIM115
         self._rows = self._read()
         self.kinds = [kind or TEXT for kind in self._preferred]
@@ -105,6 +105,13 @@ class Spool:
         self._file.seek(0)
         while size := self._file.read(8):
             yield from marshal.loads(self._file.read(int.from_bytes(size)))
+
+
+def _candidates(preferred: PgType | None) -> list[PgType]:
+    """Returns a column's possible types, best first. Any value fits text, so numbers go first."""
+    if preferred is TEXT:
+        return [kind for kind in BY_VALUE if kind is not BYTEA]
+    return [*filter(None, [preferred]), *BY_VALUE]
 
 
 def encode(text: str, codec: str) -> bytes:

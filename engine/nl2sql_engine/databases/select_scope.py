@@ -1,8 +1,8 @@
-"""What a repair knows: the caller's tables, and which of them each SELECT reads."""
+"""Resolves the names in a parsed query: which of the caller's tables each SELECT reads."""
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property, wraps
+from functools import cached_property
 
 from sqlglot import exp
 
@@ -13,19 +13,15 @@ from nl2sql_engine.databases.parsing import conjuncts
 
 
 @dataclass(frozen=True)
-class RepairContext:
-    """All that a repair may know, which is only what the caller may see."""
+class QueryContext:
+    """All that a fix or a doubt may know of a query, which is only what the caller may see."""
 
     dialect: str
     tables: Collection[Table]
     spell: Callable[[str], str]
     values: Sequence[StoredValue] = ()
     """The stored values that the question mentions."""
-    is_valid: bool = False
-    """True if the database accepts the SQL as it is."""
     question: str = ""
-    selects_too_much: bool = False
-    """True for small models, which tend to select extra columns."""
 
     @cached_property
     def column_names(self) -> set[str]:
@@ -45,21 +41,6 @@ class RepairContext:
 
     def identifier(self, name: str) -> exp.Identifier:
         return exp.to_identifier(name, quoted=self.spell(name) != name)
-
-
-Repair = Callable[[exp.Expr, RepairContext], exp.Expr]
-
-
-def on_a_copy(edit: Callable[[exp.Expr, RepairContext], None]) -> Repair:
-    """Turns a function that edits a query in place into a repair that returns an edited copy."""
-
-    @wraps(edit)
-    def repair(query: exp.Expr, context: RepairContext) -> exp.Expr:
-        repaired = query.copy()
-        edit(repaired, context)
-        return repaired
-
-    return repair
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,7 +75,7 @@ class SelectScope:
     """One SELECT, with the sources in which its column names are resolved."""
 
     select: exp.Select
-    context: RepairContext
+    context: QueryContext
 
     @cached_property
     def sources(self) -> list[Source]:
@@ -142,8 +123,6 @@ class SelectScope:
 
     def is_unresolved(self, column: exp.Column) -> bool:
         """True if the database will surely fail to find the column."""
-        if self.context.is_valid:
-            return False
         candidates = [self.named(column.table)] if column.table else self.in_reach
         return not any(s and (s.table is None or s.column(column.name)) for s in candidates)
 
@@ -152,6 +131,20 @@ class SelectScope:
             return None
         holders = [s for s in self.holders(node.name) if node.table.lower() in ("", s.alias)]
         return (holders[0], node.name.lower()) if len(holders) == 1 else None
+
+    def owner(self, column: exp.Column) -> Source | None:
+        """Returns the column's source, which may be a subquery, if it is one of this SELECT's."""
+        if column.table:
+            return next((s for s in self.sources if s.alias == column.table.lower()), None)
+        place = self.place(column)
+        return place[0] if place else None
+
+    @property
+    def conditions(self) -> list[exp.Expr]:
+        """The conditions of its joins and of WHERE, split at each AND."""
+        where = self.select.args.get("where")
+        clauses = [*(join.args.get("on") for join in self.joins), where and where.this]
+        return [test for clause in clauses if clause for test in conjuncts(clause)]
 
     def definition(self, node: exp.Expr) -> Column | None:
         place = self.place(node)
@@ -191,7 +184,7 @@ def has_key(source: Source, places: Collection[SourceColumn]) -> bool:
     return bool(key) and all((source, name.lower()) in places for name in key)
 
 
-def scopes(query: exp.Expr, context: RepairContext) -> list[SelectScope]:
+def scopes(query: exp.Expr, context: QueryContext) -> list[SelectScope]:
     return [SelectScope(select, context) for select in query.find_all(exp.Select)]
 
 

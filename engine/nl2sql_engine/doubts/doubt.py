@@ -1,0 +1,58 @@
+"""A doubt, and a suspicion that the data has yet to confirm."""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import Protocol
+
+from sqlglot import exp
+
+from nl2sql_engine.caller import Rows
+
+LONGEST_QUOTE = 120
+
+Probe = Callable[[str], Awaitable[Rows | None]]
+"""Briefly runs a query as the caller. It returns None if that is too slow, or is not allowed."""
+
+
+@dataclass(frozen=True)
+class Replacement:
+    """A stored value that could take the place of a literal which matches no row."""
+
+    start: int
+    end: int
+    value: str
+
+
+@dataclass(frozen=True)
+class Doubt:
+    """A reason to think that some SQL gives a wrong answer."""
+
+    text: str
+    """What was found, as the model and the user are told."""
+    advice: str = ""
+    """What the model could write instead."""
+    is_grave: bool = True
+    """False where such SQL is often right, so that even a small model's is not refused."""
+    outdates: bool = False
+    """True if the SQL may be right today and wrong tomorrow."""
+    replacement: Replacement | None = None
+
+    async def examine(self, probe: Probe) -> "Doubt":
+        """Returns itself, as a suspicion that needs no data."""
+        return self
+
+
+class Suspicion(Protocol):
+    """Something in a query's text that is a doubt if the data bears it out."""
+
+    async def examine(self, probe: Probe) -> Doubt | None: ...
+
+
+def quote(node: exp.Expr, dialect: str) -> str:
+    """Returns a part of a query, for a doubt's text."""
+    text = node.sql(dialect, comments=False)
+    return text if len(text) <= LONGEST_QUOTE else f"{text[:LONGEST_QUOTE]}..."
+
+
+def as_probe(query: exp.Expr, dialect: str) -> str:
+    return query.sql(dialect, identify=True, comments=False)

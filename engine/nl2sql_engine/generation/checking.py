@@ -1,0 +1,91 @@
+"""Puts the model's SQL through the guard and the planner, and fixes it if they reject it."""
+
+import asyncio
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from nl2sql_catalog.errors import Nl2sqlError, NotPermitted, QueryError
+from nl2sql_catalog.retrieval.retriever import Retriever, Selection
+from nl2sql_catalog.schema import Table
+from nl2sql_catalog.words import has_name
+from nl2sql_engine.caller import Rows
+from nl2sql_engine.databases.dialect import CallerSession, CheckedQuery, Dialect
+from nl2sql_engine.databases.refusals import FunctionNotAllowed
+from nl2sql_engine.databases.select_scope import QueryContext
+from nl2sql_engine.generation.abstention import suggest_column
+from nl2sql_engine.generation.draft import is_mistake
+from nl2sql_engine.generation.trial import Trial
+from nl2sql_engine.repair.passes import Fixed, fixes
+
+
+@dataclass(frozen=True, kw_only=True)
+class Checker:
+    """The checks and short runs of SQL for one question, on its caller's connection."""
+
+    question: str
+    selection: Selection
+    retriever: Retriever
+    dialect: Dialect
+    session: CallerSession
+
+    async def check_or_fix(self, sql: str) -> tuple[Fixed, CheckedQuery]:
+        """Returns the SQL that passed, which is the given one if that did, or raises its error."""
+        outcome = await self._outcome(sql)
+        if isinstance(outcome, CheckedQuery):
+            return Fixed(sql, ()), outcome
+        # Not after a refusal of privileges, since a withheld column must not be swapped.
+        if isinstance(outcome, QueryError | FunctionNotAllowed):
+            text = self.session.normalise(sql) if self.dialect.parses(sql) else sql
+            shown = [self.retriever.as_seen(table.name) for table in self.selection.tables]
+            context = self.context([*self.tables_named_in(sql), *shown])
+            for fixed in await asyncio.to_thread(fixes, text, context):
+                if isinstance(checked := await self._outcome(fixed.sql), CheckedQuery):
+                    return fixed, checked
+        raise outcome
+
+    def context(self, tables: Sequence[Table]) -> QueryContext:
+        return QueryContext(
+            dialect=self.dialect.sqlglot,
+            tables={table.name: table for table in tables}.values(),
+            spell=self.dialect.name,
+            values=self.selection.values,
+            question=self.question,
+        )
+
+    def tables_named_in(self, text: str) -> list[Table]:
+        """Returns the visible tables whose names stand in the text, in any letter case."""
+        return [self.retriever.as_seen(t) for t in self.retriever.names if has_name(text, t.name)]
+
+    async def trial(self, checked: CheckedQuery, width: int) -> Trial:
+        """Runs a trial, unless it would read rows that others who share the pin might not see."""
+        protected = list(filter(self.retriever.is_protected, checked.tables))
+        if not self.retriever.show_values or await self.session.has_uncommitted_changes():
+            return Trial()
+        if protected and not await self.session.rows_follow_scope(protected):
+            return Trial()
+        try:
+            return Trial(await self.session.trial(checked.sql, width))
+        except Nl2sqlError as error:
+            return Trial.ended_by(error.sqlstate)
+
+    async def probe(self, sql: str) -> Rows | None:
+        """Guards and tries a query that looks for a doubt's evidence, as if it were an answer."""
+        try:
+            checked = await self.session.check(sql, self.retriever.access)
+            width = len(await self.session.column_names(checked.sql))
+        except Nl2sqlError:
+            return None
+        return (await self.trial(checked, width)).rows
+
+    async def _outcome(self, sql: str) -> CheckedQuery | Nl2sqlError:
+        try:
+            return await self.session.check(sql, self.retriever.access)
+        except NotPermitted as error:
+            error.hint = error.hint or "Use only the listed columns, and name each instead of *."
+            return error
+        except Nl2sqlError as error:
+            if not is_mistake(error):
+                raise
+            if error.sqlstate == "42703":
+                error.hint = suggest_column(error.message, self.selection, self.dialect)
+            return error
