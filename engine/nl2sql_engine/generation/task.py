@@ -142,7 +142,10 @@ class Task:
 
     async def write(self, request: Request) -> Draft:
         reply = await self.ask(request)
-        return await self.draft(reply.text, reply.token_probabilities)
+        # The grammar forces the closing fence, so its probability says nothing of the SQL.
+        is_fenced = reply.text.endswith("```")
+        probabilities = reply.token_probabilities[:-1] if is_fenced else reply.token_probabilities
+        return await self.draft(reply.text, probabilities)
 
     async def draft(self, reply: str, token_probabilities: Sequence[float] = ()) -> Draft:
         """Takes the SQL out of a reply, and has it guarded, planned and if need be fixed."""
