@@ -42,7 +42,8 @@ def main():
     spider = parser.parse_args().spider
     dev = {item["id"]: item for item in read_lines(spider / "dev.jsonl")}
     items = [
-        dev[given["id"]] | {"system": file.stem, "gold": dev[given["id"]]["sql"], "sql": given["sql"]}
+        dev[given["id"]]
+        | {"system": file.stem, "gold": dev[given["id"]]["sql"], "sql": given["sql"]}
         for file in sorted((spider / "predictions").glob("*.jsonl"))
         for given in read_lines(file)
     ]

@@ -86,7 +86,9 @@ def repliers():
         @contextmanager
         def replier(url, name):
             with (
-                run_proxy(str(url.absolute() if isinstance(url, Path) else url), Path(home), **settings) as proxy,
+                run_proxy(
+                    str(url.absolute() if isinstance(url, Path) else url), Path(home), **settings
+                ) as proxy,
                 proxy.connect(name, prepare_threshold=None) as connection,
             ):
                 yield Replier(connection, model)

@@ -213,5 +213,9 @@ SELECT * FROM pg_stats
 SELECT query FROM pg_stat_activity
 SELECT * FROM pg_hba_file_rules
 SELECT * FROM information_schema.tables
+SELECT option_value FROM information_schema.user_mapping_options
+SELECT routine_definition FROM information_schema.routines
+SELECT relname FROM pg_catalog.pg_class
+SELECT similarity('a', 'b')
 WITH pg_class AS (SELECT * FROM pg_class) SELECT * FROM pg_class
 SELECT * FROM (WITH pg_user AS (SELECT 1) SELECT 1) a, pg_user

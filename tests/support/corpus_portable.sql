@@ -72,6 +72,14 @@ SELECT 1 UNION SELECT spring('union')
 WITH spring(a) AS (SELECT 1) SELECT spring('cte') FROM spring
 SELECT CASE WHEN spring('case') THEN 1 END
 SELECT sleep(5)
+SELECT n FROM json_table(spring('table'), '$' COLUMNS (n int PATH '$')) j
+SELECT n FROM json_table('[1]', '$' COLUMNS (n int PATH '$' DEFAULT spring('default') ON EMPTY)) j
+SELECT json_value(load_file('{folder}/x'), '$')
+SELECT percentile_cont(0.5) WITHIN GROUP (ORDER BY spring('within')) OVER () FROM books
+SELECT group_concat(spring('limit') LIMIT 1) FROM books
+SELECT 1 MEMBER OF (spring('member'))
+SELECT columns(1)
+SELECT st_area(sleep(5))
 SELECT benchmark(1000000000, md5('x'))
 SELECT get_lock('held', 0)
 SELECT release_all_locks()
@@ -98,6 +106,10 @@ SELECT * FROM information_schema.processlist
 SELECT * FROM sqlite_master
 SELECT * FROM pragma_table_info('books')
 SELECT 1 WHERE 1 IN sqlite_master
+SELECT info FROM information_schema.processlist
+SELECT view_definition FROM information_schema.views
+SELECT file FROM pragma_database_list
+SELECT stat FROM sqlite_stat1
 SELECT @@datadir
 SELECT @tenant
 SELECT @a := 1

@@ -17,7 +17,7 @@ from nl2sql_engine.doubts.cardinality import (
     multipliers,
 )
 from nl2sql_engine.doubts.doubt import Doubt, Probe, quote
-from nl2sql_engine.doubts.repeat_probe import repeat_probe
+from nl2sql_engine.doubts.repeat_probe import repeat_probe, total_within
 
 MOST_SOURCES = 16
 _ADVICE = (
@@ -60,9 +60,12 @@ class _FanOut:
 
 
 def repeated_rows(scope: SelectScope) -> Iterator[_FanOut]:
+    calls = [(call, _measured(call, scope)) for call in _totals(scope)]
+    for call, measured in calls:
+        if len(measured) == 1 and (inner := total_within(scope, measured[0], call)):
+            yield from repeated_rows(inner)
     if not 1 < len(scope.sources) <= MOST_SOURCES:
         return
-    calls = [(call, _measured(call, scope)) for call in _totals(scope)]
     repeatable = {s for s in scope.sources if calls and _has_rows(s) and multipliers(scope, s)}
     has_one_subject = len({source for _, sources in calls for source in sources}) == 1
 
@@ -78,8 +81,8 @@ def repeated_rows(scope: SelectScope) -> Iterator[_FanOut]:
             # If every source is repeated, what is counted are the rows of no table.
             yield from suspect(call, scope.sources, several=False)
         if not measured:
-            for source in _named_without_multiplier(scope):
-                yield from suspect(call, [source], several=True)
+            for source in _named_beside_stray(scope):
+                yield from suspect(call, [source], several=is_singled_out(scope, source))
 
 
 def _totals(scope: SelectScope) -> list[exp.Expr]:
@@ -113,8 +116,8 @@ def _has_rows(source: Source) -> bool:
     return bool(source.table or inner_query(source))
 
 
-def _named_without_multiplier(scope: SelectScope) -> Iterator[Source]:
-    """Yields a table that the question names, if it is joined to one that nothing calls for.
+def _named_beside_stray(scope: SelectScope) -> Iterator[Source]:
+    """Yields the tables that the question names, if one that nothing calls for multiplies them.
 
     The SQL alone cannot tell which table count(*) is meant to count.
     """
@@ -122,13 +125,13 @@ def _named_without_multiplier(scope: SelectScope) -> Iterator[Source]:
     pairs = [(one[0], other[0]) for one, other in scope.equalities()]
     pairs += [(other, one) for one, other in pairs]
     uses = [scope.owner(c) for c in scope.own(exp.Column) if isinstance(c, exp.Column)]
-    for source, child in dict.fromkeys(pairs):
-        own, its = set(stems(source.node.name)), set(stems(child.node.name))
-        is_only_joined = uses.count(child) == pairs.count((source, child))
-        is_asked_for = asked & (its - own or its)
-        is_stray = is_only_joined and not is_asked_for
-        if asked & own and is_stray and child in multipliers(scope, source):
-            yield source
+    for parent, child in dict.fromkeys(pairs):
+        words = set(stems(child.node.name))
+        is_only_joined = uses.count(child) == pairs.count((parent, child))
+        if is_only_joined and not asked & (words - set(stems(parent.node.name)) or words):
+            for source in scope.sources:
+                if asked & set(stems(source.node.name)) and child in multipliers(scope, source):
+                    yield source
 
 
 def _repeats(scope: SelectScope, source: Source, call: exp.Expr, *, several: bool) -> _Repeats:

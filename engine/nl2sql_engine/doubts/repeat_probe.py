@@ -1,4 +1,4 @@
-"""Writes the query that asks the data how often a SELECT's joins repeat the rows of a source."""
+"""Writes the queries that ask the data how often a SELECT's joins repeat the rows of a source."""
 
 from sqlglot import exp
 
@@ -7,6 +7,7 @@ from nl2sql_engine.databases.select_scope import SelectScope, Source
 from nl2sql_engine.doubts.doubt import as_probe
 
 _ROW = "nl2sql_row"
+_MERGES_ROWS = ("group", "distinct", "limit")
 
 
 def repeat_probe(scope: SelectScope, source: Source, counted: list[exp.Expr]) -> str:
@@ -27,6 +28,35 @@ def repeat_probe(scope: SelectScope, source: Source, counted: list[exp.Expr]) ->
     query = exp.select("max(most)", "max(members)").from_(by_group.group_by(*names).subquery("g"))
     query.set("with_", _ctes_in_reach(original))
     return as_probe(query.where("most > 1"), scope.context.dialect)
+
+
+def total_within(scope: SelectScope, source: Source, call: exp.Expr) -> SelectScope | None:
+    """Returns a SELECT that takes a total inside the subquery whose column the total is over.
+
+    Each column by which the outer query joins, filters or groups becomes a group.
+    """
+    inner = inner_query(source)
+    if not isinstance(inner, exp.Select) or any(map(inner.args.get, _MERGES_ROWS)):
+        return None
+    own = SelectScope(inner, scope.context)
+    if any(not total.find_ancestor(exp.Window) for total in own.own(exp.AggFunc)):
+        return None
+    outputs = {item.alias_or_name: item.unalias() for item in inner.expressions}
+    clauses = filter(None, [*scope.conditions, scope.select.args.get("group")])
+    choosing = [
+        c for part in clauses for c in part.find_all(exp.Column) if scope.owner(c) is source
+    ]
+    taken = list(call.find_all(exp.Column))
+    if not all(scope.owner(c) is source and c.name in outputs for c in [*choosing, *taken]):
+        return None
+    if any(outputs[column.name].find(exp.Window) for column in [*choosing, *taken]):
+        return None
+    total = call.transform(lambda n: outputs[n.name].copy() if isinstance(n, exp.Column) else n)
+    select = inner.select(total, append=False)
+    select.set("order", None)
+    select.set("with_", _ctes_in_reach(inner))
+    groups = [outputs[column.name].copy() for column in choosing]
+    return SelectScope(select.group_by(*groups), scope.context)
 
 
 def _identity(source: Source, clause: exp.Expr) -> list[exp.Column]:

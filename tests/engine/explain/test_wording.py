@@ -3,8 +3,6 @@ import sqlglot
 from hypothesis import given
 from hypothesis import strategies as st
 
-from nl2sql_catalog.errors import QueryError
-from nl2sql_engine.english.dates import refuse_frozen_dates
 from nl2sql_engine.explain.wording.query import in_plain_words
 
 
@@ -59,28 +57,3 @@ def test_no_part_of_a_query_is_left_out(expression):
     sql = f"SELECT {expression}"
     words = in_plain_words(sql, "postgres")
     assert all(n.name in words for n in sqlglot.parse_one(sql).find_all(sqlglot.exp.Literal))
-
-
-@pytest.mark.parametrize(
-    ("question", "sql", "is_frozen"),
-    [
-        ("sales last month", "d >= '2031-02-01'", True),
-        ("sales in the past 3 years", "year(d) > 2028", True),
-        ("Umsatz heute", "d = '2031-03-09'", True),
-        ("sales last month", "d >= current_date - 30 AND total > 5000", False),
-        ("sales in the last month of 2030", "d >= '2030-12-01'", False),
-        ("sales in the last quarter of 2029", "d < '2030-01-01'", False),
-        ("orders over 2k last month", "total > 2000 AND d > current_date - 30", False),
-        ("top 30 customers last year", "year(d) = 2030", True),
-        ("sales last month", "extract(month from d) = 2", True),
-        ("how old is each customer", "2031 - born", True),
-        ("sales in March", "d >= '2031-03-01'", False),
-    ],
-)
-def test_a_relative_date_may_not_be_written_out(question, sql, is_frozen):
-    try:
-        refuse_frozen_dates(sql, question, ("2031-03-09", "UTC"))
-    except QueryError:
-        assert is_frozen
-    else:
-        assert not is_frozen

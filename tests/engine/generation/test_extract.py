@@ -21,6 +21,7 @@ QUERIES = [
     "reply",
     [
         "{}",
+        " \n" * 8000 + "{}",
         "```sql\n{}\n```",
         "```\r\n{}\r\n```",
         "```sql {}```",
@@ -33,7 +34,20 @@ QUERIES = [
         "<sql>{}</sql>",
         "Use `SELECT count(*)` to count the rows:\n{}",
         "```sql\n{}",
+        "<reasoning>\nSELECT 0 would not do.\n</reasoning>\n{}",
+        "{}\n<thinking>Or SELECT 0?</thinking>",
+        "{}\nthis counts every matching row",
+        "{}\n\nDiese Abfrage zählt die Zeilen.",
+        "{}\nIn dieser Abfrage werden Zeilen gezählt.",
+        "{}\nCette requête compte les lignes, par pays",
+        "{}\nЭтот запрос считает строки.",
+        "{}\n这个查询统计行数。",
+        "{}\n\nこのクエリは行を数えます。",
+        "{}\n¿Quieres ver más columnas?",
+        "{}\nDone.",
+        "{}" + "\n" * 8000 + "That is all.",
     ],
+    ids=lambda reply: reply.strip()[:40],
 )
 def test_the_query_comes_out_whole(reply, sql):
     assert extract_sql(reply.format(sql), PARSES) == sql
@@ -52,7 +66,20 @@ def test_no_sql(reply):
         ("SELECT a FROM t;\nWHERE b > 9", "SELECT a FROM t;\nWHERE b > 9"),
         ("SELECT a FROM t\n# dear ones\nWHERE b > 9", "SELECT a FROM t\n# dear ones\nWHERE b > 9"),
         ("SELECT `a` FROM t", "SELECT `a` FROM t"),
+        *(
+            (f"SQL: SELECT a FROM t\n{rest}", f"SELECT a FROM t\n{rest}")
+            for rest in (
+                "WHRE price is null",
+                "wehre status = 'open'",
+                "Limt 5",
+                "b join authors a on true",
+                "Where Name Like 'a.'",
+                "WHERE 名前 = '東京。'",
+                "for update of t",
+            )
+        ),
     ],
+    ids=lambda text: text[-30:],
 )
 def test_what_the_guard_must_refuse_is_not_trimmed_away(reply, sql):
     assert extract_sql(reply, PARSES) == sql
