@@ -9,7 +9,7 @@ from pathlib import Path
 
 from bench.data import read_lines, server_with
 from bench.replies import by_database, has_rows_of, repliers
-from nl2sql_engine.generation.trial import Trial
+from nl2sql_engine.databases.trial import Trial
 from nl2sql_proxy.databases.values import text_rows
 
 

@@ -24,15 +24,18 @@ RIGHT = [
     (f"SELECT o.id, count(o.id) {ORDERS_WITH_ITEMS} GROUP BY o.id ORDER BY 1", [(1, 2), (2, 3)]),
     (f"{INFLATED} WHERE i.quantity = 2", [(10,)]),
     (
-        "SELECT sum(o.total * r.rate) FROM orders o JOIN rates r ON r.day = o.id AND r.kind = 'avg'",
+        "SELECT sum(o.total * r.rate) FROM orders o JOIN rates r ON r.day = o.id AND r.kind = "
+        "'avg'",
         [(60,)],
     ),
     (
-        "SELECT sum(o.total) FROM orders o JOIN (SELECT order_id, count(*) AS n FROM items GROUP BY order_id) i ON i.order_id = o.id",
+        "SELECT sum(o.total) FROM orders o JOIN (SELECT order_id, count(*) AS n FROM items "
+        "GROUP BY order_id) i ON i.order_id = o.id",
         [(30,)],
     ),
     (
-        "SELECT count(c.id) FROM customers c LEFT JOIN orders o ON o.customer_id = c.id WHERE o.id IS NULL",
+        "SELECT count(c.id) FROM customers c LEFT JOIN orders o ON o.customer_id = c.id WHERE "
+        "o.id IS NULL",
         [(3,)],
     ),
     ("SELECT name, id FROM customers WHERE country = 'FR' ORDER BY id DESC LIMIT 1", [("Di", 4)]),
@@ -54,7 +57,8 @@ DOUBTFUL = [
         "repeats rows of subscriptions",
     ),
     (
-        "SELECT sum(o.total * r.rate) FROM orders o JOIN rates r ON r.day = o.id AND r.rate > 0 JOIN items i ON i.order_id = o.id",
+        "SELECT sum(o.total * r.rate) FROM orders o JOIN rates r ON r.day = o.id AND r.rate > 0"
+        " JOIN items i ON i.order_id = o.id",
         [(400,)],
         "repeats rows of orders",
     ),
@@ -84,7 +88,8 @@ DOUBTFUL = [
         "repeats rows of orders",
     ),
     (
-        f"WITH j AS (SELECT o.total {ORDERS_WITH_ITEMS}) SELECT sum(total), (SELECT max(total) FROM j) FROM j",
+        f"WITH j AS (SELECT o.total {ORDERS_WITH_ITEMS}) SELECT sum(total), (SELECT max(total) "
+        "FROM j) FROM j",
         [(80, 20)],
         "repeats rows of orders",
     ),
@@ -94,7 +99,8 @@ DOUBTFUL = [
         "repeats rows of orders",
     ),
     (
-        "WITH t AS (SELECT customer_id, sum(total) AS spent FROM orders GROUP BY customer_id) SELECT sum(t.spent) FROM t JOIN subscriptions s ON s.customer_id = t.customer_id",
+        "WITH t AS (SELECT customer_id, sum(total) AS spent FROM orders GROUP BY customer_id) "
+        "SELECT sum(t.spent) FROM t JOIN subscriptions s ON s.customer_id = t.customer_id",
         [(60,)],
         "repeats rows of t",
     ),

@@ -14,7 +14,9 @@ rows = { authors = "country = 'Japan'" }
 users = ["bob"]
 tables = ["books"]
 """
-JSON_TABLE = """SELECT j.n, j.x, j.has FROM books, JSON_TABLE('[{"x": 7}, {}]', '$[*]' COLUMNS (n FOR ORDINALITY, x int PATH '$.x' DEFAULT '0' ON EMPTY, has int EXISTS PATH '$.x')) AS j WHERE id = 1"""
+JSON_TABLE = """SELECT j.n, j.x, j.has FROM books, JSON_TABLE('[{"x": 7}, {}]', '$[*]'
+    COLUMNS (n FOR ORDINALITY, x int PATH '$.x' DEFAULT '0' ON EMPTY,
+        has int EXISTS PATH '$.x')) AS j WHERE id = 1"""
 ON_BOTH = [
     ("""SELECT JSON_VALUE('{"a": "b"}', '$.a')""", [("b",)]),
     (JSON_TABLE, [(1, 7, 1), (2, 0, 0)]),
@@ -56,7 +58,8 @@ def schema_queries(make):
     here = f"table_schema = {'current_schema()' if make == 'postgresql' else 'database()'}"
     return (
         f"SELECT table_name FROM information_schema.tables WHERE {here}",
-        f"SELECT column_name FROM information_schema.columns WHERE {here} AND table_name = 'authors'",
+        f"SELECT column_name FROM information_schema.columns WHERE {here} AND table_name = "
+        "'authors'",
     )
 
 

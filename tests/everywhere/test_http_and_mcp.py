@@ -81,7 +81,7 @@ def test_http_and_sql_clients_share_what_was_taught(web, library, model):
         assert failure(api.call("ask", question="delete all books")) == (422, "25006")
 
 
-def test_leaving_stops_the_running_sql(site, web, library):
+def test_leaving_stops_the_running_sql(site, web, library, model):
     tables = ", ".join(f"authors a{n}" for n in range(15))
     endless = f"SELECT sum({' + '.join(f'a{n}.id' for n in range(15))}) AS n FROM {tables}"
     running = {
@@ -89,12 +89,13 @@ def test_leaving_stops_the_running_sql(site, web, library):
         "sqlite": "SELECT 1 WHERE false",
     }.get(site.make, "SELECT 1 FROM information_schema.processlist WHERE info LIKE '/* nl%'")
     with signed_in(web, library.name) as api:
-        ok(api.call("teach", question="endless", sql=endless))
+        model.script(endless)
         with api.stream("POST", "/v1/ask/stream", json={"question": "endless"}) as response:
             lines = response.iter_lines()
             assert '{"progress": "running the SQL"}' in lines
             eventually(lambda: site.make == "sqlite" or library.run(running))
         eventually(lambda: not library.run(running), 5)
+        model.reset()
         assert api.ask("echo SELECT 1")["rows"] == [["1"]]
 
 

@@ -38,7 +38,7 @@ def test_sql_that_fails_or_times_out_on_its_first_run_is_retired(library, hasty,
             model.reset()
             model.script(COUNT)
             assert rows(connection, f"ASK '{question}'") == [(3,)]
-            assert "over all the rows it" in model.prompts[0]
+            assert "over all the rows" in model.prompts[0]
 
 
 def test_a_pin_that_has_run_outlasts_a_failure(library, fails_late, model):

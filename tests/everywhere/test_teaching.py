@@ -88,12 +88,12 @@ def test_a_follow_up_is_taught_under_the_full_question(session, library, model):
 
 
 def test_only_a_follow_up_reads_history(session, model):
-    with fails_with("22023", "no question to follow"):
+    with fails_with("22023", "no answered question to follow"):
         rows(session, "THEN 'only cheap ones'")
     model.script(CHEAP, "-- Missing: colours", "SELECT 3")
     ask(session, "cheap books")
     with fails_with("25006"):
-        rows(session, "THEN 'delete them'")
+        rows(session, "THEN 'delete all of them'")
     with fails_with("NL001"):
         rows(session, "THEN 'remove the red ones'")
     with fails_with("22023", "no answer to teach"):

@@ -83,7 +83,9 @@ class CallerSession(Protocol):
     async def rows_follow_scope(self, tables: Sequence[TableName]) -> bool:
         """True if all callers of this scope surely see the same rows of these tables."""
 
-    async def check(self, sql: str, visible: Mapping[TableName, Access] | None) -> CheckedQuery:
+    async def check(
+        self, sql: str, visible: Mapping[TableName, Access] | None, *, plan: bool = True
+    ) -> CheckedQuery:
         """Guards and plans a query. `visible` is None for SQL that `check` once returned."""
 
     async def epoch(self) -> str | None:

@@ -7,7 +7,7 @@ from functools import cached_property
 from sqlglot import exp
 
 from nl2sql_catalog.index.values import StoredValue
-from nl2sql_catalog.schema import Column, ForeignKey, Table
+from nl2sql_catalog.schema import Column, ForeignKey, Table, TableName
 from nl2sql_catalog.words import split_words
 from nl2sql_engine.databases.parsing import conjuncts
 
@@ -22,6 +22,8 @@ class QueryContext:
     values: Sequence[StoredValue] = ()
     """The stored values that the question mentions."""
     question: str = ""
+    off_path: Collection[TableName] = ()
+    """The tables that a name without a schema does not find."""
 
     @cached_property
     def column_names(self) -> set[str]:
@@ -34,6 +36,8 @@ class QueryContext:
             if table.name.name.lower() == node.name.lower()
             and node.db.lower() in ("", table.name.schema.lower())
         ]
+        if len(alike) > 1 and not node.db:
+            alike = [table for table in alike if table.name not in self.off_path]
         return alike[0] if len(alike) == 1 else None
 
     def is_said(self, text: str) -> bool:
@@ -165,8 +169,10 @@ class SelectScope:
                     yield one, other
         for place, join in enumerate(self.joins, 1):
             for name in [] if inner_only and join.side else join.args.get("using") or []:
-                for earlier in (s for s in self.sources[:place] if s.column(name.name)):
-                    yield (earlier, name.name.lower()), (self.sources[place], name.name.lower())
+                column, later = name.name.lower(), self.sources[place]
+                for earlier in self.sources[:place]:
+                    if earlier.column(column) and later.column(column):
+                        yield (earlier, column), (later, column)
 
     def fixed_by(self, places: Iterable[SourceColumn]) -> set[SourceColumn]:
         return {equal for place in places for equal in self.equals(place)}

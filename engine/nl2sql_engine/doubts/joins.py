@@ -32,7 +32,7 @@ def _identified(place: SourceColumn, context: QueryContext) -> set[TableName]:
         keys = [key for key in table.foreign_keys if [c.lower() for c in key.columns] == [name]]
         if any(key.inferred for key in keys):
             return set()
-        if [c.lower() for c in table.primary_key] == [name] and _is_referred_to(table, context):
+        if [c.lower() for c in table.primary_key] == [name] and _has_own_ids(table, context):
             found.add(table.name)
         for key in keys:
             if key.parent not in found:
@@ -42,6 +42,12 @@ def _identified(place: SourceColumn, context: QueryContext) -> set[TableName]:
     return found
 
 
-def _is_referred_to(table: Table, context: QueryContext) -> bool:
+def _has_own_ids(table: Table, context: QueryContext) -> bool:
     """False for a table that may merely extend another, under that one's ids."""
-    return any(key.parent == table.name for other in context.tables for key in other.foreign_keys)
+    read = {other.name for other in context.tables}
+    refers_otherwise = any(
+        key.parent in read and not key.inferred and key.columns != table.primary_key
+        for key in table.foreign_keys
+    )
+    keys = (key for other in context.tables for key in other.foreign_keys)
+    return refers_otherwise or any(key.parent == table.name for key in keys)

@@ -4,6 +4,7 @@ from sqlglot import exp
 
 from nl2sql_engine.databases.parsing import conjuncts
 from nl2sql_engine.databases.select_scope import SelectScope, Source
+from nl2sql_engine.doubts.cardinality import inner_query
 from nl2sql_engine.doubts.doubt import as_probe
 
 _ROW = "nl2sql_row"

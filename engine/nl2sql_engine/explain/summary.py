@@ -7,8 +7,8 @@ from decimal import Decimal
 
 from nl2sql_catalog.errors import OverLimit, Unanswerable
 from nl2sql_engine.caller import Rows
-from nl2sql_engine.generation.extract import without_reasoning
 from nl2sql_engine.model.base import Request
+from nl2sql_engine.model.reasoning import without_reasoning
 from nl2sql_engine.prompts.templates import fill
 
 MOST_ROWS, MOST_CHARACTERS = 50, 6000

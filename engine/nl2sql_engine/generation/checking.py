@@ -12,9 +12,9 @@ from nl2sql_engine.caller import Rows
 from nl2sql_engine.databases.dialect import CallerSession, CheckedQuery, Dialect
 from nl2sql_engine.databases.refusals import FunctionNotAllowed
 from nl2sql_engine.databases.select_scope import QueryContext
+from nl2sql_engine.databases.trial import Trial
 from nl2sql_engine.generation.abstention import suggest_column
 from nl2sql_engine.generation.draft import is_mistake
-from nl2sql_engine.generation.trial import Trial
 from nl2sql_engine.repair.passes import Fixed, fixes
 
 
@@ -50,6 +50,7 @@ class Checker:
             spell=self.dialect.name,
             values=self.selection.values,
             question=self.question,
+            off_path=[t.name for t in tables if not self.retriever.access[t.name].on_path],
         )
 
     def tables_named_in(self, text: str) -> list[Table]:
@@ -71,7 +72,8 @@ class Checker:
     async def probe(self, sql: str) -> Rows | None:
         """Guards and tries a query that looks for a doubt's evidence, as if it were an answer."""
         try:
-            checked = await self.session.check(sql, self.retriever.access)
+            # To plan a one-row subquery MySQL computes it, and with no time limit.
+            checked = await self.session.check(sql, self.retriever.access, plan=False)
             width = len(await self.session.column_names(checked.sql))
         except Nl2sqlError:
             return None

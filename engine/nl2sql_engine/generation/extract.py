@@ -11,14 +11,11 @@ from itertools import islice
 from nl2sql_catalog.errors import QueryError, Unanswerable
 from nl2sql_engine.english.replies import declines
 from nl2sql_engine.generation.prose import is_foreign_sentence, is_prose
+from nl2sql_engine.model.reasoning import without_reasoning
 
 LONGEST_REMARK = 300
 MOST_CANDIDATES = 50
 
-_TAGS = "think|thinking|thought|reasoning|analysis|scratchpad"
-_REASONING = re.compile(
-    rf"^[ \t]*+<({_TAGS})>.*?(?:</\1>|\Z)", re.DOTALL | re.IGNORECASE | re.MULTILINE
-)
 _FENCE = re.compile(
     r"""(?:```|~~~) (?: [ \t]*+ (?!select\b|with\b) [\w+-]*+ [ \t]*+ \r?\n | (?:\w{0,20}sql)? )
     (.*?) (?:```|~~~|\Z)""",
@@ -54,11 +51,6 @@ _STRAY_CLAUSE = re.compile(
 )
 _CODE = re.compile(r"`[^`]*+`|'[^'\n]*+'(?!\w)|--[^\n]*+")
 _CHANGE = re.compile(r"[\s`*]*+(sql\s++)?-- *+change\b", re.IGNORECASE)
-
-
-def without_reasoning(reply: str) -> str:
-    """Removes what stands in tags such as `<think>`. Some templates leave out the opening one."""
-    return _REASONING.sub("", reply).rpartition("</think>")[2]
 
 
 def split_remark(reply: str, label: str) -> tuple[str, str]:

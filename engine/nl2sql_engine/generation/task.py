@@ -12,6 +12,7 @@ from nl2sql_catalog.words import fold, has_name, split_words, stem
 from nl2sql_engine.databases.column_names import with_unique_columns
 from nl2sql_engine.databases.dialect import CallerSession, Dialect, checked_today
 from nl2sql_engine.databases.mysql_sqlite.scan import splice
+from nl2sql_engine.databases.trial import Trial
 from nl2sql_engine.doubts.dates import frozen_date, may_have_dates
 from nl2sql_engine.doubts.doubt import Doubt
 from nl2sql_engine.doubts.find import find_doubts
@@ -21,13 +22,13 @@ from nl2sql_engine.generation.auxiliary import AuxiliaryModels
 from nl2sql_engine.generation.budget import CallBudget
 from nl2sql_engine.generation.checking import Checker
 from nl2sql_engine.generation.draft import Draft, RejectedSql, is_mistake
-from nl2sql_engine.generation.extract import extract_sql, split_remark, without_reasoning
+from nl2sql_engine.generation.extract import extract_sql, split_remark
 from nl2sql_engine.generation.filter_values import filter_values
 from nl2sql_engine.generation.prompt_builder import PromptBuilder
 from nl2sql_engine.generation.prompt_knowledge import PromptKnowledge
-from nl2sql_engine.generation.trial import Trial
 from nl2sql_engine.model.base import Reply, Request
 from nl2sql_engine.model.calls import ModelCalls
+from nl2sql_engine.model.reasoning import without_reasoning
 from nl2sql_engine.options import AnswerOptions
 from nl2sql_engine.question import canonical
 from nl2sql_engine.trace import Trace

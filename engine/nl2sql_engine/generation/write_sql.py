@@ -12,11 +12,11 @@ from nl2sql_engine.explain.wording.query import in_plain_words
 from nl2sql_engine.generation import confidence
 from nl2sql_engine.generation.abstention import in_doubt, is_relabelled, too_unsure
 from nl2sql_engine.generation.draft import Draft, RejectedSql
-from nl2sql_engine.generation.settle import settle
 from nl2sql_engine.generation.strategies.agent import agent
 from nl2sql_engine.generation.strategies.auto import auto
 from nl2sql_engine.generation.strategies.direct import direct
 from nl2sql_engine.generation.strategies.rewrite import rewrite
+from nl2sql_engine.generation.strategies.settle import settle
 from nl2sql_engine.generation.strategies.tree import tree
 from nl2sql_engine.generation.task import Task
 from nl2sql_engine.options import strategy_named

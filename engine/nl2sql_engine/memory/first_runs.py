@@ -11,7 +11,7 @@ from cachetools import LRUCache
 from nl2sql_catalog.errors import Cancelled, QueryError, Unavailable
 from nl2sql_catalog.system.background import detach
 from nl2sql_engine.caller import Scope, Use
-from nl2sql_engine.generation.trial import Trial
+from nl2sql_engine.databases.trial import Trial
 from nl2sql_engine.memory.pins import FIELDS, Pin, PinStore, retire
 from nl2sql_engine.question import canonical
 

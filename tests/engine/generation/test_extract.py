@@ -40,7 +40,7 @@ QUERIES = [
         "{}\n\nDiese Abfrage zählt die Zeilen.",
         "{}\nIn dieser Abfrage werden Zeilen gezählt.",
         "{}\nCette requête compte les lignes, par pays",
-        "{}\nЭтот запрос считает строки.",
+        "{}\nЭтот запрос считает строки.",  # noqa: RUF001
         "{}\n这个查询统计行数。",
         "{}\n\nこのクエリは行を数えます。",
         "{}\n¿Quieres ver más columnas?",

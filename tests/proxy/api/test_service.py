@@ -149,9 +149,10 @@ def test_no_digit_is_lost_and_a_spreadsheet_keeps_text(alice):
     assert row[:9] == [*(f"'{text}" for text in texts[:6]), "1997", "é 1", "-1.50"]
 
 
-def test_a_late_error_gives_no_file(alice):
+def test_a_late_error_gives_no_file(alice, model):
     late = "SELECT 1 / (5000 - n) FROM generate_series(1, 9000) n"
-    ok(alice.call("teach", question="late", sql=late))
+    assert failure(alice.call("teach", question="late", sql=late)) == (422, "22012")
+    model.script(late)
     assert failure(alice.call("ask/csv", question="late")) == (422, "22012")
 
 

@@ -77,7 +77,7 @@ def test_each_other_model_is_checked_and_blamed_by_its_own_section(nl2sql, model
     dead = f"http://127.0.0.1:{free_port()}"
     model.script("SELECT 1")
     report = nl2sql("doctor", planner_url=model.url, teacher_url=dead, **faults).stdout
-    assert re.findall(r"(\w+): ok", report) == ["store", "model", "planner"]
+    assert re.findall(r"(\w+): ok", report) == ["store", "audit", "disk", "model", "planner"]
     assert re.findall(r"(\w+): FAILED", report) == ["rewriter", "teacher", "judge", "paths"]
     assert {"[rewriter] name", "[teacher] url", "[judge] url"} <= set(
         re.findall(r"\[\w+] \w+", report)

@@ -52,10 +52,12 @@ class MysqlSession(MysqlSqliteSession):
     def normalise(self, sql: str) -> str:
         return normalise(sql, self.token_rules, self.rules.literal, only_backticks=True)
 
-    async def check(self, sql: str, visible: Mapping[TableName, Access] | None) -> CheckedQuery:
+    async def check(
+        self, sql: str, visible: Mapping[TableName, Access] | None, *, plan: bool = True
+    ) -> CheckedQuery:
         if any(token.key == "||" for token in Lexer(sql, self.token_rules).tokens()):
             raise QueryError("the meaning of || depends on sql_mode", hint="Use CONCAT() or OR.")
-        return await super().check(sql, visible)
+        return await super().check(sql, visible, plan=plan)
 
     async def roles(self) -> Collection[str]:
         rows = await self._fetch(

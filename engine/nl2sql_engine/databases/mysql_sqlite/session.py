@@ -157,7 +157,9 @@ class MysqlSqliteSession(ABC):
             names |= {table.name for table in uses.tables}
         return not any(relation.opaque for relation in (await self.facts(names)).relations.values())
 
-    async def check(self, sql: str, visible: Mapping[TableName, Access] | None) -> CheckedQuery:
+    async def check(
+        self, sql: str, visible: Mapping[TableName, Access] | None, *, plan: bool = True
+    ) -> CheckedQuery:
         if visible is not None:
             sql = self._with_function_schemas(self.normalise(as_names(sql, self.token_rules)))
             wanted = map(self._in_schema, inspect(sql, self.rules).tables)
@@ -174,7 +176,8 @@ class MysqlSqliteSession(ABC):
         tables = tuple(dict.fromkeys(self._in_schema(table) for table in uses.tables))
         self._check_catalogs(uses)
         await self._vet(uses)
-        await self.plan(await self._under_policy(sql))
+        if plan:
+            await self.plan(await self._under_policy(sql))
         own = tuple(table for table in tables if not self.is_system(table))
         return CheckedQuery(sql, own, uses.selects_all, has_no_overloads=False)
 

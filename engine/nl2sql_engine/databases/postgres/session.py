@@ -186,7 +186,9 @@ class PostgresSession:
         ours = [("policy", "", sql) for sql in rules.values()]
         return follows_settings([*definitions, *ours], self.scope.settings)
 
-    async def check(self, sql: str, visible: Mapping[TableName, Access] | None) -> CheckedQuery:
+    async def check(
+        self, sql: str, visible: Mapping[TableName, Access] | None, *, plan: bool = True
+    ) -> CheckedQuery:
         sql = sql if visible is None else normalise(sql)
         uses = inspect(sql)
         views = allowed.SCHEMA_VIEWS_UNDER_POLICY if self.enforcer else allowed.SCHEMA_VIEWS
@@ -200,7 +202,7 @@ class PostgresSession:
         calls = other_functions(uses, allowed.FUNCTIONS)
         if qualify_tables(uses, None, (), views) + qualify_functions(calls, admitted):
             raise QueryError("the names in the SQL cannot be resolved")
-        if await self._cost(await self._under_policy(sql)) > self.plan_cost:
+        if plan and await self._cost(await self._under_policy(sql)) > self.plan_cost:
             raise too_costly(self.plan_cost)
         tables = dict.fromkeys(TableName(table.schema or "", table.name) for table in uses.tables)
         own = tuple(table for table in tables if not is_system_schema(table.schema))

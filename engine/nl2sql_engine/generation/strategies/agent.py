@@ -10,8 +10,8 @@ from nl2sql_catalog.retrieval.retriever import Search
 from nl2sql_catalog.schema import TableName
 from nl2sql_engine.generation.abstention import no_usable_sql, raise_if_declined
 from nl2sql_engine.generation.draft import Draft, RejectedSql
-from nl2sql_engine.generation.extract import without_reasoning
 from nl2sql_engine.generation.task import Task
+from nl2sql_engine.model.reasoning import without_reasoning
 from nl2sql_engine.prompts import gbnf
 
 MOST_TURNS = 10

@@ -6,11 +6,11 @@ from nl2sql_engine.generation import confidence
 from nl2sql_engine.generation.abstention import MissingData, invented_for, no_usable_sql
 from nl2sql_engine.generation.draft import Draft, RejectedSql
 from nl2sql_engine.generation.filter_values import filter_values
-from nl2sql_engine.generation.settle import settle
 from nl2sql_engine.generation.strategies.agent import agent
 from nl2sql_engine.generation.strategies.direct import direct
 from nl2sql_engine.generation.strategies.review import review
 from nl2sql_engine.generation.strategies.rewrite import rewrite
+from nl2sql_engine.generation.strategies.settle import settle
 from nl2sql_engine.generation.strategies.tree import tree
 from nl2sql_engine.generation.strategies.voting import SAMPLES, vote
 from nl2sql_engine.generation.task import Task

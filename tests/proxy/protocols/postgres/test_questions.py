@@ -160,7 +160,7 @@ def test_a_large_result_arrives_whole(connection):
         ("SELECT * INTO TEMP t FROM nl2sql_ask('x')", "25006", "HINT"),
         ("COPY (SELECT * FROM nl2sql_ask('x')) TO '/tmp/nl2sql-test'", "25006", "HINT"),
         ("PREPARE p AS SELECT * FROM nl2sql_ask('x')", "25006", "HINT"),
-        ("ASK 'raise every price by 10%'", "25006", "asks for a change"),
+        ("ASK 'delete all the books'", "25006", "asks for a change"),
         ("ASK how many books; INSERT INTO notes VALUES (7)", "0A000", "Quote the question"),
         ("SELECT nl2sql(title) FROM books", "0A000", "one quoted question"),
         ("SELECT 1, nl2sql_ask('x')", "0A000", "gives rows"),
