@@ -8,7 +8,7 @@ from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppres
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
-from nl2sql_catalog.databases.mysql.connect import Connection, connect, with_timeout
+from nl2sql_catalog.databases.mysql.connect import Connection, connect
 from nl2sql_catalog.databases.mysql.source import MysqlSource
 from nl2sql_catalog.databases.mysql.url import parse_url
 from nl2sql_catalog.databases.quoting import backticked
@@ -16,7 +16,8 @@ from nl2sql_catalog.databases.server_url import ServerUrl
 from nl2sql_catalog.errors import Nl2sqlError, NotPermitted
 from nl2sql_catalog.profiling.profile import profiled_columns
 from nl2sql_catalog.schema import Table
-from nl2sql_engine.caller import SHORT_QUERY_SECONDS, OwnConnection, Rows
+from nl2sql_engine.caller import OwnConnection, Rows
+from nl2sql_engine.databases.mysql.time_limit import with_short_timeout
 from nl2sql_engine.options import LimitOptions
 from nl2sql_proxy.config.settings import Settings
 from nl2sql_proxy.databases.base import ALL_ROWS, DirectCaller
@@ -95,9 +96,8 @@ class MysqlCaller(OwnConnection):
         return [text_rows(await self.fetch(query)) for query in queries]
 
     async def run_with_timeout(self, query: str) -> Rows:
-        return (
-            await self.run(with_timeout(query, self._connection.is_mariadb, SHORT_QUERY_SECONDS))
-        )[0]
+        limited = with_short_timeout(query, is_mariadb=self._connection.is_mariadb)
+        return (await self.run(limited))[0]
 
     async def columns(self, sql: str) -> list[str]:
         return await self._connection.columns(sql)

@@ -107,12 +107,13 @@ def time_limit(is_mariadb: bool, seconds: float) -> tuple[str, float]:
     return "max_execution_time", max(1, min(round(seconds * 1000), 2**32 - 1))
 
 
-def with_timeout(sql: str, is_mariadb: bool, seconds: float) -> str:
-    """Returns the SELECT with a time limit of its own."""
+def with_timeout(sql: str, is_mariadb: bool, seconds: float, select_at: int = 0) -> str:
+    """Returns the query with a time limit of its own. Its main SELECT starts at `select_at`."""
     name, value = time_limit(is_mariadb, seconds)
     if is_mariadb:
         return f"SET STATEMENT {name}={value} FOR {sql}"
-    return sql.replace("SELECT", f"SELECT /*+ {name}({value}) */", 1)
+    end = select_at + len("SELECT")
+    return f"{sql[:end]} /*+ {name}({value}) */{sql[end:]}"
 
 
 @asynccontextmanager

@@ -4,11 +4,11 @@ import asyncio
 from collections.abc import Sequence
 from typing import TypeVar
 
-from nl2sql_catalog.databases.mysql.connect import with_timeout
-from nl2sql_engine.caller import SHORT_QUERY_SECONDS, GuardedStatement, Rows
+from nl2sql_engine.caller import GuardedStatement, Rows
 from nl2sql_engine.databases.lexer import Lexer
 from nl2sql_engine.databases.mysql.commands import is_command
 from nl2sql_engine.databases.mysql.rules import MYSQL
+from nl2sql_engine.databases.mysql.time_limit import with_short_timeout
 from nl2sql_engine.databases.mysql_sqlite.scan import normalise
 from nl2sql_proxy.link.client import ClientInfo, EngineClient
 from nl2sql_proxy.link.requests import Request
@@ -65,9 +65,8 @@ class MysqlEngineClient(EngineClient):
         return [[[self._text(value) for value in row] for row in rows] for rows in results]
 
     async def run_with_timeout(self, query: str) -> Rows:
-        return (
-            await self.run(with_timeout(query, self._read_only.is_mariadb, SHORT_QUERY_SECONDS))
-        )[0]
+        limited = with_short_timeout(query, is_mariadb=self._read_only.is_mariadb)
+        return (await self.run(limited))[0]
 
     async def columns(self, sql: str) -> list[str]:
         async with self._turn, self._read_only.rolled_back():
