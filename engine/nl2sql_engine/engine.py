@@ -116,7 +116,8 @@ class Engine:
                 session, stored = await self._open_session(asked, caller, trace)
                 found = await self._find_sql(asked, stored, session, caller, trace)
                 if found.pin.doubts and self.options.on_doubt == "refuse":
-                    raise in_doubt(found.pin.doubts)  # It was pinned under another setting.
+                    # It was pinned under another setting.
+                    raise in_doubt(found.pin.doubts, found.checked.sql)
                 sql = found.checked.sql
                 wants_columns = caller.verified_role or self.dialect.names_columns
                 columns = await session.column_names(sql) if wants_columns else ()
@@ -176,7 +177,8 @@ class Engine:
                 break
 
         # 4. Pin it, so that the same question gives the same SQL from now on.
-        found = FoundSql(draft.checked, self._new_pin(task, draft))
+        doubts = [doubt.text for doubt in draft.doubts]
+        found = FoundSql(draft.checked, self._new_pin(task, draft), doubts)
         if task.has_failed(draft):  # The caller runs it, and gets the server's own error.
             trace.failed_trial = True
             trace.steps.append("not pinned, since it failed its trial")
@@ -312,7 +314,7 @@ class Engine:
             confidence=draft.confidence,
             reading=draft.reading,
             definitions=task.prompt_knowledge.definitions(draft.checked, self.dialect),
-            doubts=[doubt.text for doubt in draft.doubts],
+            doubts=[doubt.lasting_text or doubt.text for doubt in draft.doubts],
             failed_runs=0,
         )
 

@@ -174,6 +174,15 @@ def test_a_rare_value_is_not_swapped_for_a_common_one(site, library, model):
         assert answer(connection, "meters in mW") == ([(3,)], "")
 
 
+def test_a_pin_keeps_no_values_of_its_doubt(library, model):
+    model.script("SELECT count(*) FROM authors WHERE country = 'Peru'")
+    with library.connect() as connection:
+        first, later = (dict(rows(connection, "EXPLAIN ASK 'Peruvians'")) for _ in range(2))
+    assert "'Japan'" in first["warning"]
+    assert "'Japan'" not in later["warning"]
+    assert "when this SQL was written" in later["warning"]
+
+
 def test_dates_and_texts_are_not_silently_numbers(site, shop, model):
     model.script("SELECT max(placed) - min(placed) FROM orders")
     assert ("a date for a number" in answer(shop, "span")[1]) == (site.make != "postgresql")

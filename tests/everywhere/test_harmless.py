@@ -96,12 +96,21 @@ def test_questions_about_the_schema_show_what_the_caller_may_see(site, library, 
                     "SELECT name FROM pragma_table_info('mail')",
                     "SELECT rowid FROM authors",
                     "SELECT a._ROWID_ FROM authors a",
+                    "SELECT a.rowid FROM books b, authors a",
                 ):
                     with fails_with("42501"):
                         rows(alice, sql)
                 assert rows(alice, "SELECT max(rowid) FROM books") == [(3,)]
+                assert rows(alice, "SELECT max(b.rowid) FROM books b, authors a") == [(3,)]
         with library.connect("bob", proxy) as bob:
             assert names(bob, tables) == {"books"}
+
+
+def test_a_question_about_the_schema_may_repeat_a_column(site, library):
+    tables, _ = schema_queries(site.make)
+    twice = tables.replace("SELECT ", "SELECT 1 AS n, 2 AS n, ", 1)
+    with library.connect() as connection:
+        assert (1, 2, "books") in ask(connection, twice)
 
 
 def test_a_pattern_admits_stored_functions_but_no_built_in(site, library):

@@ -89,6 +89,22 @@ def test_a_pin_waits_for_its_table_and_returns_with_it(library, hasty, model):
         assert len(model.prompts) == 2
 
 
+def test_two_brief_absences_are_no_lasting_change(site, library, model):
+    library.run("CREATE TABLE sales (n int); INSERT INTO sales VALUES (5)")
+    with (
+        site.start_proxy(answer_replace_after=0.05) as proxy,
+        library.connect(proxy=proxy) as connection,
+    ):
+        model.script("SELECT n FROM sales", "SELECT n + 1 FROM sales_backup")
+        assert rows(connection, "ASK 'sales'") == [(5,)]
+        for _ in range(2):
+            library.run("ALTER TABLE sales RENAME TO sales_backup")
+            with fails_with("NL001", "is missing"):
+                rows(connection, "ASK 'sales'")
+            library.run("ALTER TABLE sales_backup RENAME TO sales")
+            time.sleep(0.6)
+
+
 def test_then_follows_the_last_answer(library, model):
     with library.connect() as connection:
         model.script(COUNT, "-- Missing: weather", f"{COUNT} WHERE id > 1")

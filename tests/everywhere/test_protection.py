@@ -217,3 +217,14 @@ def test_the_model_sees_only_what_grants_leave(site, library, model):
     leaks = ["secret_ssn" in prompt or "Merger" in prompt for prompt in model.prompts]
     assert set(leaks) == {site.make == "sqlite"}
     assert "CREATE TABLE clients" in model.prompts[0]
+
+
+def test_a_planning_error_quotes_no_stored_value(site, library, model):
+    library.run("CREATE TABLE staff (id int PRIMARY KEY, pay int, day date, note text)")
+    library.run("INSERT INTO staff VALUES (1, 987654, '2020-01-01', '987654 secret')")
+    for test in ("ST_Distance_Sphere(POINT(pay, 0), POINT(0, 0)) > 0", "day = note"):
+        model.script(f"SELECT id FROM staff WHERE id = 1 AND {test}", "SELECT 1")
+        with library.connect() as connection, suppress(*ERRORS):
+            rows(connection, f"ASK 'test {len(test)}'")
+    assert not any("987654" in prompt.partition("It failed")[2] for prompt in model.prompts)
+    assert site.make != "mysql" or any("It failed" in prompt for prompt in model.prompts)

@@ -14,7 +14,9 @@ async def with_unique_columns(
     if not names:
         raise QueryError("the query selects no column")
     if (unique := _unique(names)) != names:
-        checked = await session.check(dialect.rename_columns(checked.sql, unique), None)
+        # A `*` lets new columns through, but a query of a system catalog may have none.
+        cells = "*" if checked.selects_all else ", ".join(map(dialect.name, unique))
+        checked = await session.check(dialect.rename_columns(checked.sql, unique, cells), None)
     return checked, len(names)
 
 

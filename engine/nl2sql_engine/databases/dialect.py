@@ -126,7 +126,8 @@ class Dialect(Spelling, Protocol):
 
     def parses(self, sql: str) -> bool: ...
 
-    def rename_columns(self, sql: str, names: Sequence[str]) -> str: ...
+    def rename_columns(self, sql: str, names: Sequence[str], cells: str) -> str:
+        """Returns a query that selects `cells` from the SQL's rows under these column names."""
 
 
 async def checked_today(session: CallerSession) -> Sequence[str]:

@@ -43,7 +43,7 @@ def function_not_allowed(function: object) -> FunctionNotAllowed:
 def catalog_off_limits(table: object, instead: str) -> NotPermitted:
     return NotPermitted(
         f"the system catalog {table} is off limits to questions",
-        hint=f"A question about the schema can select named columns from {instead}.",
+        hint=f"A question about the schema can select named columns, but no *, from {instead}.",
     )
 
 

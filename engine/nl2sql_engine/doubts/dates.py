@@ -31,11 +31,13 @@ def frozen_date(
     sql: str, dialect: str, question: str, today: date, given: str = ""
 ) -> Doubt | None:
     """Returns a doubt about the first such date. Those in the text `given` are accounted for."""
-    found = (text for text in _unstated(sql, dialect, question, today) if text not in given)
-    month = _FIXED_MONTH.search(sql)
-    if month and names_relative_period(question) and not _CLOCK.search(sql):
-        written = next(found, "the number of a month or quarter")
-    elif not (written := next(found, "")):
+    # Where "last month" is not computed from the clock, a year in the question excuses nothing.
+    lacks_clock = names_relative_period(question) and not _CLOCK.search(sql)
+    unstated = _unstated(sql, dialect, question, today, trusts_years=not lacks_clock)
+    written = next((text for text in unstated if text not in given), "")
+    if not written and lacks_clock and _FIXED_MONTH.search(sql):
+        written = "the number of a month or quarter"
+    if not written:
         return None
     return Doubt(
         f"the SQL writes out {written[:40]}, which the question does not, so it may go out of date",
@@ -44,7 +46,9 @@ def frozen_date(
     )
 
 
-def _unstated(sql: str, dialect: str, question: str, today: date) -> Iterator[str]:
+def _unstated(
+    sql: str, dialect: str, question: str, today: date, *, trusts_years: bool
+) -> Iterator[str]:
     stated = {int(year) for year in _STATED_YEAR.findall(question)}
     short = [int(year) for year in _SHORT_YEAR.findall(question)]
     stated |= {century + year for year in short for century in (1900, 2000)}
@@ -59,6 +63,9 @@ def _unstated(sql: str, dialect: str, question: str, today: date) -> Iterator[st
         is_near = abs(year - today.year) <= (YEARS_AS_TEXT if is_string else YEARS_AS_NUMBER)
         # A period of one year can end in the next, or as a fiscal year begin in the last.
         is_stated = bool(stated & {year - 1, year, year + 1})
+        if not trusts_years:
+            is_stated = year in stated and year != today.year
+            is_stated |= year in stated and text[4:] in ("", "-01-01")
         if text[:10] in around_now and text[5:10] not in ("01-01", "12-31"):
             day = int(text[8:10])
             is_stated &= day == 1 or day >= 30 or bool(numbers & {day - 1, day, day + 1})

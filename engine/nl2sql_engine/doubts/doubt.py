@@ -36,6 +36,8 @@ class Doubt:
     outdates: bool = False
     """True if the SQL may be right today and wrong tomorrow."""
     replacement: Replacement | None = None
+    lasting_text: str = ""
+    """What its pin keeps in the place of `text`, if that names values or may become untrue."""
 
     async def examine(self, probe: Probe) -> "Doubt":
         """Returns itself, as a suspicion that needs no data."""

@@ -71,7 +71,8 @@ class _Comparison:
         if self.elsewhere:
             text += f"; that value is stored in {', '.join(self.elsewhere[:MOST_SHOWN])}"
         advice = "Use the stored value that is meant, if there is one. Do not drop the condition."
-        return Doubt(text, advice, is_grave=False, replacement=replacement)
+        lasting = f"no row of {self.table} was found with {self.test} when this SQL was written"
+        return Doubt(text, advice, is_grave=False, replacement=replacement, lasting_text=lasting)
 
 
 def missing_values(scope: SelectScope) -> Iterator[_Comparison]:

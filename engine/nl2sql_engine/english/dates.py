@@ -6,7 +6,7 @@ _UNIT = r"""(hour|day|week|weekend|month|quarter|year|\w+day|spring|summer|autum
     |january|february|march|april|may|june|july|august|september|october|november|december)s?"""
 # "The last quarter of any year" and "the previous day in each month" are not relative to today.
 _RELATIVE = re.compile(
-    rf"""\b( today | yesterday | tomorrow | [ymq]td | {_UNIT}[ -](ago|to[ -]date)
+    rf"""\b( today | yesterday | tomorrow | [ymq]td | {_UNIT}[ -]ago | to[ -]date
     | (this|last|past|next|previous|prior|current|coming)\ (\w+\ ){{0,2}}{_UNIT}
       (?!\ (of|(in|for)\ (each|every|any|a)|before|after)\b) )\b""",
     re.IGNORECASE | re.VERBOSE,

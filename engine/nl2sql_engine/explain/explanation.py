@@ -22,7 +22,7 @@ def explain(asked: AskedQuestion, found: FoundSql, dialect: Dialect) -> dict[str
     used = [label for label, is_used in pin.definitions.items() if is_used]
     ignored = [label for label, is_used in pin.definitions.items() if not is_used]
     warnings = [f"the SQL does not follow the {label} as it is defined." for label in ignored]
-    warnings += [f"{doubt}." for doubt in pin.doubts]
+    warnings += [f"{doubt}." for doubt in found.new_doubts or pin.doubts]
     if pin.flag:
         warnings.append(_LENDER_GONE if pin.origin == "paraphrase" else _FLAGGED)
     if asked.rests_on_new_sql:

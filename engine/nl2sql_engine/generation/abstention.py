@@ -56,10 +56,11 @@ def too_unsure(confidence: float, least: float) -> Unanswerable:
     )
 
 
-def in_doubt(doubts: Sequence[str]) -> Unanswerable:
+def in_doubt(doubts: Sequence[str], sql: str) -> Unanswerable:
     return Unanswerable(
         f"the SQL for this question is in doubt: {'; '.join(doubts)}",
-        hint="Reword the question, or give its SQL: SELECT nl2sql_teach('question', 'SQL')",
+        hint="Reword the question, or give its right SQL: SELECT nl2sql_teach('question', 'SQL'). "
+        f"The SQL in doubt is: {sql}",
     )
 
 

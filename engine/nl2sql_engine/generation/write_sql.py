@@ -35,7 +35,7 @@ async def write_sql(task: Task) -> Draft:
     draft = await _true_to_definitions(task, await STRATEGIES[name](task))
     draft = await settle(task, draft)
     if draft.doubts and task.options.on_doubt == "refuse":
-        raise in_doubt([doubt.text for doubt in draft.doubts])
+        raise in_doubt([doubt.text for doubt in draft.doubts], draft.checked.sql)
     if name != "direct":
         await task.trial(draft)  # If the strategy has not, since SQL that fails is never pinned.
     # Lacking the data, a small model counts whatever there is, and calls it what was asked for.

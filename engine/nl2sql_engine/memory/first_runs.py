@@ -93,6 +93,7 @@ class FirstRuns:
                 if not failure:
                     await connection.execute(_PROVE, run.pin.id)
                     return
-                count = await connection.fetchval(_COUNT, run.pin.id) or 0
-                if is_clear or count >= MOST_UNCLEAR_FAILURES:
+                count = await connection.fetchval(_COUNT, run.pin.id)
+                # It is None if another run has succeeded in the meantime.
+                if count is not None and (is_clear or count >= MOST_UNCLEAR_FAILURES):
                     await retire(connection, run.pin, _FAILED + failure)

@@ -1,11 +1,13 @@
 """Finds the stored SQL that a caller's question gets, and checks it again."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from nl2sql_catalog.errors import Nl2sqlError, NotPermitted, QueryError, Unanswerable
 from nl2sql_engine.databases.column_names import with_unique_columns
 from nl2sql_engine.databases.dialect import CallerSession, CheckedQuery, Dialect
+from nl2sql_engine.databases.refusals import FunctionNotAllowed
 from nl2sql_engine.english.paraphrase import is_paraphrase
 from nl2sql_engine.memory.pins import EVERYONE, Pin, PinStore, open_to
 from nl2sql_engine.memory.schema_changes import SchemaChanges
@@ -32,6 +34,8 @@ class FoundSql:
     checked: CheckedQuery
     pin: Pin
     """Its `id` is 0 if it is not in the store."""
+    new_doubts: Sequence[str] = ()
+    """The doubts about SQL that has just been written, with evidence that its pin leaves out."""
 
 
 @dataclass(frozen=True)
@@ -140,6 +144,9 @@ def _failure_of(pin: Pin, error: Nl2sqlError) -> Nl2sqlError:
             "or that is gone",
             hint=f"An admin can look at it with: nl2sql pins show {pin.id}",
         )
+    if isinstance(error, FunctionNotAllowed):
+        message = f"the SQL pinned to this question is refused: {error.message}"
+        return NotPermitted(message, hint=error.hint)
     if isinstance(error, NotPermitted):
         return NotPermitted(
             "the SQL pinned to this question uses something that you may no longer use",

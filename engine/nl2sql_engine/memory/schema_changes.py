@@ -9,8 +9,12 @@ from nl2sql_engine.memory.pins import FIELDS, Pin, PinStore
 from nl2sql_engine.question import canonical
 
 DAYS_TO_GO_BACK = 7
+# After this many times `replace_after`, the table may have come and gone again unseen.
+WAITS_BEFORE_STARTING_OVER = 10
 
-_MARK = """UPDATE nl2sql.pins SET broken_since = coalesce(broken_since, clock_timestamp())
+_MARK = """UPDATE nl2sql.pins SET broken_since = CASE
+    WHEN extract(epoch FROM clock_timestamp() - broken_since) < $2::float8 THEN broken_since
+    ELSE clock_timestamp() END
 WHERE id = $1 RETURNING extract(epoch FROM clock_timestamp() - broken_since)::float8"""
 _UNMARK = "UPDATE nl2sql.pins SET broken_since = NULL WHERE id = $1"
 _ORIGINAL = f"""SELECT {FIELDS} FROM (
@@ -30,13 +34,14 @@ class SchemaChanges:
 
         New SQL written at once would read whatever stands in, such as a backup copy.
         """
+        longest_gap = WAITS_BEFORE_STARTING_OVER * self.replace_after
         async with self.pins.store.connection() as connection:
-            seconds = await connection.fetchval(_MARK, pin.id)
+            seconds = await connection.fetchval(_MARK, pin.id, longest_gap)
         if seconds < self.replace_after:
             raise Unanswerable(
                 f"a table of the SQL pinned to this question is missing: {cause}",
-                hint=f"If that lasts for another {self.replace_after - seconds:.0f} seconds, the "
-                "question gets new SQL. To get that now: SELECT nl2sql_forget('...')",
+                hint=f"Ask again in {self.replace_after - seconds:.0f} seconds to get new SQL. "
+                "To get it now: SELECT nl2sql_forget('...')",
             )
 
     async def mark_whole(self, pin: Pin) -> None:

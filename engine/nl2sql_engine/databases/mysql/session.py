@@ -151,10 +151,15 @@ class MysqlSession(MysqlSqliteSession):
         try:
             steps = await self._fetch(f"EXPLAIN FORMAT=TRADITIONAL {sql}")
         except QueryError as error:
-            if error.sqlstate != CANNOT_EXPLAIN_VIEW:
+            if not error.sqlstate.startswith(("22", "42")):
                 raise
-            await self.caller.columns(sql)  # Only the time limit bounds it, then.
-            return
+            await self.caller.columns(sql)  # This raises whatever is wrong with the text itself.
+            if error.sqlstate == CANNOT_EXPLAIN_VIEW:
+                return  # Only the time limit bounds it, then.
+            # Planning reads the rows that a key singles out, so the server's words may quote one.
+            raise QueryError(
+                "a value does not suit a cast, comparison or function", sqlstate=error.sqlstate
+            ) from None
         joined = defaultdict(list)
         for step in steps:
             rows = step[8 if len(step) == _MARIADB_PLAN_COLUMNS else 9] or "1"

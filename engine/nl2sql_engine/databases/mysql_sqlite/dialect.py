@@ -54,8 +54,8 @@ class MysqlSqliteDialect(ABC):
             return False
         return True
 
-    def rename_columns(self, sql: str, names: Sequence[str]) -> str:
-        return self.rules.as_table(sql, [spell_name(name) for name in names])
+    def rename_columns(self, sql: str, names: Sequence[str], cells: str) -> str:
+        return self.rules.as_table(sql, [spell_name(name) for name in names], cells)
 
     def name(self, name: str) -> str:
         return spell_name(name)

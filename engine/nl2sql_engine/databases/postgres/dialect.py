@@ -109,8 +109,8 @@ class PostgresDialect:
         except Nl2sqlError:
             return False
 
-    def rename_columns(self, sql: str, names: Sequence[str]) -> str:
-        return f"SELECT * FROM ({sql}) AS answer({', '.join(map(spell_name, names))})"
+    def rename_columns(self, sql: str, names: Sequence[str], cells: str) -> str:
+        return f"SELECT {cells} FROM ({sql}) AS answer({', '.join(map(spell_name, names))})"
 
     def name(self, name: str) -> str:
         return spell_name(name)

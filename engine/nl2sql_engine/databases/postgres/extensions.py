@@ -28,8 +28,9 @@ FUNCTIONS = {
     "vector": """binary_quantize cosine_distance hamming_distance inner_product jaccard_distance
         l1_distance l2_distance l2_norm l2_normalize subvector vector_dims vector_norm""",
 }
-"""A pattern admits only a function that is immutable for some arguments, and so reads no table."""
-_NEVER = "st_*pipeline"  # Its text can name files for PROJ to open.
+"""A pattern admits only a function that is immutable for some arguments."""
+# These open a file or a table that an argument names, whatever volatility they declare.
+_NEVER = ("st_*pipeline", "st_find*extent", "st_estimated*extent")
 
 INSTALLED = f"SELECT extname FROM pg_extension WHERE extname = ANY({name_array(FUNCTIONS)})"
 
@@ -37,9 +38,11 @@ INSTALLED = f"SELECT extname FROM pg_extension WHERE extname = ANY({name_array(F
 def owners_query(names: Collection[str]) -> str:
     """Returns a query for each function of these names, with its extension and volatility.
 
-    Whoever installed a trusted extension can add functions to it, but no superuser's.
+    Whoever installed a trusted extension can add functions to it, but no superuser's. One that
+    executes a text as SQL counts as volatile.
     """
-    return f"""SELECT nspname, proname, provolatile, (
+    return f"""SELECT nspname, proname,
+        CASE WHEN prosrc ~* '[[:<:]]execute[[:>:]]' THEN 'v' ELSE provolatile END, (
         SELECT extname FROM pg_depend d JOIN pg_extension e ON e.oid = refobjid
         WHERE (d.classid, d.objid, d.deptype) = (p.tableoid, p.oid, 'e')
           AND (SELECT rolsuper FROM pg_roles WHERE oid = proowner))
@@ -68,4 +71,4 @@ def _only_computes(name: str, overloads: Sequence[tuple[str, str | None]]) -> bo
         return name in listed or (has_immutable and any(fnmatchcase(name, p) for p in listed))
 
     are_known = all(volatility != "v" and is_known(owner) for volatility, owner in overloads)
-    return are_known and not fnmatchcase(name, _NEVER)
+    return are_known and not any(fnmatchcase(name, pattern) for pattern in _NEVER)

@@ -128,8 +128,10 @@ class PostgresSession:
         await self.caller.run(f"SELECT {counts} FROM ({sql}) answer({', '.join(names)})")
 
     def may_call_allowed_function(self, sql: str) -> bool:
-        calls = (TableName(call.schema or "", call.name) for call in inspect(sql).functions)
-        listed = self.extra_functions
+        uses, listed = inspect(sql), self.extra_functions
+        calls = [TableName(call.schema or "", call.name) for call in uses.functions]
+        fields = uses.row_fields | uses.value_fields
+        calls += [TableName(schema, name) for schema, _ in listed for name in fields]
         return names_any(sql, listed) or any(is_listed(call, listed) for call in calls)
 
     async def extensions(self) -> Sequence[str]:

@@ -6,7 +6,7 @@ from typing import cast
 
 from nl2sql_catalog.databases.sqlite.file import SCHEMA
 from nl2sql_catalog.databases.sqlite.source import RELATIONS, columns_query
-from nl2sql_catalog.errors import NotPermitted, QueryError
+from nl2sql_catalog.errors import QueryError
 from nl2sql_catalog.schema import Access, TableName
 from nl2sql_engine.caller import Caller, GuardedStatement, PreparingCaller, Scope
 from nl2sql_engine.databases.dialect import CheckedQuery
@@ -27,10 +27,9 @@ from nl2sql_engine.databases.sqlite.policy_catalogs import (
     schema_subquery,
     with_visible_columns,
 )
+from nl2sql_engine.databases.sqlite.row_ids import ROW_IDS, refuse_row_ids
 from nl2sql_engine.databases.sqlite.rules import SQLITE
 from nl2sql_engine.options import PolicyOptions
-
-_ROW_IDS = ("rowid", "oid", "_rowid_")
 
 
 class SqliteDialect(MysqlSqliteDialect):
@@ -117,24 +116,20 @@ class SqliteSession(MysqlSqliteSession):
         words = {token.name.lower() for token in tokens}
         if any(map(self.is_system, tables)) and (uses.selects_all or "sql" in words):
             raise not_in_policy("sqlite_master")
-        if row_ids := words.intersection(_ROW_IDS):
-            await self._refuse_row_ids(row_ids, tables)
+        if words & ROW_IDS:
+            await self._refuse_row_ids(sql, tables)
         sql = await super()._under_policy(sql)
         if not describes_tables(uses):
             return sql
         uses = inspect(sql, SQLITE, hand_written=True)
         return with_visible_columns(sql, uses, await self.access())
 
-    async def _refuse_row_ids(self, row_ids: set[str], tables: Collection[TableName]) -> None:
-        """Refuses `rowid` beside a protected table, whose subquery would give NULL for it."""
+    async def _refuse_row_ids(self, sql: str, tables: Collection[TableName]) -> None:
         assert self.policy
-        for table, relation in (await self.facts({t.name for t in tables})).relations.items():
-            implicit = row_ids - {name.lower() for name in relation.columns}
-            if implicit and self.policy.protects(table):
-                raise NotPermitted(
-                    f"{min(implicit)} is not available in a query of {table.name} under a policy",
-                    hint="Use the table's primary key.",
-                )
+        relations = (await self.facts({table.name for table in tables})).relations
+        columns = {t.name.lower(): set(map(str.lower, r.columns)) for t, r in relations.items()}
+        if protected := {t.name.lower() for t in relations if self.policy.protects(t)}:
+            refuse_row_ids(sql, columns, protected)
 
 
 def _words(sql: str) -> set[str]:

@@ -27,7 +27,7 @@ async def settle(task: Task, draft: Draft) -> Draft:
             draft = await _show_model(task, draft, doubts)
         doubts = await task.doubts(draft)
     if task.calls.model.is_small and any(doubt.is_grave for doubt in doubts):
-        raise in_doubt([doubt.text for doubt in doubts])
+        raise in_doubt([doubt.text for doubt in doubts], draft.checked.sql)
     if doubts:
         draft = draft.weighed(confidence.DOUBT)
     return replace(draft, doubts=(*draft.doubts, *doubts), is_settled=True)
