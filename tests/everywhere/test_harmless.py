@@ -97,6 +97,8 @@ def test_questions_about_the_schema_show_what_the_caller_may_see(site, library, 
                     "SELECT rowid FROM authors",
                     "SELECT a._ROWID_ FROM authors a",
                     "SELECT a.rowid FROM books b, authors a",
+                    "SELECT a.rowid FROM (authors) a WHERE EXISTS (SELECT 1 FROM books a)",
+                    "WITH books AS (SELECT 1) SELECT (SELECT rowid FROM books) FROM authors",
                 ):
                     with fails_with("42501"):
                         rows(alice, sql)

@@ -56,7 +56,9 @@ class _FanOut:
             if not most or (self.needs_several_rows and members == "1"):
                 return None
             findings.append(f"a join repeats rows of {source.name} up to {most} times")
-        return Doubt(f"{findings[0]}, and {self.call} takes in every repeat", _ADVICE)
+        effect = f"and {self.call} takes in every repeat"
+        lasting = f"a join repeats rows of {self.sources[0].name}, {effect}"
+        return Doubt(f"{findings[0]}, {effect}", _ADVICE, lasting_text=lasting)
 
 
 def repeated_rows(scope: SelectScope) -> Iterator[_FanOut]:

@@ -227,7 +227,9 @@ class Task:
         for doubt in await self.doubts(draft):
             if swap := doubt.replacement:
                 edits.append((swap.start, swap.end, self.dialect.literal(swap.value)))
-                notices.append(Doubt(f"{doubt.text}, which was used instead", is_grave=False))
+                text = f"{doubt.text}, which was used instead"
+                lasting = f"{doubt.lasting_text}, so a stored spelling was used"
+                notices.append(Doubt(text, is_grave=False, lasting_text=lasting))
         if not edits:
             return draft
         self.note("wrote a value as it is stored")

@@ -157,9 +157,8 @@ class MysqlSession(MysqlSqliteSession):
             if error.sqlstate == CANNOT_EXPLAIN_VIEW:
                 return  # Only the time limit bounds it, then.
             # Planning reads the rows that a key singles out, so the server's words may quote one.
-            raise QueryError(
-                "a value does not suit a cast, comparison or function", sqlstate=error.sqlstate
-            ) from None
+            cause = "a subquery gives several rows, or a value does not suit a cast or function"
+            raise QueryError(cause, sqlstate=error.sqlstate) from None
         joined = defaultdict(list)
         for step in steps:
             rows = step[8 if len(step) == _MARIADB_PLAN_COLUMNS else 9] or "1"

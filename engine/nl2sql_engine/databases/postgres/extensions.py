@@ -30,7 +30,7 @@ FUNCTIONS = {
 }
 """A pattern admits only a function that is immutable for some arguments."""
 # These open a file or a table that an argument names, whatever volatility they declare.
-_NEVER = ("st_*pipeline", "st_find*extent", "st_estimated*extent")
+_NEVER = ("st_*pipeline", "st_find*extent", "st_estimated*extent", "st_*totable")
 
 INSTALLED = f"SELECT extname FROM pg_extension WHERE extname = ANY({name_array(FUNCTIONS)})"
 
@@ -39,10 +39,11 @@ def owners_query(names: Collection[str]) -> str:
     """Returns a query for each function of these names, with its extension and volatility.
 
     Whoever installed a trusted extension can add functions to it, but no superuser's. One that
-    executes a text as SQL counts as volatile.
+    returns nothing, or executes a text as SQL, counts as volatile.
     """
     return f"""SELECT nspname, proname,
-        CASE WHEN prosrc ~* '[[:<:]]execute[[:>:]]' THEN 'v' ELSE provolatile END, (
+        CASE WHEN prorettype = 'void'::regtype OR prosrc ~* '[[:<:]](execute[[:>:]]|query_to_xml)'
+             THEN 'v' ELSE provolatile END, (
         SELECT extname FROM pg_depend d JOIN pg_extension e ON e.oid = refobjid
         WHERE (d.classid, d.objid, d.deptype) = (p.tableoid, p.oid, 'e')
           AND (SELECT rolsuper FROM pg_roles WHERE oid = proowner))

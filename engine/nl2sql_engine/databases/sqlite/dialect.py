@@ -127,7 +127,11 @@ class SqliteSession(MysqlSqliteSession):
     async def _refuse_row_ids(self, sql: str, tables: Collection[TableName]) -> None:
         assert self.policy
         relations = (await self.facts({table.name for table in tables})).relations
-        columns = {t.name.lower(): set(map(str.lower, r.columns)) for t, r in relations.items()}
+        columns = {
+            table.name.lower(): set(map(str.lower, relation.columns))
+            for table, relation in relations.items()
+            if not relation.opaque or self.policy.protects(table)  # A view has no row id.
+        }
         if protected := {t.name.lower() for t in relations if self.policy.protects(t)}:
             refuse_row_ids(sql, columns, protected)
 

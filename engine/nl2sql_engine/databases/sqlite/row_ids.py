@@ -17,19 +17,31 @@ def refuse_row_ids(
     query, _ = next(readings(sql, "sqlite"), (None, False))
     if query is None:
         raise _not_available("rowid", min(protected))
-    tables = list(query.find_all(exp.Table))
+    ctes = {cte.alias.lower() for cte in query.find_all(exp.CTE)}
     for column in query.find_all(exp.Column):
-        name, qualifier = column.name.lower(), column.table.lower()
-        if name not in ROW_IDS:
-            continue
-        beside = (t.name.lower() for t in tables if t.parent_select is column.parent_select)
-        if not qualifier and any(name in columns.get(table, ()) for table in beside):
-            continue
-        named = [table for table in tables if qualifier == table.alias_or_name.lower()]
-        for table in named or tables:
-            own = table.name.lower()
-            if own in protected and name not in columns[own]:
-                raise _not_available(name, table.name)
+        if (name := column.name.lower()) in ROW_IDS:
+            meant = _tables_meant(column, ctes, columns) or protected
+            if lacking := [t for t in meant if t in protected and name not in columns[t]]:
+                raise _not_available(name, min(lacking))
+
+
+def _tables_meant(
+    column: exp.Column, ctes: Collection[str], columns: Mapping[str, Collection[str]]
+) -> list[str]:
+    """Returns the table of the column's own SELECT that it surely means, or none."""
+    select = column.parent_select
+    clauses = [select.args.get("from_"), *select.args.get("joins", ())] if select else []
+    sources = [clause.this for clause in clauses if clause]
+    tables = {
+        source.alias_or_name.lower(): source.name.lower()
+        for source in sources
+        if isinstance(source, exp.Table) and source.name.lower() in columns.keys() - ctes
+    }
+    if column.table:
+        return [table for alias, table in tables.items() if alias == column.table.lower()]
+    if len(sources) == 1:
+        return list(tables.values())
+    return [table for table in tables.values() if column.name.lower() in columns[table]]
 
 
 def _not_available(name: str, table: str) -> NotPermitted:
