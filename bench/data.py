@@ -43,6 +43,15 @@ def server_with(make, dumps):
 
 
 @contextmanager
+def saas_server(folder):
+    """A new PostgreSQL server with the example company's database, named saas."""
+    with server_with("postgresql", []) as server:
+        server.create_database("saas")
+        server.psql("saas", "-f", folder / "postgres.sql", "-c", "ANALYZE")
+        yield server
+
+
+@contextmanager
 def spider_test(make, spider, names):
     """Yields a function from the name of a database of Spider's test set to its URL."""
     if make == "sqlite":

@@ -17,7 +17,7 @@ from sqlglot import exp
 from bench.data import read_lines, server_with
 from bench.replies import by_database, has_rows_of, repliers
 from nl2sql_catalog.index.joins import with_joins
-from nl2sql_catalog.profiling.profile import MOST_VALUES
+from nl2sql_catalog.profiling.sampling import MOST_VALUES
 from nl2sql_engine.databases.select_scope import QueryContext, scopes
 from nl2sql_proxy.config.settings import Settings
 from nl2sql_proxy.databases.base import database_at

@@ -7,7 +7,7 @@ import argparse
 from collections import Counter
 from pathlib import Path
 
-from bench.data import read_lines, server_with
+from bench.data import read_lines, saas_server, server_with
 from bench.replies import by_database, has_rows_of, repliers
 from nl2sql_engine.databases.trial import Trial
 from nl2sql_proxy.databases.values import text_rows
@@ -57,9 +57,7 @@ def main():
         if "saas" in arguments.sets:
             questions = read_lines(arguments.saas / "questions.jsonl")
             items = [item | {"db": "saas"} for item in questions if item["sql"]]
-            with server_with("postgresql", []) as server:
-                server.create_database("saas")
-                server.psql("saas", "-f", arguments.saas / "postgres.sql", "-c", "ANALYZE")
+            with saas_server(arguments.saas) as server:
                 run("saas", items, server.url, "postgres")
     columns = ["queries", "changed", "refused", "warned", "warned, and blank"]
     print(f"| Set | {' | '.join(columns)} |")

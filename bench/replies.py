@@ -70,7 +70,7 @@ def by_database(items):
 
 
 @contextmanager
-def repliers():
+def repliers(**other_settings):
     """Yields a function that opens a `Replier` on a database, given its URL and name."""
     with tempfile.TemporaryDirectory() as home, ScriptedModel() as model:
         settings = {
@@ -81,7 +81,7 @@ def repliers():
             "limits_questions_per_minute": 1_000_000,
             "limits_statement_timeout": 10,
             "sqlite_users": f"{ADMIN}={PASSWORD}",
-        }
+        } | other_settings
 
         @contextmanager
         def replier(url, name):

@@ -20,7 +20,10 @@ import numpy as np
 from bench.retrieval_sets import load_sets
 from nl2sql_catalog.retrieval.ranking import best_first
 from nl2sql_catalog.retrieval.reranker import Candidates
-from nl2sql_catalog.retrieval.retriever import Search
+from nl2sql_catalog.retrieval.retriever import Retriever
+from nl2sql_catalog.retrieval.search import Search
+from nl2sql_catalog.schema import Access
+from nl2sql_engine.databases.sqlite.dialect import SqliteDialect
 from nl2sql_proxy.assembly import assemble
 from nl2sql_proxy.config.settings import Settings
 from nl2sql_proxy.databases.base import database_at
@@ -87,9 +90,11 @@ def rankings(catalog, question, semantic_scores):
         "+ values": follow_keys(catalog, search.evidence(values).fused),
     }
     orders = {label: [catalog.names[n] for n in order] for label, order in numbers.items()}
-    default = search.rank(catalog.names, values)
+    access = dict.fromkeys(catalog.names, Access())
+    retriever = Retriever(catalog, access, SqliteDialect(""), is_detailed=True)
+    default = retriever.rank(search)
     orders["+ reranker (the default)"] = default.tables
-    orders["The default, embedder down"] = by_keywords.rank(catalog.names, values).tables
+    orders["The default, embedder down"] = retriever.rank(by_keywords).tables
     return orders, default.tables[: default.core]
 
 

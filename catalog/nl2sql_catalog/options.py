@@ -1,9 +1,12 @@
 """The catalog's sections of the settings file. docs/settings.md explains each key."""
 
 from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 from typing import Annotated
 
 from pydantic import Field
+
+from nl2sql_catalog.schema import TableName
 
 # The types of settings. They are strict, so that `true` is no number and "5" is no count.
 Switch = Annotated[bool, Field(strict=True)]
@@ -29,10 +32,26 @@ class StoreOptions:
 
 @dataclass(frozen=True)
 class IndexOptions:
-    """The `[index]` settings, which say whether and how often values are sampled."""
+    """The `[index]` settings, which say what is indexed, and whether and when it is sampled."""
 
     values: Switch = True
     resample_after: Amount = 3600
+    include: tuple[str, ...] = ()
+    exclude: tuple[str, ...] = ()
+
+    def admits(self, table: TableName) -> bool:
+        is_included = not self.include or _matches(table, self.include)
+        return is_included and not _matches(table, self.exclude)
+
+
+def _matches(table: TableName, patterns: tuple[str, ...]) -> bool:
+    """True if a pattern fits the table's name. One with a dot is also tried with the schema."""
+    for pattern in patterns:
+        literal = pattern.lower().replace("[", "[[]")
+        names = [table.name, str(table)] if "." in pattern else [table.name]
+        if any(fnmatchcase(name.lower(), literal) for name in names):
+            return True
+    return False
 
 
 @dataclass(frozen=True)

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import hashlib
-from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Literal, NamedTuple
 
 
 def digest(facts: object) -> str:
@@ -33,6 +33,51 @@ class Profile(NamedTuple):
     is_unique: bool
     sketch: tuple[int, ...]
     """The smallest hashes of its values, by which two columns' overlap is estimated."""
+    distinct: int = 0
+    """How many different values were seen."""
+    filled: int = 0
+    """How many cells of the sample had a value."""
+
+
+Place = tuple[TableName, str]
+"""A column, or with no name the table itself."""
+
+EACH_ELEMENT, ANY_KEY = "[]", "*"
+
+
+@dataclass(frozen=True, slots=True)
+class Part:
+    """One place within a JSON document, an array or a composite value."""
+
+    path: tuple[str, ...]
+    """The keys that lead to it. `ANY_KEY` stands for keys that are themselves data."""
+    type: str
+    values: tuple[str, ...] = ()
+    """Its values, most frequent first, if they are few."""
+    personal: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Fact:
+    """One thing that a prompt can say of a table or column, with all that it gives away.
+
+    Whatever its source, `Visibility.allows` decides who may be told.
+    """
+
+    table: TableName
+    column: str
+    text: str
+    source: str
+    """Where it comes from, as EXPLAIN VERBOSE ASK words it."""
+    names: tuple[Place, ...] = ()
+    """The other tables and columns that it names or rests on."""
+    rows_of: tuple[TableName, ...] = ()
+    """The tables from whose rows it was drawn."""
+    quotes_values: bool = False
+    longer_text: str = ""
+    """What it says if the question turns on its table, and there is room."""
+    is_essential: bool = False
+    """True if the table must not be shown without it."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,6 +99,35 @@ class Column:
     readable: bool = True
     """True if the login that builds the index may read it."""
     profile: Profile | None = None
+    is_cleared: bool = False
+    """True if an admin has declared that it holds no personal data."""
+    base_type: str = ""
+    """The type beneath its domain, if it has one."""
+    nesting: Literal["", "json", "array", "composite"] = ""
+    parts: tuple[Part, ...] = ()
+    has_all_values: bool = False
+    """True if its sample missed no row, and `values` or `parts` leave out no value for length."""
+    cells: tuple[str | None, ...] = ()
+    """In a small table that may explain codes, its value in each row."""
+
+    def without_sample(self) -> Column:
+        return replace(
+            self,
+            values=(),
+            sampled=False,
+            categorical=False,
+            profile=None,
+            parts=(),
+            has_all_values=False,
+            cells=(),
+        )
+
+
+class ViewText(NamedTuple):
+    """A view's definition as the database gives it, with sqlglot's name for its dialect."""
+
+    sql: str
+    dialect: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,30 +159,25 @@ class Table:
     """A text that changes whenever an earlier sample of the table must not be reused."""
     unsampled: str = ""
     """Why sampling failed, if it did."""
+    sample_reaches_end: bool = False
+    """True if its sample had some of its newest rows."""
+    is_idle: bool | None = None
+    """True if the server has counted no write to it, and None if the server does not count."""
+    unique_keys: tuple[tuple[str, ...], ...] = ()
+    partition_key: tuple[str, ...] = ()
+    inherits: TableName | None = None
+    checks: tuple[str, ...] = ()
+    """The conditions of its CHECK constraints, and of those of its columns' domains."""
+    definition: ViewText | None = None
+    facts: tuple[Fact, ...] = ()
+    """What one prompt says of it. The index keeps none."""
 
-    @staticmethod
-    def from_json(stored: dict[str, Any]) -> Table:
-        columns = tuple(map(_column_from_json, stored["columns"]))
-        keys = tuple(
-            ForeignKey(
-                tuple(key["columns"]), TableName(*key["parent"]), tuple(key["parent_columns"])
-            )
-            for key in stored["foreign_keys"]
-        )
-        typed: dict[str, Any] = {
-            "name": TableName(*stored["name"]),
-            "columns": columns,
-            "primary_key": tuple(stored["primary_key"]),
-            "foreign_keys": keys,
-        }
-        return Table(**stored | typed)
+    @property
+    def is_empty(self) -> bool:
+        return self.is_whole and self.rows == 0
 
-
-def _column_from_json(stored: dict[str, Any]) -> Column:
-    typed: dict[str, Any] = {key: tuple(stored[key]) for key in ("labels", "values")}
-    if profile := stored["profile"]:
-        typed["profile"] = Profile._make([*profile[:-1], tuple(profile[-1])])
-    return Column(**stored | typed)
+    def column(self, name: str) -> Column | None:
+        return next((column for column in self.columns if column.name == name), None)
 
 
 @dataclass(frozen=True, slots=True)

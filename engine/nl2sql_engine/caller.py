@@ -28,6 +28,7 @@ class Use(Enum):
     ALONE = "runs it by itself"
     WITHIN = "runs it within SQL of its own"
     TEXT = "only shows it"
+    PROMPTS = "shows it with the prompts behind it"
 
 
 class Caller(Protocol):

@@ -9,7 +9,8 @@ from typing import TypeVar
 
 from nl2sql_catalog.errors import Cancelled, NotPermitted, OverLimit
 from nl2sql_catalog.index.indexer import Indexer
-from nl2sql_catalog.retrieval.retriever import Retriever, Selection
+from nl2sql_catalog.retrieval.retriever import Retriever
+from nl2sql_catalog.retrieval.selection import Selection
 from nl2sql_catalog.store.extensions import ExtensionRegistry
 from nl2sql_catalog.store.store import Store
 from nl2sql_catalog.system.background import detach
@@ -23,7 +24,7 @@ from nl2sql_engine.generation.auxiliary import AuxiliaryModels
 from nl2sql_engine.generation.draft import Draft
 from nl2sql_engine.generation.prompt_knowledge import may_see
 from nl2sql_engine.generation.task import Task
-from nl2sql_engine.generation.write_sql import write_sql
+from nl2sql_engine.generation.write_sql import with_strategy, write_sql
 from nl2sql_engine.knowledge.store import KnowledgeStore
 from nl2sql_engine.limits.rate import RateLimit
 from nl2sql_engine.memory.connections import ConnectionMemory
@@ -118,6 +119,8 @@ class Engine:
                 if found.pin.doubts and self.options.on_doubt == "refuse":
                     # It was pinned under another setting.
                     raise in_doubt(found.pin.doubts, found.checked.sql)
+                if use is Use.PROMPTS and not trace.prompts:
+                    await self._write_prompt(asked, session, trace)
                 sql = found.checked.sql
                 wants_columns = caller.verified_role or self.dialect.names_columns
                 columns = await session.column_names(sql) if wants_columns else ()
@@ -130,7 +133,8 @@ class Engine:
         self._first_runs.watch(record.id, found.pin, use, drop)
         self._last_answers.keep(caller.connection, asked.question, (session.scope, found.checked))
         explanation = explain(asked, found, self.dialect) | trace.explanation()
-        return Answer(sql, explanation | {"audit": record.id}, record.id, columns, cache_key)
+        explanation |= {"audit": record.id} | (trace.what_was_sent() if use is Use.PROMPTS else {})
+        return Answer(sql, explanation, record.id, columns, cache_key)
 
     async def _find_sql(
         self,
@@ -293,6 +297,19 @@ class Engine:
         if asked.before and not asked.before.is_named and asked.before.scope != session.scope:
             raise nothing_to_follow()
         return session, stored
+
+    async def _write_prompt(
+        self, asked: AskedQuestion, session: CallerSession, trace: Trace
+    ) -> None:
+        """Adds to the trace the prompt that a pinned question would get, without sending it."""
+        self._rate.count(session.scope.login)
+        preparation, own = self._preparation, Trace(trace.caller)
+        task = await preparation.retrieve(
+            asked.question, "", session, preparation.schema_tokens, own
+        )
+        task, _ = await with_strategy(await preparation.with_live_values(task))
+        trace.facts, trace.prompts = own.facts, [task.prompts.sql_request().text]
+        trace.steps.append("wrote the prompt that it would get now, and did not send it")
 
     async def _followed_answer(
         self, asked: AskedQuestion, session: CallerSession, caller: Caller, trace: Trace

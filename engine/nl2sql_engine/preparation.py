@@ -7,9 +7,10 @@ from nl2sql_catalog.errors import Unanswerable
 from nl2sql_catalog.index.catalog import LARGE_TABLES
 from nl2sql_catalog.index.indexer import Indexer
 from nl2sql_catalog.retrieval.render import Renderer
-from nl2sql_catalog.retrieval.retriever import Retriever, Search
-from nl2sql_catalog.schema import Access, TableName
-from nl2sql_catalog.words import phrases
+from nl2sql_catalog.retrieval.retriever import Retriever
+from nl2sql_catalog.retrieval.search import Search
+from nl2sql_catalog.schema import Access, Table, TableName
+from nl2sql_catalog.words import fold, phrases
 from nl2sql_engine.databases.dialect import CallerSession, Dialect
 from nl2sql_engine.english.phrasing import may_be_about_schema
 from nl2sql_engine.generation.auxiliary import AuxiliaryModels
@@ -25,6 +26,7 @@ from nl2sql_engine.prompts.templates import fill
 from nl2sql_engine.trace import Trace
 
 TABLES_LOOKED_UP = 8
+TABLES_SEARCHED_FOR_RARE_VALUES = 3
 SMALLEST_BUDGET = 200
 SHORTLIST, ENOUGH_VISIBLE = 150, 50
 LEAST_TABLE_TOKENS = 10
@@ -64,9 +66,13 @@ class Preparation:
         """Adds values that the index may not hold, and says if the whole scope may see them."""
         if not self.show_values:
             return task
+        shown = list(task.selection.tables)
+        if task.retriever.is_detailed:
+            core = min(task.selection.core, TABLES_SEARCHED_FOR_RARE_VALUES)
+            shown[:core] = map(_without_partial_samples, shown[:core])
         tables = [
             table
-            for table in task.selection.tables
+            for table in shown
             if any(column.is_text and not column.sampled for column in table.columns)
         ][:TABLES_LOOKED_UP]
         with task.trace.stage("look up"):
@@ -76,7 +82,16 @@ class Preparation:
             protected = [t.name for t in tables if t.protected and t.name in holders]
             shareable = not protected or await task.session.rows_follow_scope(protected)
         place = {table.name: number for number, table in enumerate(task.selection.tables)}
-        values = sorted({*task.selection.values, *found}, key=lambda v: (place[v.table], v))
+        # Values that the question has whole go before those of which it has only a word.
+        asked = fold(task.question)
+        values = sorted(
+            {*task.selection.values, *found},
+            key=lambda v: (
+                task.retriever.is_detailed and fold(v.value) not in asked,
+                place[v.table],
+                v,
+            ),
+        )
         selection = replace(task.selection, values=tuple(values))
         return replace(task, selection=selection, values_are_shareable=shareable)
 
@@ -91,9 +106,16 @@ class Preparation:
             catalog = await indexer.current(epoch and epoch + prompt_knowledge.knowledge.revision)
             async with self._throttle.take():
                 search = Search(catalog, text, await indexer.semantic.scores(catalog, text))
-                visible = await _visible(search, prompt_knowledge.tables, session, budget)
+                visible = dict(await _visible(search, prompt_knowledge.tables, session, budget))
                 prompt_knowledge = await prompt_knowledge.visible(question, visible, session)
-                retriever = Retriever(catalog, visible, self.dialect, self.show_values)
+                retriever = Retriever(
+                    catalog,
+                    visible,
+                    self.dialect,
+                    self.show_values,
+                    personal=prompt_knowledge.knowledge.personal_columns,
+                    is_detailed=not self.calls.model.is_small,
+                )
                 selection = retriever.select(search, budget, prompt_knowledge.tables)
         if not selection.tables:
             raise Unanswerable(
@@ -105,6 +127,8 @@ class Preparation:
         trace.steps += [
             f"showed it the answer to: {pin.question}" for pin in prompt_knowledge.examples
         ]
+        trace.steps += [f"cut the description of {name}" for name in selection.cut_descriptions]
+        trace.facts = [fact for table in selection.tables for fact in table.facts]
         trace.shown, trace.core = [table.name for table in selection.tables], selection.core
         return Task(
             question=question,
@@ -112,6 +136,7 @@ class Preparation:
             selection=selection,
             prompt_knowledge=prompt_knowledge,
             retriever=retriever,
+            access=visible,
             dialect=self.dialect,
             session=session,
             calls=self.calls,
@@ -142,13 +167,21 @@ class Preparation:
         return PromptKnowledge(knowledge, knowledge.mentioned(question), examples)
 
 
+def _without_partial_samples(table: Table) -> Table:
+    """Marks text columns whose sample may have missed a rare value as having none."""
+    columns = (
+        c if c.has_all_values or c.nesting else replace(c, sampled=False) for c in table.columns
+    )
+    return replace(table, columns=tuple(columns))
+
+
 async def _visible(
     search: Search, wanted: Sequence[TableName], session: CallerSession, budget: int
 ) -> Mapping[TableName, Access]:
     """Returns what the caller may read. In a large schema only the likely tables are checked."""
     if len(search.catalog.tables) > LARGE_TABLES:
         likely = search.shortlist(max(SHORTLIST, budget // LEAST_TABLE_TOKENS))
-        visible = await session.access({table.name for table in (*likely, *wanted)})
+        visible = await session.access(likely | {table.name for table in wanted})
         if len(visible) >= ENOUGH_VISIBLE:
             return visible
     return await session.access()

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from nl2sql_catalog.schema import TableName
+from nl2sql_catalog.schema import Fact, TableName
 from nl2sql_engine.caller import Caller
 
 
@@ -13,7 +13,7 @@ class Trace:
     """The steps, timings and tokens of one question, for EXPLAIN ASK and the audit log."""
 
     def __init__(self, caller: Caller) -> None:
-        self._caller = caller
+        self.caller = caller
         self._began = time.perf_counter()
         self.seconds: dict[str, float] = defaultdict(float)
         self.steps: list[str] = []
@@ -22,6 +22,8 @@ class Trace:
         self.shown: list[TableName] = []
         """The tables in the prompt, best first."""
         self.core = 0
+        self.facts: list[Fact] = []
+        self.prompts: list[str] = []
         self.last_sql = ""
         """The latest SQL that was checked, whether or not it passed."""
         self.failed_trial = False
@@ -36,7 +38,7 @@ class Trace:
 
     def report(self, activity: str) -> None:
         self.activity = activity
-        self._caller.report(activity)
+        self.caller.report(activity)
 
     @contextmanager
     def stage(self, name: str) -> Iterator[None]:
@@ -53,3 +55,13 @@ class Trace:
             "tokens": f"{self.prompt_tokens} prompt, {self.reply_tokens} reply",
             "timings": ", ".join(f"{name} {s * 1000:.0f} ms" for name, s in timings.items()),
         }
+
+    def what_was_sent(self) -> dict[str, str]:
+        """Returns the further items of EXPLAIN VERBOSE ASK."""
+        facts = (
+            f"{'.'.join(filter(None, [*fact.table, fact.column]))} ({fact.source}): {fact.text}"
+            for fact in self.facts
+            if fact.text
+        )
+        numbered = {f"prompt {number}": text for number, text in enumerate(self.prompts, 1)}
+        return {"facts": "\n".join(facts)} | numbered

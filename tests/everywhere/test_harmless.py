@@ -115,6 +115,12 @@ def test_a_question_about_the_schema_may_repeat_a_column(site, library):
         assert (1, 2, "books") in ask(connection, twice)
 
 
+def test_a_table_in_single_quotes(site, library):
+    table = "books" if site.make == "postgresql" else "'books'"
+    with library.connect() as connection:
+        assert ask(connection, f"SELECT count(*) FROM {table}") == [(3,)]
+
+
 def test_a_pattern_admits_stored_functions_but_no_built_in(site, library):
     if site.make == "sqlite":  # It has no stored functions.
         with library.connect() as connection, fails_with("42501"):

@@ -70,7 +70,8 @@ class ScriptedModel(ThreadingHTTPServer):
 
     @property
     def prompts(self):
-        return [request["messages"][-1]["content"] for request in self.requests]
+        """The text of each request, with all its messages."""
+        return ["\n\n".join(m["content"] for m in request["messages"]) for request in self.requests]
 
     def next_reply(self, request):
         self.requests.append(request)

@@ -1,14 +1,19 @@
 """A snapshot of one database, with the in-memory structures that retrieval searches."""
 
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from nl2sql_catalog.index.copies import stale_copies
 from nl2sql_catalog.index.joins import with_joins
+from nl2sql_catalog.index.meanings import find_meanings
+from nl2sql_catalog.index.polymorphism import discriminator
 from nl2sql_catalog.index.terms import Scores, Terms
+from nl2sql_catalog.index.value_words import ValueWords
 from nl2sql_catalog.index.values import ValueIndex
-from nl2sql_catalog.schema import Table
+from nl2sql_catalog.schema import Place, Table, TableName
 from nl2sql_catalog.store.index import Snapshot
-from nl2sql_catalog.words import split_words
+from nl2sql_catalog.words import split_words, stem
 
 LARGE_TABLES = 1000
 
@@ -39,7 +44,17 @@ class Catalog:
 
     def __init__(self, snapshot: Snapshot) -> None:
         self.snapshot = snapshot
-        self.tables = with_joins(snapshot.tables)
+        self.copies = stale_copies(snapshot.tables)
+        self.discriminators = _discriminators(snapshot.tables)
+        self.tables = with_joins(snapshot.tables, self.copies, self.discriminators)
+        self.meanings = find_meanings(self.tables)
+        self.coded_by: dict[tuple[TableName, str], list[Place]] = defaultdict(list)
+        """For each label of a lookup table, the columns that may hold its code."""
+        for place, own in self.meanings.items():
+            for meanings in own:
+                for label in meanings.labels.values():
+                    self.coded_by[meanings.origin, label].append(place)
+        self.value_words = ValueWords(self.tables.values())
         self.names = list(self.tables)
         self.numbers = {name: number for number, name in enumerate(self.names)}
         self.terms = Terms(list(self.tables.values()))
@@ -55,6 +70,17 @@ class Catalog:
         for child, parents in enumerate(self.parents):
             for parent in parents:
                 self.neighbours[parent].add(child)
+
+
+def _discriminators(tables: Mapping[TableName, Table]) -> dict[Place, str]:
+    """Returns each polymorphic column, with the column that says which table it refers to."""
+    table_words = {stem(word) for name in tables for word in split_words(name.name)[-1:]}
+    return {
+        (name, column.name): found.name
+        for name, table in tables.items()
+        for column in table.columns
+        if (found := discriminator(table, column, table_words))
+    }
 
 
 def embedding_text(table: Table) -> str:

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 
@@ -16,8 +16,8 @@ from nl2sql_catalog.index.catalog import (
 from nl2sql_catalog.index.embedding import Embedder
 from nl2sql_catalog.index.semantic import SemanticIndex
 from nl2sql_catalog.options import IndexOptions
-from nl2sql_catalog.profiling.profile import values_kept
-from nl2sql_catalog.schema import Table, TableName
+from nl2sql_catalog.profiling.sampling import values_kept
+from nl2sql_catalog.schema import Table, TableName, digest
 from nl2sql_catalog.source import Reader, Source
 from nl2sql_catalog.store.index import Snapshot, StoredIndex
 from nl2sql_catalog.system.background import detach, in_thread, progress_bar
@@ -25,7 +25,7 @@ from nl2sql_catalog.system.background import detach, in_thread, progress_bar
 log = logging.getLogger(__name__)
 
 
-INDEX_FORMAT = 2
+INDEX_FORMAT = 3
 RETRY_SECONDS = 60
 
 
@@ -47,7 +47,9 @@ class Indexer:
         self._stored = stored
         self._options = options
         self._quiet = not show_progress
-        self._prefix = f"{INDEX_FORMAT}/{options.values}/"
+        self._prefix = (
+            f"{INDEX_FORMAT}/{options.values}/{digest([options.include, options.exclude])}/"
+        )
         self._catalog: Catalog | None = None
         self.semantic = SemanticIndex(stored, embedder, quiet=self._quiet)
         self._retry_samples_at = 0.0
@@ -150,7 +152,7 @@ class Indexer:
         reusable: Mapping[TableName, Table],
         sampled_at: datetime,
     ) -> None:
-        tables = {table.name: table for table in await reader.tables()}
+        tables = _admitted(await reader.tables(), self._options)
         kept = values_kept(tables.values())
         with progress_bar("reading tables", len(tables), " tables", quiet=self._quiet) as advance:
             for name, table in tables.items():
@@ -171,9 +173,19 @@ class Indexer:
         self._retry_samples_at = time.monotonic() + RETRY_SECONDS
 
 
+def _admitted(tables: Sequence[Table], options: IndexOptions) -> dict[TableName, Table]:
+    """Returns the tables that the settings let in, without their keys to the others."""
+    kept = {table.name: table for table in tables if options.admits(table.name)}
+    return {
+        name: replace(table, foreign_keys=tuple(k for k in table.foreign_keys if k.parent in kept))
+        for name, table in kept.items()
+    }
+
+
 def _with_old_sample(table: Table, old: Table | None) -> Table | None:
     """Returns the table with its earlier sample, or None if that may be out of date."""
-    if old is None or old.unsampled or old.revision != table.revision:
+    # A view's definition changes with the names of what it reads.
+    if old is None or old.unsampled or old.revision != table.revision or old.definition:
         return None
     readable = [[column.readable for column in version.columns] for version in (old, table)]
     if old.protected != table.protected or readable[0] != readable[1]:
@@ -182,5 +194,11 @@ def _with_old_sample(table: Table, old: Table | None) -> Table | None:
         replace(sampled, comment=column.comment, labels=column.labels, type=column.type)
         for column, sampled in zip(table.columns, old.columns, strict=True)
     )
-    rows = old.rows if old.is_whole else table.rows
-    return replace(table, columns=tuple(columns), rows=rows, is_whole=old.is_whole)
+    return replace(
+        table,
+        columns=tuple(columns),
+        rows=old.rows if old.is_whole or table.rows is None else table.rows,
+        is_whole=old.is_whole,
+        sample_reaches_end=old.sample_reaches_end,
+        checks=tuple(dict.fromkeys([*table.checks, *old.checks])),
+    )

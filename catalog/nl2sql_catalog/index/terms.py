@@ -36,6 +36,7 @@ class Terms:
             set(stems_of(name)) for name in _without_prefixes([o[0] for o in names])
         ]
         self.in_columns = [[set(stems_of(name)) for name in own[1:]] for own in names]
+        self.in_any_name = {stem(part) for own in parts.values() for part in own}
         commonest = (word for word, _ in written.most_common(MOST_WORDS)[::-1] if len(word) > 2)
         self.words = sorted({stem(word): word for word in commonest if word.isalpha()}.values())
         """One spelling of each stem, to be embedded."""

@@ -13,6 +13,7 @@ from nl2sql_catalog.words import fold, phrases, stems
 
 SHORTEST_MISTYPED = 5
 MOST_NEAR = 5
+LONGEST_CODE = 3
 
 
 class StoredValue(NamedTuple):
@@ -21,6 +22,8 @@ class StoredValue(NamedTuple):
     table: TableName
     column: str
     value: str
+    path: tuple[str, ...] = ()
+    """Where it stands within the column's JSON or array, if it is nested."""
 
 
 class ValueIndex:
@@ -34,16 +37,21 @@ class ValueIndex:
         self._near = lru_cache(maxsize=1000)(self._find_near)
         for table in tables:
             for column in table.columns:
-                for value in column.values + column.labels:
+                for value in (column.values if column.is_text else ()) + column.labels:
                     if not value.strip().isdigit():  # Numbers in questions are rarely stored text.
                         self._exact[fold(value)].append(StoredValue(table.name, column.name, value))
         for folded in filter(_may_be_mistyped, self._exact):
             for ends in _ends(folded):
                 self._by_ends[ends, len(folded)].append(folded)
 
-    def exact(self, question: str) -> Iterator[StoredValue]:
+    def exact(self, question: str, known: Container[str]) -> Iterator[StoredValue]:
+        """Yields the values that the question has, but for short ones that are `known` stems.
+
+        Beside columns named id, the word "id" does not mean Indonesia.
+        """
         for phrase in dict.fromkeys(map(fold, phrases(question))):
-            yield from self._exact.get(phrase, ())
+            if len(phrase) > LONGEST_CODE or phrase not in known:
+                yield from self._exact.get(phrase, ())
 
     def mistyped(
         self, question: str, found: Iterable[StoredValue], known: Container[str]
@@ -57,7 +65,9 @@ class ValueIndex:
             is_explained = taken.issuperset(phrase.split()) or all(
                 s in known for s in stems(phrase)
             )
-            if _may_be_mistyped(phrase) and not is_explained:
+            # "based" is a word, and no mistake for Basel.
+            is_inflected = phrase.endswith(("ed", "ing")) and phrase in question
+            if _may_be_mistyped(phrase) and not (is_explained or is_inflected):
                 for folded in self._near(phrase):
                     if folded not in fold(question):
                         yield from self._exact[folded]

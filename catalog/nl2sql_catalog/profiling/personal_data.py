@@ -38,9 +38,13 @@ _PERSONAL_CONTENT = re.compile(
 def is_personal_name(table: str, column: str) -> bool:
     words = " ".join(split_words(column))
     if words == "name":
-        return bool(_PEOPLE.search(" ".join(split_words(table))))
+        return names_people(table)
     return bool(_PERSONAL_NAME.search(words) or (words.endswith(" name") and _PEOPLE.search(words)))
 
 
 def has_personal_content(values: Iterable[str]) -> bool:
     return any(_PERSONAL_CONTENT.search(value) for value in values)
+
+
+def names_people(name: str) -> bool:
+    return bool(_PEOPLE.search(" ".join(split_words(name))))

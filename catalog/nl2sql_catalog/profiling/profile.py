@@ -3,98 +3,97 @@
 import re
 import zlib
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
+from itertools import islice
 from typing import Any
 
+from nl2sql_catalog.profiling.parts import document
 from nl2sql_catalog.profiling.personal_data import has_personal_content
-from nl2sql_catalog.schema import Column, Profile, Table
+from nl2sql_catalog.schema import Column, Profile
 from nl2sql_catalog.words import fold
 
-SAMPLE_ROWS = 5000
-SAMPLE_CELLS = 250_000
-VALUES_IN_ALL = 500_000
-FEWEST_VALUES, MOST_VALUES = 10, 2000
 LONGEST_VALUE = 80
+# Reading past the longest kept value lets the check for personal data see it whole.
+CELL_CHARACTERS = 3 * LONGEST_VALUE
 MOST_CATEGORIES = 8
+MOST_NUMBER_CODES = 30
 SKETCH_SIZE = 16
+CELLS_TRIED_AS_JSON = 20
 
-_IS_SCALAR = re.compile(
-    r"(?!interval)(\w*int|num|dec|real|floa|doub|date|time|year|bool|uuid)[^\[]*", re.IGNORECASE
-).fullmatch
+is_whole_number = re.compile(r"-?\d{1,18}").fullmatch
 _FORMATS = {
-    "number": r"-?\d+(\.\d+)?",
-    "money": r"-?[$€£¥] ?-?[\d,.]+|-?[\d,.]+ ?[$€£¥]",
-    "percentage": r"-?[\d.]+ ?%",
-    "date": r"\d{4}-\d\d-\d\d|\d\d?[-/.]\w{1,3}[-/.]\d{2,4}",
-    "timestamp": r"\d{4}-\d\d-\d\d[ T]\d\d:\d\d.*",
+    "number": re.compile(r"-?\d+(\.\d+)?"),
+    "money": re.compile(r"-?[$€£¥] ?-?[\d,.]+|-?[\d,.]+ ?[$€£¥]"),
+    "percentage": re.compile(r"-?[\d.]+ ?%"),
+    "date": re.compile(r"\d{4}-\d\d-\d\d|\d\d?[-/.]\w{1,3}[-/.]\d{2,4}"),
+    "timestamp": re.compile(r"\d{4}-\d\d-\d\d[ T]\d\d:\d\d.*"),
 }
 
-
-def profiled_columns(table: Table) -> list[str]:
-    """Returns the columns that are sampled if the login may read them."""
-    columns = () if table.protected else table.columns
-    return [c.name for c in columns if (c.is_text or _IS_SCALAR(c.type)) and not c.personal]
+Cells = Mapping[str, Sequence[str | None]]
 
 
-def columns_to_sample(table: Table) -> list[str]:
-    readable = {column.name for column in table.columns if column.readable}
-    return [name for name in profiled_columns(table) if name in readable]
+@dataclass(frozen=True)
+class Sample:
+    """Some rows of a table, by column. Each cell is text or None."""
+
+    cells: Cells
+    is_whole: bool
+    reaches_end: bool = False
+    """True if `cells` or `more` hold some of the table's newest rows."""
+    more: Cells = field(default_factory=dict)
+    """Further values, from statistics or from the table's end. They may repeat rows of `cells`."""
+
+    @property
+    def size(self) -> int:
+        return len(next(iter(self.cells.values())))
 
 
-def rows_to_sample(columns: Collection[str]) -> int:
-    return min(SAMPLE_ROWS, SAMPLE_CELLS // len(columns))
+def by_column(columns: Sequence[Column], rows: Sequence[Any]) -> Cells:
+    return {column.name: [row[place] for row in rows] for place, column in enumerate(columns)}
 
 
-def values_kept(tables: Iterable[Table]) -> int:
-    """Returns how many values each text column keeps, so that any index fits in memory."""
-    columns = sum(column.is_text for table in tables for column in table.columns)
-    return max(FEWEST_VALUES, min(MOST_VALUES, VALUES_IN_ALL // max(columns, 1)))
-
-
-def with_samples(table: Table, names: Sequence[str], rows: Sequence[Any], kept: int) -> Table:
-    """Returns the table with a profile of each column. The rows' cells are text or None."""
-    samples = {name: [row[place] for row in rows] for place, name in enumerate(names)}
-    columns = (
-        _sampled(c, samples[c.name], kept) if c.name in samples else c for c in table.columns
-    )
-    is_whole = len(rows) < rows_to_sample(names) and (table.rows or 0) <= 2 * SAMPLE_ROWS
-    return replace(
-        table, columns=tuple(columns), rows=len(rows) if is_whole else table.rows, is_whole=is_whole
-    )
-
-
-def _sampled(column: Column, sample: Sequence[str | None], kept: int) -> Column:
-    counts = Counter(value for value in sample if value and not value.isspace())
-    if has_personal_content(counts):
+def profiled(column: Column, sample: Sample, kept: int) -> Column:
+    """Returns the column with its profile, and with at most `kept` of its values."""
+    cells = sample.cells[column.name]
+    counts = Counter(value for value in cells if value and not value.isspace())
+    filled, is_unique = counts.total(), len(counts) == counts.total()
+    for value in sample.more.get(column.name, ()):
+        if value and not value.isspace():
+            counts.setdefault(value, 0)
+    if column.is_text and holds_json(counts):
+        return replace(column, nesting="json", sampled=True)
+    if not column.is_cleared and has_personal_content(counts):
         return replace(column, personal=True)
-    column = replace(
-        column, profile=_profile(counts, sample.count(None) / len(sample)) if sample else None
-    )
-    if not column.is_text:
+    if not cells:
         return column
+    form, low, high = _format_and_range(counts)
+    hashes = sorted({zlib.crc32(fold(value).encode(errors="replace")) for value in counts})
+    null_share = round(cells.count(None) / len(cells), 3)
+    sketch = tuple(hashes[:SKETCH_SIZE])
+    profile = Profile(null_share, form, low, high, is_unique, sketch, len(counts), filled)
+    if not (column.is_text or _are_number_codes(counts)):
+        return replace(column, profile=profile)
     # Ties go by value, so that the same rows always give the same prompt.
     frequent = sorted(counts, key=lambda value: (-counts[value], value))
     values = [value for value in frequent if len(value) <= LONGEST_VALUE][:kept]
-    repeats = len(values) == len(counts) <= min(MOST_CATEGORIES, counts.total() // 2)
+    repeats = 0 < len(values) == len(counts) <= min(MOST_CATEGORIES, filled // 2)
     return replace(
-        column, values=tuple(values), sampled=bool(counts), categorical=bool(values) and repeats
+        column,
+        profile=profile,
+        values=tuple(values),
+        sampled=bool(counts),
+        categorical=column.is_text and repeats,
+        has_all_values=sample.is_whole and len(values) == len(counts),
     )
 
 
-def _profile(counts: Counter[str], null_share: float) -> Profile:
-    form = next(
-        (n for n, p in _FORMATS.items() if counts and all(map(re.compile(p).fullmatch, counts))), ""
-    )
-    low = high = ""
-    with suppress(ValueError):
-        if form in ("number", "date", "timestamp"):
-            ordered = sorted(counts, key=float if form == "number" else str)
-            low, high = ordered[0], ordered[-1]
-    hashes = sorted({zlib.crc32(fold(value).encode(errors="replace")) for value in counts})
-    is_unique = len(counts) == counts.total()
-    return Profile(round(null_share, 3), form, low, high, is_unique, tuple(hashes[:SKETCH_SIZE]))
+def holds_json(values: Collection[str]) -> bool:
+    """True if most of these texts are JSON objects or arrays."""
+    first = list(islice(values, CELLS_TRIED_AS_JSON))
+    likely = (value for value in first if value.lstrip()[:1] in ("{", "["))
+    return 2 * sum(document(value, CELL_CHARACTERS) is not None for value in likely) > len(first)
 
 
 def share_within(child: Profile, parent: Profile) -> float | None:
@@ -104,3 +103,18 @@ def share_within(child: Profile, parent: Profile) -> float | None:
     if len(comparable) < 3 or not parent.sketch:
         return None
     return len(set(parent.sketch).intersection(comparable)) / len(comparable)
+
+
+def _are_number_codes(counts: Counter[str]) -> bool:
+    is_few = 0 < len(counts) <= MOST_NUMBER_CODES and len(counts) < counts.total()
+    return is_few and all(map(is_whole_number, counts))
+
+
+def _format_and_range(values: Collection[str]) -> tuple[str, str, str]:
+    fitting = (name for name, form in _FORMATS.items() if all(map(form.fullmatch, values)))
+    name = next(fitting, "") if values else ""
+    with suppress(ValueError):
+        if name in ("number", "date", "timestamp"):
+            ordered = sorted(values, key=float if name == "number" else str)
+            return name, ordered[0], ordered[-1]
+    return name, "", ""

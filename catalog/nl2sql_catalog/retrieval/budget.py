@@ -1,11 +1,12 @@
 """Fits ranked tables into a budget of tokens: tables first, and then their columns."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence, Set
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
+from itertools import islice
 
 from nl2sql_catalog.index.values import StoredValue
-from nl2sql_catalog.retrieval.render import Renderer, estimate_tokens
-from nl2sql_catalog.schema import Column, Table, TableName
+from nl2sql_catalog.retrieval.render import Renderer, cut, estimate_tokens
+from nl2sql_catalog.schema import Column, Fact, Table, TableName
 from nl2sql_catalog.words import stems
 
 MISFITS_BEFORE_STOPPING = 10
@@ -13,6 +14,7 @@ ASSURED_TABLES = 12
 CORE_SHARE = 3
 SMALLEST_TABLE_TOKENS = 60
 SHORT_COMMENT_BYTES = 60
+OMISSION_TOKENS = 8
 
 
 @dataclass(frozen=True)
@@ -27,11 +29,19 @@ class SchemaBudget:
 
     def fill(self, ranked: Iterable[Table], core: int) -> list[Table]:
         rest = iter(ranked)
+        return self.extend(self.leaders(rest, core), rest)
+
+    def leaders(self, ranked: Iterator[Table], core: int) -> list[Table]:
+        """Takes the first tables, which are always shown, and narrows them until they fit."""
         assured = max(1, min(ASSURED_TABLES, self.tokens // SMALLEST_TABLE_TOKENS))
-        chosen = self._share_out(
-            [table for _, table in zip(range(assured), rest, strict=False)], core
-        )
-        room, misfits = self.tokens - sum(map(self._cost, _with_shared_keys(chosen))), 0
+        return self._share_out(list(islice(ranked, assured)), core)
+
+    def room_beside(self, tables: Sequence[Table]) -> int:
+        return self.tokens - sum(map(self._cost, with_shared_keys(tables)))
+
+    def extend(self, leaders: Sequence[Table], rest: Iterable[Table]) -> list[Table]:
+        """Adds further tables while they fit."""
+        chosen, room, misfits = list(leaders), self.room_beside(leaders), 0
         for table in rest:
             if (cost := self._cost(table)) <= room:
                 chosen.append(table)
@@ -39,16 +49,16 @@ class SchemaBudget:
             elif (misfits := misfits + 1) == MISFITS_BEFORE_STOPPING:
                 break
         # Keys from the leaders to the later tables have yet to be paid for.
-        while chosen[1:] and sum(map(self._cost, _with_shared_keys(chosen))) > self.tokens:
+        while chosen[1:] and self.room_beside(chosen) < 0:
             chosen.pop()
-        return _with_shared_keys(chosen)
+        return with_shared_keys(chosen)
 
     def _cost(self, table: Table) -> int:
         return estimate_tokens(self.renderer.table(table)) + 1
 
     def _share_out(self, leaders: Sequence[Table], core: int) -> list[Table]:
         """Narrows wide tables to make room, since a missing table costs more than a column."""
-        joined = {table.name: table for table in _with_shared_keys(leaders)}
+        joined = {table.name: table for table in with_shared_keys(leaders)}
         weights = {name: CORE_SHARE if n < core else 1 for n, name in enumerate(joined)}
         core_names, fitted, room = list(joined)[:core], {}, self.tokens
         for name in sorted(joined, key=lambda name: self._cost(joined[name]) / weights[name]):
@@ -73,11 +83,16 @@ class SchemaBudget:
             described = not self.asked.isdisjoint(stems(column.comment))
             return max(said, 0.9 * is_sure, 0.3 * described), column.name in parents
 
-        table = replace(table, comment=_shortened(table.comment))
+        # For a strong model a description may take about a quarter of the room.
+        is_detailed = self.renderer.is_detailed
+        longest = max(tokens, SHORT_COMMENT_BYTES) if is_detailed else SHORT_COMMENT_BYTES
+        table = replace(table, comment=cut(table.comment, longest))
         kept: dict[str, Column] = {}
         tokens -= self._cost(replace(table, columns=(), foreign_keys=()))
+        tokens -= OMISSION_TOKENS if is_detailed else 0
         for column in sorted(table.columns, key=relevance, reverse=True):
-            column = replace(column, comment=_shortened(column.comment))
+            size = longest if relevance(column)[0] else SHORT_COMMENT_BYTES
+            column = replace(column, comment=cut(column.comment, size))
             keys = [key for key in table.foreign_keys if key.columns[0] == column.name]
             cost = self.renderer.column_tokens(table, column) + sum(
                 map(self.renderer.key_tokens, keys)
@@ -85,6 +100,9 @@ class SchemaBudget:
             if cost <= tokens or not kept:
                 kept[column.name] = column
                 tokens -= cost
+        if is_detailed and (omitted := len(table.columns) - len(kept)):
+            fact = Fact(table.name, "", f"{omitted} more columns", "catalog", is_essential=True)
+            table = replace(table, facts=(*table.facts, fact))
         return replace(
             table,
             columns=tuple(kept[column.name] for column in table.columns if column.name in kept),
@@ -95,11 +113,7 @@ class SchemaBudget:
         )
 
 
-def _shortened(comment: str) -> str:
-    return comment.encode()[:SHORT_COMMENT_BYTES].decode(errors="ignore")
-
-
-def _with_shared_keys(tables: Sequence[Table]) -> list[Table]:
+def with_shared_keys(tables: Sequence[Table]) -> list[Table]:
     """Returns the tables with only those foreign keys whose other end is among them."""
     shown: Mapping[TableName, set[str]] = {t.name: {c.name for c in t.columns} for t in tables}
     return [

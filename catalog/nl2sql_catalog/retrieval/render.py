@@ -1,13 +1,17 @@
 """Writes tables as the text that a model reads."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Protocol
 
 from nl2sql_catalog.schema import Access, Column, ForeignKey, Table, TableName
 
-LONGEST_COMMENT = 300
+LONGEST_PLAIN_COMMENT = 300
 MOST_LABELS = 40
+BYTES_A_TOKEN = 3.5  # As measured on schema text.
+CUT_MARK = " [cut]"
+_SIZE = re.compile(r".*(?:char|character|varying|numeric|decimal)(\([\d, ]+\))", re.I).fullmatch
 
 
 class Spelling(Protocol):
@@ -21,39 +25,45 @@ class Spelling(Protocol):
 
 
 def estimate_tokens(text: str) -> int:
-    """Estimates the tokens of a text. Schema text has about 3.5 bytes a token."""
-    return int(len(text.encode()) / 3.5) + 1
+    return int(len(text.encode()) / BYTES_A_TOKEN) + 1
 
 
 @dataclass(frozen=True)
 class Renderer:
-    """A writer of plain CREATE TABLE statements. Small models do worse on denser formats."""
+    """A writer of CREATE TABLE statements. Small models do worse on denser formats."""
 
     spelling: Spelling
     access: Mapping[TableName, Access]
+    is_detailed: bool = False
+    """True for a strong model, which gets facts, sizes and whole descriptions."""
 
     def table_name(self, name: TableName) -> str:
-        parts = [name.name] if self.access[name].on_path else name
+        parts = [name.name] if name in self.access and self.access[name].on_path else name
         return ".".join(map(self.spelling.name, parts))
 
     def table(self, table: Table) -> str:
-        entries = [(self.column(table, column), self._note(column)) for column in table.columns]
+        entries = [
+            (self.column(table, column), self._note(table, column)) for column in table.columns
+        ]
         if len(table.primary_key) > 1:
             entries.append((f"PRIMARY KEY ({self._names(table.primary_key)})", ""))
         for key in table.foreign_keys:
             entries.append((self._key(key), "inferred" if key.inferred else ""))
-        lines = [f"-- {_one_line(table.comment)}"] if table.comment else []
-        lines.append(f"CREATE TABLE {self.table_name(table.name)} (")
+        remarks = [self._comment(table.comment), _facts(table, "")]
+        lines = [f"-- {remark}" for remark in remarks if remark]
+        kind = table.kind.upper() if self.is_detailed else "TABLE"
+        lines.append(f"CREATE {kind} {self.table_name(table.name)} (")
         for place, (entry, note) in enumerate(entries, 1):
             lines.append(f"  {entry}{',' if place < len(entries) else ''}{note and ' -- ' + note}")
         return "\n".join([*lines, ");"])
 
     def column(self, table: Table, column: Column) -> str:
         key = " PRIMARY KEY" if table.primary_key == (column.name,) else ""
-        return f"{self.spelling.name(column.name)} {self.spelling.type(column.type)}{key}"
+        size = sized[1] if self.is_detailed and (sized := _SIZE(column.type)) else ""
+        return f"{self.spelling.name(column.name)} {self.spelling.type(column.type)}{size}{key}"
 
     def column_tokens(self, table: Table, column: Column) -> int:
-        return estimate_tokens(f"  {self.column(table, column)}, -- {self._note(column)}\n")
+        return estimate_tokens(f"  {self.column(table, column)}, -- {self._note(table, column)}\n")
 
     def key_tokens(self, key: ForeignKey) -> int:
         return estimate_tokens(f"  {self._key(key)}, -- inferred\n")
@@ -65,13 +75,28 @@ class Renderer:
     def _names(self, names: tuple[str, ...]) -> str:
         return ", ".join(map(self.spelling.name, names))
 
-    def _note(self, column: Column) -> str:
+    def _note(self, table: Table, column: Column) -> str:
+        remarks = _facts(table, column.name) if self.is_detailed else self._examples(column)
+        return "; ".join(filter(None, [self._comment(column.comment), remarks]))
+
+    def _examples(self, column: Column) -> str:
         values = column.labels[:MOST_LABELS] or (column.values if column.categorical else ())
-        if not (values or column.comment):
-            return ""
         listed = ", ".join(self.spelling.literal(value) for value in values if value.isprintable())
-        return "; ".join(filter(None, [_one_line(column.comment), listed and f"e.g. {listed}"]))
+        return listed and f"e.g. {listed}"
+
+    def _comment(self, comment: str) -> str:
+        line = " ".join(comment.split())
+        return line if self.is_detailed else cut(line, LONGEST_PLAIN_COMMENT)
 
 
-def _one_line(comment: str) -> str:
-    return " ".join(comment.split())[:LONGEST_COMMENT]
+def cut(text: str, size: int) -> str:
+    """Returns a text of at most `size` bytes, with a mark at its end if that took a cut."""
+    if len(text.encode()) <= size:
+        return text
+    return text.encode()[: size - len(CUT_MARK)].decode(errors="ignore") + CUT_MARK
+
+
+def _facts(table: Table, column: str) -> str:
+    # A line break in a name or a value would end the comment.
+    texts = (fact.text for fact in table.facts if fact.column == column and fact.text)
+    return " ".join("; ".join(texts).splitlines())

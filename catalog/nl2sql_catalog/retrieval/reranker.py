@@ -25,6 +25,8 @@ LATE = 6
 FADING = 0.7
 """How much less each later pick counts, when a table is judged by its ties to those picked."""
 COPY_SIMILARITY = 0.7
+CENTRALITY_WEIGHT = 3
+FEW_SATELLITES, MANY_SATELLITES = 2, 6
 CLEAR_SCORE, CLEAR_SHARE, UNCLEAR_SHARE = 8, 0.85, 0.8
 
 Signals = Mapping[str, Scores]
@@ -59,12 +61,16 @@ class Candidates:
         self._compare_names()
         self._own = self._own_signals(evidence)
 
-    def pick(self, weights: Mapping[str, float]) -> list[tuple[int, float]]:
+    def pick(
+        self, weights: Mapping[str, float], penalties: Sequence[float] | float = 0
+    ) -> list[tuple[int, float]]:
         """Returns positions in `tables`, best first, each with its score when it was picked."""
         picked: list[tuple[int, float]] = []
+        prior = CENTRALITY_WEIGHT * self._centrality() - _matrix(penalties)
         for _ in range(min(PICKS, len(self.tables))):
             places = [place for place, _ in picked]
             scores = np.sum([weights[n] * s for n, s in self.signals(places).items()], axis=0)
+            scores += prior
             scores[places] = -np.inf
             picked.append((int(scores.argmax()), float(scores.max())))
         return picked
@@ -100,6 +106,18 @@ class Candidates:
             | {f"{name}, if long": self._length * signal for name, signal in signals.items()}
             | {f"{name}, if late": lateness * signal for name, signal in signals.items()}
         )
+
+    def _centrality(self) -> Scores:
+        """Scores a table, up to 1, by its satellites: those that extend its name and refer to it.
+
+        Among catalog_product_entity_int, _text and so on, "products" means their parent.
+        """
+        names = [self._catalog.terms.in_names[table] for table in self.tables]
+        satellites = np.zeros(len(names), np.float32)
+        for child, parent in zip(*self._refers.nonzero(), strict=True):
+            shared = names[parent] & names[child] & self._strength.keys()
+            satellites[parent] += bool(shared) and len(names[child]) >= len(names[parent])
+        return np.clip((satellites - FEW_SATELLITES) / MANY_SATELLITES, 0, 1)
 
     def _match_terms(self, evidence: Evidence) -> None:
         """Works out how well each word of the question matches each table's name and columns."""

@@ -1,92 +1,28 @@
 """Picks what a prompt says of the schema, from what the caller may read, within a budget."""
 
-from collections.abc import Callable, Collection, Mapping, Sequence, Set
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Iterator, Mapping, Sequence, Set
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 
-from nl2sql_catalog.index.catalog import Catalog, SemanticScores
+from nl2sql_catalog.index.catalog import LARGE_TABLES, Catalog
 from nl2sql_catalog.index.values import StoredValue
-from nl2sql_catalog.retrieval.budget import SchemaBudget
-from nl2sql_catalog.retrieval.ranking import Evidence, best_first, gather
-from nl2sql_catalog.retrieval.render import Renderer, Spelling
-from nl2sql_catalog.retrieval.reranker import NEIGHBOURS_OF, Candidates, admitted, fitted_weights
-from nl2sql_catalog.schema import Access, Column, Table, TableName
+from nl2sql_catalog.retrieval.budget import SchemaBudget, with_shared_keys
+from nl2sql_catalog.retrieval.detail import fill_in_detail, with_facts
+from nl2sql_catalog.retrieval.duplicates import DistinctTables, distinct_tables
+from nl2sql_catalog.retrieval.facts.declared import declared_facts
+from nl2sql_catalog.retrieval.facts.related import copy_fact, related_facts
+from nl2sql_catalog.retrieval.facts.sampled import listed, sampled_facts
+from nl2sql_catalog.retrieval.render import BYTES_A_TOKEN, Renderer, Spelling, estimate_tokens
+from nl2sql_catalog.retrieval.search import Ranking, Search
+from nl2sql_catalog.retrieval.selection import Selection
+from nl2sql_catalog.retrieval.visibility import Visibility
+from nl2sql_catalog.schema import Access, Column, Fact, Place, Table, TableName
 from nl2sql_catalog.words import stems
 
-
-@dataclass(frozen=True)
-class Ranking:
-    """The visible tables in order of their relevance to a question."""
-
-    tables: Sequence[TableName]
-    core: int
-    """How many of them pass the adaptive threshold: those that the question likely needs."""
-
-    def led_by(self, first: Sequence[TableName]) -> "Ranking":
-        core = len({*first, *self.tables[: self.core]})
-        return Ranking(list(dict.fromkeys([*first, *self.tables])), core) if first else self
-
-
-class Search:
-    """The search of a catalog for one question, before it is known what the caller may read."""
-
-    def __init__(
-        self, catalog: Catalog, question: str, semantic_scores: SemanticScores | None
-    ) -> None:
-        self.catalog = catalog
-        self.question = question
-        self._semantic_scores = semantic_scores
-
-    def values(self, may_see: Callable[[StoredValue], bool] = bool) -> list[StoredValue]:
-        index, known = self.catalog.values, self.catalog.terms.anywhere
-        exact = list(filter(may_see, index.exact(self.question)))
-        return [*exact, *filter(may_see, index.mistyped(self.question, exact, known))]
-
-    def evidence(self, values: Sequence[StoredValue]) -> Evidence:
-        return gather(self.catalog, self.question, self._semantic_scores, values)
-
-    def shortlist(self, count: int) -> list[TableName]:
-        """Returns the best tables by name and meaning, their neighbours, and any with a value."""
-        order = best_first(self.evidence(()).fused)
-        near = set().union(*(self.catalog.neighbours[n] for n in order[:NEIGHBOURS_OF]))
-        numbers = order[:count] + [n for n in order[count:] if n in near][:count]
-        return [self.catalog.names[n] for n in numbers] + [found.table for found in self.values()]
-
-    def rank(self, visible: Collection[TableName], values: Sequence[StoredValue]) -> Ranking:
-        """Ranks the visible tables.
-
-        `values` must hold only visible values, or the order would tell whether a hidden one exists.
-        """
-        catalog, evidence = self.catalog, self.evidence(values)
-        allowed = {catalog.numbers.get(name) for name in visible}
-        ranked, core = [number for number in best_first(evidence.fused) if number in allowed], 1
-        if ranked:
-            candidates = Candidates(catalog, evidence, ranked)
-            picks = candidates.pick(fitted_weights())
-            picked = [candidates.tables[place] for place, _ in picks]
-            ranked, core = list(dict.fromkeys(picked + ranked)), admitted(picks)
-        return Ranking([catalog.names[number] for number in ranked], core)
-
-
-@dataclass(frozen=True)
-class Selection:
-    """The tables and values that a prompt shows for one question."""
-
-    tables: tuple[Table, ...]
-    """The tables, best first, each cut down to what the caller may see."""
-    values: tuple[StoredValue, ...]
-    """Stored values that the question mentions."""
-    renderer: Renderer
-    core: int
-
-    @property
-    def text(self) -> str:
-        """The tables as text, sorted by name so that prompts share a prefix that is cached."""
-        ordered = sorted(self.tables, key=lambda table: table.name)
-        return "\n\n".join(map(self.renderer.table, ordered))
-
-    @property
-    def names(self) -> list[str]:
-        return [self.renderer.table_name(table.name) for table in self.tables]
+# These are in the units of the reranker's scores, in which a clear winner has about 8.
+PENALTY_OF_A_COPY, PENALTY_IF_SHADOWED, PENALTY_IF_EMPTY, PENALTY_OFF_PATH = 4, 6, 1.5, 0.5
+SHARE_FOR_ALL_NAMES, SHARE_FOR_SOME_NAMES = 0.25, 0.08
+MOST_SCHEMAS_NAMED = 5
 
 
 @dataclass(frozen=True)
@@ -97,67 +33,172 @@ class Retriever:
     access: Mapping[TableName, Access]
     spelling: Spelling
     show_values: bool = True
+    personal: Collection[Place] = ()
+    is_detailed: bool = False
+    """True for a strong model. A small one reads slowly, and gets no facts."""
+    _facts: dict[TableName, list[Fact]] = field(default_factory=dict, init=False)
 
-    def select(self, search: Search, budget: int, first: Sequence[TableName] = ()) -> Selection:
-        """Selects the whole visible schema if it fits, or else `first` and the best of the rest."""
-        values, asked = search.values(self._may_see), set(stems(search.question))
-        ranking, renderer = search.rank(self.access, values), Renderer(self.spelling, self.access)
-        ranking = ranking.led_by([name for name in first if name in self.catalog.tables])
-        ranked = (self.as_seen(name, asked) for name in ranking.tables)
-        tables = SchemaBudget(budget, renderer, asked, values).fill(ranked, ranking.core)
-        shown = {table.name for table in tables}
-        values = [value for value in values if value.table in shown]
-        return Selection(tuple(tables), tuple(values), renderer, ranking.core)
+    @cached_property
+    def visibility(self) -> Visibility:
+        return Visibility(self.catalog, self.access, self.show_values, self.personal)
+
+    @cached_property
+    def renderer(self) -> Renderer:
+        return Renderer(self.spelling, self.access, self.is_detailed)
 
     @property
     def names(self) -> list[TableName]:
         """The names of the visible tables that have been indexed."""
         return [name for name in self.access if name in self.catalog.tables]
 
-    def is_protected(self, name: TableName) -> bool:
-        indexed = self.catalog.tables.get(name)
-        return indexed is None or indexed.protected or self.access[name].protected
+    def select(self, search: Search, tokens: int, first: Sequence[TableName] = ()) -> Selection:
+        """Selects the whole visible schema if it fits, or else `first` and the best of the rest."""
+        distinct = distinct_tables(self.catalog, self.access, search.question)
+        values, asked = self._values(search), set(stems(search.question))
+        ranking = self._rank(search, distinct, values)
+        ranking = ranking.led_by([name for name in first if name in self.catalog.tables])
+        budget = SchemaBudget(tokens, self.renderer, asked, values)
+        if self.is_detailed:
+            selection = self._in_detail(budget, ranking, distinct)
+        else:
+            tables = budget.fill(
+                (self.as_seen(name, asked) for name in ranking.tables), ranking.core
+            )
+            selection = Selection(tuple(tables), (), self.renderer, ranking.core)
+        shown = {table.name for table in selection.tables}
+        return replace(selection, values=tuple(found for found in values if found.table in shown))
 
-    def _may_see(self, found: StoredValue) -> bool:
-        access = self.access.get(found.table)
-        if not (self.show_values and access and access.allows(found.column)):
-            return False
-        # The index may be older than the table's protection. Enum labels belong to no row.
-        columns = self.catalog.tables[found.table].columns
-        return not access.protected or any(c.labels for c in columns if c.name == found.column)
-
-    def _is_newly_protected(self, *names: TableName) -> bool:
-        return any(self.access[n].protected and not self.catalog.tables[n].protected for n in names)
+    def rank(self, search: Search) -> Ranking:
+        distinct = distinct_tables(self.catalog, self.access, search.question)
+        return self._rank(search, distinct, self._values(search))
 
     def as_seen(self, name: TableName, asked: Set[str] = frozenset()) -> Table:
         """Returns a table without the columns, values and keys that the caller may not see."""
-        table, access = self.catalog.tables[name], self.access[name]
-        columns = [column for column in table.columns if access.allows(column.name)]
-        if access.protected or not self.show_values:
-            columns = [
-                replace(c, values=(), sampled=False, categorical=False, profile=None)
-                for c in columns
-            ]
-        columns = [_with_example(column, asked) for column in columns]
-        if not self.show_values:
-            columns = [replace(column, labels=()) for column in columns]
-        keys = (
-            key
-            for key in table.foreign_keys
-            if key.parent in self.access
-            # Each listed key tempts a model to join, so a guess is shown only where none is known.
-            and not (key.inferred and {name, key.parent} <= self.catalog.with_declared_keys)
-            and not (key.inferred and self._is_newly_protected(name, key.parent))
-            and all(map(access.allows, key.columns))
-            and all(map(self.access[key.parent].allows, key.parent_columns))
+        table = self.visibility.table(name)
+        if self.is_detailed:
+            return table
+        # Each listed key tempts a small model to join, so it gets a guess only where none is known.
+        known = self.catalog.with_declared_keys
+        keys = (k for k in table.foreign_keys if not (k.inferred and {name, k.parent} <= known))
+        columns = (_with_example(column, asked) for column in table.columns)
+        return replace(table, columns=tuple(columns), foreign_keys=tuple(keys))
+
+    def facts(self, name: TableName) -> list[Fact]:
+        """Returns all that the caller may be told of a table, the most useful first."""
+        if name not in self._facts:
+            table = self.catalog.tables[name]
+            facts = (
+                *related_facts(table, self.catalog, self.renderer),
+                *declared_facts(table, self.catalog.tables, self.spelling),
+                *sampled_facts(table, self.spelling),
+            )
+            self._facts[name] = list(filter(self.visibility.allows, facts))
+        return self._facts[name]
+
+    def in_detail(self, names: Sequence[TableName], tokens: int, question: str) -> list[Table]:
+        """Returns some tables with as many of their columns and facts as fit."""
+        budget = SchemaBudget(tokens, self.renderer, set(stems(question)), ())
+        tables = budget.leaders(map(self._with_essentials, names), len(names))
+        room = tokens - sum(estimate_tokens(self.renderer.table(table)) for table in tables)
+        return with_facts(tables, self.facts, room, long_lists=room)[0]
+
+    def _values(self, search: Search) -> list[StoredValue]:
+        values = search.values(self.visibility.allows_value)
+        if self.is_detailed:
+            values += search.values_by_words(self.visibility.allows_value)
+        return list(dict.fromkeys(values))
+
+    def _rank(self, search: Search, distinct: DistinctTables, values: list[StoredValue]) -> Ranking:
+        def penalty(name: TableName) -> float:
+            penalties = {
+                PENALTY_OF_A_COPY: self._is_stale(name),
+                PENALTY_IF_SHADOWED: name in distinct.shadowed,
+                PENALTY_IF_EMPTY: has_rows and self._is_empty(name),
+                PENALTY_OFF_PATH: has_path and not self.access[name].on_path,
+            }
+            return sum(amount for amount, applies in penalties.items() if applies)
+
+        has_rows = not all(map(self._is_empty, distinct.equals))
+        has_path = any(self.access[name].on_path for name in distinct.equals)
+        return search.rank(distinct.equals, [*values, *self._coded(values)], penalty)
+
+    def _coded(self, values: Sequence[StoredValue]) -> Iterator[StoredValue]:
+        """Credits a label that the question has to the columns which hold its code."""
+        for found in values:
+            for table, column in self.catalog.coded_by.get((found.table, found.value), ()):
+                if self.visibility.allows_value(coded := StoredValue(table, column, found.value)):
+                    yield coded
+
+    def _is_stale(self, name: TableName) -> bool:
+        fact = copy_fact(name, self.catalog, self.renderer)
+        return bool(fact and self.visibility.allows(fact))
+
+    def _is_empty(self, name: TableName) -> bool:
+        return self.catalog.tables[name].is_empty and not self.visibility.is_protected(name)
+
+    def _in_detail(
+        self, budget: SchemaBudget, ranking: Ranking, distinct: DistinctTables
+    ) -> Selection:
+        def tables(names: Sequence[TableName]) -> Iterator[Table]:
+            return (self._with_essentials(name, distinct.equals.get(name, ())) for name in names)
+
+        # In a large schema it is not known whether the caller may read the unlikely tables.
+        is_complete = len(self.catalog.tables) <= LARGE_TABLES and not distinct.depends_on_question
+        if is_complete and (whole := self._whole(tables(ranking.tables), budget.tokens)):
+            return Selection(tuple(whole), (), self.renderer, ranking.core, unchanging="tables")
+        directory = self._directory(sorted(distinct.equals)) if is_complete else []
+        has_all = (
+            0 < estimate_tokens(", ".join(directory)) - 1 <= SHARE_FOR_ALL_NAMES * budget.tokens
         )
-        return replace(
-            table,
-            columns=tuple(columns),
-            primary_key=table.primary_key if all(map(access.allows, table.primary_key)) else (),
-            foreign_keys=tuple(keys),
-            protected=table.protected or access.protected,
+        room = (
+            estimate_tokens(", ".join(directory))
+            if has_all
+            else int(SHARE_FOR_SOME_NAMES * budget.tokens)
         )
+        budget = replace(budget, tokens=budget.tokens - room)
+        chosen = fill_in_detail(budget, tables(ranking.tables), ranking.core, self.facts)
+        if not has_all:
+            shown = {table.name for table in chosen}
+            others = [name for name in ranking.tables if name not in shown][:room]
+            directory = listed(self._directory(others), int(room * BYTES_A_TOKEN))
+        return Selection(
+            tables=tuple(chosen),
+            values=(),
+            renderer=self.renderer,
+            core=ranking.core,
+            directory=", ".join(directory),
+            unchanging="directory" if has_all else "",
+        )
+
+    def _whole(self, tables: Iterator[Table], room: int) -> list[Table]:
+        """Returns all the tables with all their facts, or none if they do not fit."""
+        whole = []
+        for table in tables:
+            others = (fact for fact in self.facts(table.name) if not fact.is_essential)
+            longest = (replace(fact, text=fact.longer_text or fact.text) for fact in others)
+            whole.append(replace(table, facts=(*table.facts, *longest)))
+            if (room := room - estimate_tokens(self.renderer.table(whole[-1])) - 1) < 0:
+                return []
+        return with_shared_keys(whole)
+
+    def _with_essentials(self, name: TableName, other_schemas: Sequence[str] = ()) -> Table:
+        facts = [fact for fact in self.facts(name) if fact.is_essential]
+        if other_schemas:
+            named = ", ".join(map(self.spelling.name, other_schemas[:MOST_SCHEMAS_NAMED]))
+            more = len(other_schemas[MOST_SCHEMAS_NAMED:])
+            text = f"other schemas have a table like it, with rows of their own: {named}"
+            text += f" and {more} more" if more else ""
+            facts.append(Fact(name, "", text, "catalog", is_essential=True))
+        return replace(self.as_seen(name), facts=tuple(facts))
+
+    def _directory(self, names: Sequence[TableName]) -> list[str]:
+        def entry(name: TableName) -> str:
+            mark = (
+                " (stale)" if self._is_stale(name) else " (empty)" if self._is_empty(name) else ""
+            )
+            return self.renderer.table_name(name) + mark
+
+        return list(map(entry, names))
 
 
 def _with_example(column: Column, asked: Set[str]) -> Column:

@@ -4,12 +4,13 @@ import json
 import math
 from collections.abc import AsyncIterator, Collection, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import TypeAdapter
 
 from nl2sql_catalog.databases.postgres.connect import CONNECTION_ERRORS
 from nl2sql_catalog.schema import Table, TableName
@@ -18,6 +19,7 @@ from nl2sql_catalog.store.store import Store
 Embedding = NDArray[np.float32]
 
 LOCK_SECONDS = 120
+_TABLE = TypeAdapter(Table)
 _HERE = "source = $1 AND database = $2"
 _HEAD = f"SELECT fingerprint, sampled_at FROM nl2sql_index.catalogs WHERE {_HERE}"
 
@@ -73,7 +75,7 @@ class StoredIndex:
             rows = await connection.fetch(
                 f"SELECT definition FROM nl2sql_index.tables WHERE {_HERE}", *self._key
             )
-        tables = sorted((Table.from_json(json.loads(row[0])) for row in rows), key=lambda t: t.name)
+        tables = sorted((_TABLE.validate_json(row[0]) for row in rows), key=lambda t: t.name)
         return Snapshot({table.name: table for table in tables}, *head)
 
     async def save(
@@ -88,7 +90,7 @@ class StoredIndex:
             # If another replica has written since, nothing that we knew can be taken as stored.
             kept = old.tables if old and old.fingerprint == stored else {}
             definitions = (
-                (*self._key, *name, json.dumps(asdict(table)), bool(kept) and name in same_text)
+                (*self._key, *name, _as_json(table), bool(kept) and name in same_text)
                 for name, table in snapshot.tables.items()
                 if table != kept.get(name)
             )
@@ -162,3 +164,7 @@ class StoredIndex:
                 WHERE {_HERE} AND schema = $4 AND name = $5""",
                 [(*self._key, embedder, *name, vector) for name, vector in vectors.items()],
             )
+
+
+def _as_json(table: Table) -> str:
+    return json.dumps(_TABLE.dump_python(table, mode="json", exclude_defaults=True))

@@ -65,7 +65,7 @@ class CallerSession(Protocol):
     def normalise(self, sql: str) -> str:
         """Returns the SQL without comments, and with quotes that mean one thing only."""
 
-    async def trial(self, sql: str, width: int) -> Rows | None:
+    async def trial(self, sql: str, width: int, characters: int) -> Rows | None:
         """Briefly runs checked SQL, and returns the start of each cell in its first rows.
 
         It returns None if the run would be too costly or is not safe.

@@ -65,6 +65,12 @@ class Source:
         name: exp.Identifier = (alias or self.node).this.copy()
         return name
 
+    @property
+    def stored_table(self) -> exp.Table:
+        """A copy of its name and alias, for a query of this table alone."""
+        parts = {key: self.node.args.get(key) for key in ("this", "db", "alias")}
+        return exp.Table(**{key: part.copy() for key, part in parts.items() if part})
+
     def column(self, name: str) -> Column | None:
         columns = self.table.columns if self.table else ()
         return next((column for column in columns if column.name.lower() == name.lower()), None)

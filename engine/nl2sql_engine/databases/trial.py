@@ -1,10 +1,12 @@
 """What a short run of some SQL showed. The model is told how it went, and never a value."""
 
+import re
 from dataclasses import dataclass
 
 from nl2sql_engine.caller import Rows
 from nl2sql_engine.databases.dialect import TRIAL_ROWS
 
+_IS_ZERO = re.compile(r"0(\.0+)?").fullmatch
 # A server's own words can quote the value that it choked on.
 _FAILURES = {
     "21": "a subquery gives more than one row",
@@ -31,7 +33,7 @@ class Trial:
         """True for no rows, or for one of only zeros and nulls, as an aggregate of no rows is."""
         if self.rows is None or len(self.rows) > 1:
             return False
-        return all(cell in (None, "", "0") for row in self.rows for cell in row)
+        return all(not cell or _IS_ZERO(cell) for row in self.rows for cell in row)
 
     @property
     def result(self) -> object:
@@ -42,7 +44,9 @@ class Trial:
         if self.rows is None:
             return f"it fails, as {self.failure}" if self.failure else "it is valid"
         if self.is_blank:
-            return "it finds nothing"
+            kinds = {"zero" if cell else "NULL" for row in self.rows for cell in row}
+            outcome = f"one row of {' and '.join(sorted(kinds))}" if kinds else "no rows"
+            return f"it finds nothing: {outcome}"
         count = len(self.rows)
         rows = "1 row" if count == 1 else f"{count} rows"
         return f"it gives {rows} or more" if count == TRIAL_ROWS else f"it gives {rows}"

@@ -6,12 +6,20 @@ from typing import Protocol
 
 from sqlglot import exp
 
+from nl2sql_catalog.schema import Column, Table
 from nl2sql_engine.caller import Rows
 
 LONGEST_QUOTE = 120
 
-Probe = Callable[[str], Awaitable[Rows | None]]
-"""Briefly runs a query as the caller. It returns None if that is too slow, or is not allowed."""
+
+@dataclass(frozen=True)
+class Probes:
+    """The ways to ask the data, as the caller. Each gives None if it is too slow or not allowed."""
+
+    rows: Callable[[str], Awaitable[Rows | None]]
+    """Briefly runs a query."""
+    column: Callable[[Table, Column], Awaitable[Column | None]]
+    """Returns a column with its commonest values, unless they are personal."""
 
 
 @dataclass(frozen=True)
@@ -39,7 +47,7 @@ class Doubt:
     lasting_text: str = ""
     """What its pin keeps in the place of `text`, if that names values or may become untrue."""
 
-    async def examine(self, probe: Probe) -> "Doubt":
+    async def examine(self, probes: Probes) -> "Doubt":
         """Returns itself, as a suspicion that needs no data."""
         return self
 
@@ -47,7 +55,7 @@ class Doubt:
 class Suspicion(Protocol):
     """Something in a query's text that is a doubt if the data bears it out."""
 
-    async def examine(self, probe: Probe) -> Doubt | None: ...
+    async def examine(self, probes: Probes) -> Doubt | None: ...
 
 
 def quote(node: exp.Expr, dialect: str) -> str:

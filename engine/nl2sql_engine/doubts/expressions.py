@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from sqlglot import exp
 
 from nl2sql_engine.databases.select_scope import SelectScope
-from nl2sql_engine.doubts.doubt import Doubt, Probe, as_probe, quote
+from nl2sql_engine.doubts.doubt import Doubt, Probes, as_probe, quote
 from nl2sql_engine.repair.grouping import ungrouped
 
 _IS_INTEGER = re.compile(r"(tiny|small|medium|big)?int(eger|\d)?\b", re.IGNORECASE).match
@@ -29,8 +29,8 @@ class _IfResultsDiffer:
     as_written: str
     otherwise: str
 
-    async def examine(self, probe: Probe) -> Doubt | None:
-        one, other = await probe(self.as_written), await probe(self.otherwise)
+    async def examine(self, probes: Probes) -> Doubt | None:
+        one, other = await probes.rows(self.as_written), await probes.rows(self.otherwise)
         if one is None or other is None:
             return self.doubt
         cells = [[_without_zeros(cell) for row in rows for cell in row] for rows in (one, other)]

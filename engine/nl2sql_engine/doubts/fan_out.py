@@ -16,7 +16,7 @@ from nl2sql_engine.doubts.cardinality import (
     is_singled_out,
     multipliers,
 )
-from nl2sql_engine.doubts.doubt import Doubt, Probe, quote
+from nl2sql_engine.doubts.doubt import Doubt, Probes, quote
 from nl2sql_engine.doubts.repeat_probe import repeat_probe, total_within
 
 MOST_SOURCES = 16
@@ -44,10 +44,10 @@ class _FanOut:
     needs_several_rows: bool
     """True for a count, since one that repeats a group's only row is counting its children."""
 
-    async def examine(self, probe: Probe) -> Doubt | None:
+    async def examine(self, probes: Probes) -> Doubt | None:
         findings = []
         for source in self.sources:
-            if (rows := await probe(source.probe)) is None:
+            if (rows := await probes.rows(source.probe)) is None:
                 if not source.is_likely:
                     return None
                 findings.append(f"by the keys, a join can repeat the rows of {source.name}")

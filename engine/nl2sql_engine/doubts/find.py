@@ -1,14 +1,15 @@
 """Looks for every kind of doubt in one query."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 
 from nl2sql_engine.caller import Rows
 from nl2sql_engine.databases.parsing import LONGEST_STUDIED
 from nl2sql_engine.databases.select_scope import QueryContext, scopes
-from nl2sql_engine.doubts import expressions, fan_out, joins, keywords, values
-from nl2sql_engine.doubts.doubt import Doubt, Probe, Suspicion
+from nl2sql_engine.doubts import blank, expressions, fan_out, joins, keywords, values
+from nl2sql_engine.doubts.doubt import Doubt, Probes, Suspicion
 from nl2sql_engine.doubts.resolve import resolved
 
 MOST_PROBES = 20
@@ -25,30 +26,43 @@ RULES = (
 )
 
 
-async def find_doubts(sql: str, context: QueryContext, probe: Probe) -> list[Doubt]:
+async def find_doubts(
+    sql: str, context: QueryContext, probes: Probes, is_blank: Callable[[], Awaitable[bool]]
+) -> list[Doubt]:
     """Returns the doubts about SQL that the database accepts."""
     results: dict[str, Rows | None] = {}
 
     async def probe_once(query: str) -> Rows | None:
         if query not in results and len(results) < MOST_PROBES:
-            results[query] = await probe(query)
+            results[query] = await probes.rows(query)
         return results.get(query)
 
-    doubts: dict[str, Doubt] = {}
+    async def confirmed(suspicions: Sequence[Suspicion]) -> list[Doubt]:
+        doubts: dict[str, Doubt] = {}
+        for suspicion in suspicions:
+            if len(doubts) < MOST_DOUBTS and (doubt := await suspicion.examine(limited)):
+                doubts.setdefault(doubt.text, doubt)
+        return list(doubts.values())
+
+    limited = replace(probes, rows=probe_once)
     # In a thread, so that a long query holds up no other caller.
-    for suspicion in await asyncio.to_thread(_suspicions, sql, context):
-        if len(doubts) < MOST_DOUBTS and (doubt := await suspicion.examine(probe_once)):
-            doubts.setdefault(doubt.text, doubt)
-    return list(doubts.values())
+    suspicions, conditions = await asyncio.to_thread(_suspicions, sql, context)
+    doubts = await confirmed(suspicions)
+    if conditions and not doubts and await is_blank():
+        return await confirmed(conditions)
+    return doubts
 
 
-def _suspicions(sql: str, context: QueryContext) -> Sequence[Suspicion]:
+def _suspicions(sql: str, context: QueryContext) -> tuple[list[Suspicion], list[Suspicion]]:
+    """Returns what is always examined, and what is examined only to explain a blank result."""
     if len(sql) > LONGEST_STUDIED:
-        return []
+        return [], []
     found: list[Suspicion] = [*keywords.shadowed_columns(sql, context)]
+    conditions: list[Suspicion] = []
     with suppress(RecursionError):
         if query := resolved(sql, context):
             for scope in scopes(query, context):
+                conditions += blank.unmatched_conditions(scope)
                 for rule in RULES:
                     found += rule(scope)
-    return found
+    return found, conditions

@@ -2,18 +2,18 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from rapidfuzz import fuzz, process
 from sqlglot import exp
 
-from nl2sql_catalog.schema import Column
-from nl2sql_catalog.words import fold
+from nl2sql_catalog.schema import Column, Table
+from nl2sql_catalog.words import fold, has_name
 from nl2sql_engine.databases.select_scope import SelectScope, Source
-from nl2sql_engine.doubts.doubt import Doubt, Probe, Replacement, as_probe, quote
+from nl2sql_engine.doubts.doubt import Doubt, Probes, Replacement, as_probe, quote
+from nl2sql_engine.doubts.nearest import including, nearest
 
-MOST_SHOWN = 8
-LEAST_SIMILARITY = 75
+MOST_PLACES_NAMED = 8
+SAMPLE_ROWS_A_CODE = 20
 _IS_DATE_OR_NUMBER = re.compile(r"[\d\s:.,+/TZ-]*").fullmatch
 _OF_TEXTS = (exp.Lower, exp.Upper, exp.Trim, exp.JSONExtractScalar)
 
@@ -24,55 +24,65 @@ class _Comparison:
 
     test: str
     literal: exp.Expr
-    table: str
+    table: Table
     column: Column | None
     """It is None if the literal is compared with an expression."""
     known: Sequence[str]
-    """The column's values that the caller may be shown."""
+    """The values that the caller may be shown."""
     elsewhere: Sequence[str]
     """The other columns that are known to hold the value."""
     finds_it: str
     finds_alike: str
 
-    async def examine(self, probe: Probe) -> Doubt | None:
-        rows = await probe(self.finds_it)
+    async def examine(self, probes: Probes) -> Doubt | None:
+        rows = await probes.rows(self.finds_it)
         if rows:
             return None
-        written = self.literal.name
-        alike = {value for value in self.known if fold(value) == fold(written)}
+        written, known, name = self.literal.name, self.known, self.table.name.name
+        alike = {value for value in known if fold(value) == fold(written)}
         if rows is None:
             # A sample proves nothing, but one of few values or of another spelling suggests it.
-            if not (alike or (self.column and self.column.categorical)):
+            if not (alike or self._is_coded):
                 return None
-            text = f"no row in a sample of {self.table} has {self.test}"
-            return self._doubt(text, alike, None)
+            return no_match(f"a sample of {name}", self.test, self._evidence(alike, known))
         if self.column and self.column.is_text:
-            found = await probe(self.finds_alike) or ()
+            found = await probes.rows(self.finds_alike) or ()
             alike |= {value for (value,) in found if fold(value) == fold(written)}
-        position, replacement = self.literal.meta, None
+            if not (alike or self.column.values):
+                live = await probes.column(self.table, self.column)
+                known = [*known, *(live.values if live else ())]
+        doubt = no_match(name, self.test, self._evidence(alike, known))
+        position = self.literal.meta
         if len(alike) == 1 and "start" in position:
-            replacement = Replacement(position["start"], position["end"] + 1, min(alike))
-        return self._doubt(f"no row of {self.table} has {self.test}", alike, replacement)
+            swap = Replacement(position["start"], position["end"] + 1, min(alike))
+            return replace(doubt, replacement=swap)
+        return doubt
 
-    def _doubt(self, text: str, alike: set[str], replacement: Replacement | None) -> Doubt:
-        near = process.extract(
-            self.literal.name,
-            self.known,
-            scorer=fuzz.ratio,
-            processor=fold,
-            score_cutoff=LEAST_SIMILARITY,
+    @property
+    def _is_coded(self) -> bool:
+        column = self.column
+        if not (column and column.profile and column.values):
+            return False
+        return (
+            column.categorical
+            or column.profile.distinct * SAMPLE_ROWS_A_CODE <= column.profile.filled
         )
-        shown = sorted(alike) or [value for value, *_ in near]
-        if not shown and self.column and (self.column.categorical or self.column.labels):
-            shown = list(self.known)
-        if shown:
-            listed = (exp.Literal.string(value).sql() for value in shown[:MOST_SHOWN])
-            text += f"; its values include {', '.join(listed)}"
+
+    def _evidence(self, alike: set[str], known: Sequence[str]) -> str:
+        text = including(sorted(alike) or nearest(self.literal.name, known))
         if self.elsewhere:
-            text += f"; that value is stored in {', '.join(self.elsewhere[:MOST_SHOWN])}"
-        advice = "Use the stored value that is meant, if there is one. Do not drop the condition."
-        lasting = f"no row of {self.table} was found with {self.test} when this SQL was written"
-        return Doubt(text, advice, is_grave=False, replacement=replacement, lasting_text=lasting)
+            text += f"; that value is stored in {', '.join(self.elsewhere[:MOST_PLACES_NAMED])}"
+        return text
+
+
+def no_match(table: str, test: str, evidence: str) -> Doubt:
+    """Makes the doubt about a condition that no row meets."""
+    return Doubt(
+        f"no row of {table} has {test}{evidence}",
+        "Use the stored value that is meant, if there is one. Do not drop the condition.",
+        is_grave=False,
+        lasting_text=f"no row of {table} was found with {test} when this SQL was written",
+    )
 
 
 def missing_values(scope: SelectScope) -> Iterator[_Comparison]:
@@ -89,6 +99,16 @@ def missing_values(scope: SelectScope) -> Iterator[_Comparison]:
                     yield from _comparison(scope, place[0], tested, literal)
 
 
+def _values_within(scope: SelectScope, tested: exp.Expr) -> list[str]:
+    """Returns the known values of the column in an expression, or of its JSON path."""
+    column = scope.definition(tested.find(exp.Column) or tested)
+    if column is None:
+        return []
+    text = tested.sql(scope.context.dialect)
+    named = (part for part in column.parts if all(has_name(text, key) for key in part.path))
+    return [*column.values, *(value for part in named for value in part.values)]
+
+
 def _comparison(
     scope: SelectScope, source: Source, tested: exp.Expr, literal: exp.Expr
 ) -> Iterator[_Comparison]:
@@ -98,9 +118,11 @@ def _comparison(
     known = [value.value for value in values if value[:2] == own]
     if column:
         known += column.values
+    else:
+        known += _values_within(scope, tested)
     is_text = column is None or column.is_text
     # A date or a number that no row has yet is an ordinary thing to ask for.
-    if literal.name in known or (not is_text and _IS_DATE_OR_NUMBER(literal.name)):
+    if (column and literal.name in known) or (not is_text and _IS_DATE_OR_NUMBER(literal.name)):
         return
     if column and column.labels:
         if literal.name in column.labels:
@@ -110,8 +132,7 @@ def _comparison(
         return  # The server has accepted it as a value of the column's type.
 
     def select(cell: exp.Expr, condition: exp.Expr) -> exp.Select:
-        table = exp.Table(**{k: source.node.args.get(k) for k in ("this", "db", "alias")}.copy())
-        return exp.select(cell).from_(table).where(condition)
+        return exp.select(cell).from_(source.stored_table).where(condition)
 
     def bare(text: exp.Expr) -> exp.Expr:
         return exp.Lower(this=exp.Trim(this=text.copy()))
@@ -126,7 +147,7 @@ def _comparison(
     yield _Comparison(
         test=quote(exp.column(column.name).eq(literal) if column else test, dialect),
         literal=literal,
-        table=source.table.name.name,
+        table=source.table,
         column=column,
         known=list(dict.fromkeys(known)),
         elsewhere=sorted(set(elsewhere)),

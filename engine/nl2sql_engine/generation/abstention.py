@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from difflib import get_close_matches
 
 from nl2sql_catalog.errors import Nl2sqlError, NotPermitted, OverLimit, Unanswerable
-from nl2sql_catalog.retrieval.retriever import Selection
+from nl2sql_catalog.retrieval.selection import Selection
 from nl2sql_catalog.words import content_words, stem, stems
 from nl2sql_engine.databases.dialect import Dialect
 from nl2sql_engine.english.replies import SQL_WORDS
@@ -26,6 +26,7 @@ class MissingData(Unanswerable):
             f"{LACKS}; missing: {missing}",
             hint="If it goes by another name, ask with that. Otherwise you may need SELECT on it.",
         )
+        self.missing = missing
 
 
 def raise_if_declined(reply: str) -> None:

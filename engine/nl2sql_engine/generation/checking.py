@@ -5,11 +5,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from nl2sql_catalog.errors import Nl2sqlError, NotPermitted, QueryError
-from nl2sql_catalog.retrieval.retriever import Retriever, Selection
+from nl2sql_catalog.retrieval.retriever import Retriever
+from nl2sql_catalog.retrieval.selection import Selection
 from nl2sql_catalog.schema import Table
 from nl2sql_catalog.words import has_name
 from nl2sql_engine.caller import Rows
-from nl2sql_engine.databases.dialect import CallerSession, CheckedQuery, Dialect
+from nl2sql_engine.databases.dialect import TRIAL_CHARACTERS, CallerSession, CheckedQuery, Dialect
+from nl2sql_engine.databases.live_values import LiveValues
 from nl2sql_engine.databases.refusals import FunctionNotAllowed
 from nl2sql_engine.databases.select_scope import QueryContext
 from nl2sql_engine.databases.trial import Trial
@@ -57,27 +59,33 @@ class Checker:
         """Returns the visible tables whose names stand in the text, in any letter case."""
         return [self.retriever.as_seen(t) for t in self.retriever.names if has_name(text, t.name)]
 
-    async def trial(self, checked: CheckedQuery, width: int) -> Trial:
+    @property
+    def live_values(self) -> LiveValues:
+        return LiveValues(self.probe, self.dialect.sqlglot)
+
+    async def trial(
+        self, checked: CheckedQuery, width: int, characters: int = TRIAL_CHARACTERS
+    ) -> Trial:
         """Runs a trial, unless it would read rows that others who share the pin might not see."""
-        protected = list(filter(self.retriever.is_protected, checked.tables))
+        protected = list(filter(self.retriever.visibility.is_protected, checked.tables))
         if not self.retriever.show_values or await self.session.has_uncommitted_changes():
             return Trial()
         if protected and not await self.session.rows_follow_scope(protected):
             return Trial()
         try:
-            return Trial(await self.session.trial(checked.sql, width))
+            return Trial(await self.session.trial(checked.sql, width, characters))
         except Nl2sqlError as error:
             return Trial.ended_by(error.sqlstate)
 
-    async def probe(self, sql: str) -> Rows | None:
-        """Guards and tries a query that looks for a doubt's evidence, as if it were an answer."""
+    async def probe(self, sql: str, characters: int = TRIAL_CHARACTERS) -> Rows | None:
+        """Guards and tries a query of our own that looks for evidence, as if it were an answer."""
         try:
             # To plan a one-row subquery MySQL computes it, and with no time limit.
             checked = await self.session.check(sql, self.retriever.access, plan=False)
             width = len(await self.session.column_names(checked.sql))
         except Nl2sqlError:
             return None
-        return (await self.trial(checked, width)).rows
+        return (await self.trial(checked, width, characters)).rows
 
     async def _outcome(self, sql: str) -> CheckedQuery | Nl2sqlError:
         try:

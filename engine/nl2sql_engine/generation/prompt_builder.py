@@ -1,12 +1,16 @@
 """Fills in the prompt files."""
 
 import re
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import zip_longest
 
 from nl2sql_catalog.errors import Nl2sqlError
-from nl2sql_catalog.retrieval.retriever import Selection
+from nl2sql_catalog.index.values import StoredValue
+from nl2sql_catalog.retrieval.facts.sampled import path_text
+from nl2sql_catalog.retrieval.selection import Selection
 from nl2sql_catalog.schema import TableName
 from nl2sql_engine.databases.dialect import Dialect
 from nl2sql_engine.generation.prompt_knowledge import PromptKnowledge
@@ -15,6 +19,7 @@ from nl2sql_engine.prompts.gbnf import OF_PROMPT, ONE_STATEMENT
 from nl2sql_engine.prompts.templates import fill
 
 MOST_VALUES = 10
+MOST_LOOKS_A_REPLY = 4
 LONGEST_QUOTED_REPLY = 3000
 
 
@@ -34,6 +39,7 @@ class PromptBuilder:
     today: Sequence[str]
     notes: Sequence[str]
     is_for_small_model: bool
+    may_look: bool
 
     def request(self, name: str, /, **fields: str) -> Request:
         return Request(self.part(name, **fields), grammar=OF_PROMPT.get(name, ""))
@@ -42,7 +48,16 @@ class PromptBuilder:
         said = "".join(f"\n\n{remark}" for remark in remarks if remark)
         if self.is_for_small_model:
             return Request(self.part("sql_by_example", remarks=said), grammar=ONE_STATEMENT)
-        return self.request("sql", remarks=said)
+        selection = self.selection
+        looks = "\n" + fill("looks", most=str(MOST_LOOKS_A_REPLY)) if self.may_look else ""
+        same = [self.part("instructions", looks=looks)]
+        own: list[str] = []
+        if selection.directory and self.may_look:
+            directory = fill("directory", names=selection.directory)
+            (same if selection.unchanging == "directory" else own).append(directory)
+        (same if selection.unchanging == "tables" else own).append(selection.text)
+        own.append(self._common["asked"] + said)
+        return Request("\n\n".join(own), preamble="\n\n".join(same))
 
     def mistake(self, written: str, error: Nl2sqlError) -> str:
         told = f"{error.message}. {error.hint}".strip()
@@ -53,16 +68,31 @@ class PromptBuilder:
 
     @cached_property
     def _common(self) -> dict[str, str]:
-        dialect, renderer = self.dialect, self.selection.renderer
-        conditions = ", ".join(
-            f"{renderer.table_name(table)}.{dialect.name(column)} = {dialect.literal(value)}"
-            for table, column, value in self.selection.values[:MOST_VALUES]
-        )
-        notes = {"today": ", ".join(self.today), "values": conditions, "context": self.context}
-        lines = [fill(name, **{name: text}) for name, text in notes.items() if text]
-        lines = [*self.notes, *lines, f"Question: {self.question}"]
+        hints = _spread(self.selection.values)[:MOST_VALUES]
+        lines = [*self.notes]
+        if self.today:
+            lines.append(fill("today", today=", ".join(self.today)))
+        if plain := [self._hint(found) for found in hints if not found.path]:
+            lines.append(fill("values", values=", ".join(plain)))
+        if nested := [self._hint(found) for found in hints if found.path]:
+            lines.append(fill("nested_values", values=", ".join(nested)))
+        if self.context:
+            lines.append(fill("context", context=self.context))
+        lines.append(f"Question: {self.question}")
         asked = "\n\n".join([*self._taught, "\n".join(lines)])
-        return {"schema": self.selection.text, "asked": asked, "dialect": dialect.title}
+        return {"schema": self.selection.text, "asked": asked, "dialect": self.dialect.title}
+
+    def _hint(self, found: StoredValue) -> str:
+        table, value = (
+            self.selection.renderer.table_name(found.table),
+            self.dialect.literal(found.value),
+        )
+        column = f"{table}.{self.dialect.name(found.column)}"
+        return (
+            f"{value} at {path_text(found.path)} of {column}"
+            if found.path
+            else f"{column} = {value}"
+        )
 
     @property
     def _taught(self) -> list[str]:
@@ -88,3 +118,11 @@ class PromptBuilder:
             shown = self.selection.renderer.table_name(table).replace("\\", r"\\")
             sql = re.sub(rf"(?<![\w'.]){qualified}(?!\w)", shown, sql)
         return sql
+
+
+def _spread(values: Sequence[StoredValue]) -> list[StoredValue]:
+    """Orders values so that each column gives one before any gives a second."""
+    by_column = defaultdict(list)
+    for found in values:
+        by_column[found.table, found.column].append(found)
+    return [found for turn in zip_longest(*by_column.values()) for found in turn if found]

@@ -7,14 +7,16 @@ from datetime import date
 from functools import cached_property
 
 from nl2sql_catalog.errors import Nl2sqlError, QueryError
-from nl2sql_catalog.retrieval.retriever import Retriever, Selection
+from nl2sql_catalog.retrieval.retriever import Retriever
+from nl2sql_catalog.retrieval.selection import Selection
+from nl2sql_catalog.schema import Access, TableName
 from nl2sql_catalog.words import fold, has_name, split_words, stem
 from nl2sql_engine.databases.column_names import with_unique_columns
 from nl2sql_engine.databases.dialect import CallerSession, Dialect, checked_today
 from nl2sql_engine.databases.mysql_sqlite.scan import splice
 from nl2sql_engine.databases.trial import Trial
 from nl2sql_engine.doubts.dates import frozen_date, may_have_dates
-from nl2sql_engine.doubts.doubt import Doubt
+from nl2sql_engine.doubts.doubt import Doubt, Probes
 from nl2sql_engine.doubts.find import find_doubts
 from nl2sql_engine.generation import confidence
 from nl2sql_engine.generation.abstention import raise_if_declined
@@ -24,14 +26,20 @@ from nl2sql_engine.generation.checking import Checker
 from nl2sql_engine.generation.draft import Draft, RejectedSql, is_mistake
 from nl2sql_engine.generation.extract import extract_sql, split_remark
 from nl2sql_engine.generation.filter_values import filter_values
+from nl2sql_engine.generation.looks import Look, Looker, looks_in
 from nl2sql_engine.generation.prompt_builder import PromptBuilder
 from nl2sql_engine.generation.prompt_knowledge import PromptKnowledge
 from nl2sql_engine.model.base import Reply, Request
 from nl2sql_engine.model.calls import ModelCalls
 from nl2sql_engine.model.reasoning import without_reasoning
 from nl2sql_engine.options import AnswerOptions
+from nl2sql_engine.prompts.templates import fill
 from nl2sql_engine.question import canonical
 from nl2sql_engine.trace import Trace
+
+MOST_ROUNDS_OF_LOOKS = 3
+SHARE_FOR_LOOKS = 0.25
+"""The room for one round of findings, as a share of that for the schema."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,6 +65,11 @@ class Task:
     """False if a value in the prompt comes from rows that others of the scope might not see."""
     notes: Sequence[str] = ()
     """Further lines for the prompt, which stand before the question."""
+    access: dict[TableName, Access] = field(default_factory=dict)
+    """The mapping that `retriever` reads. In a large schema, looks add to it."""
+    may_look: bool = False
+    findings: list[str] = field(default_factory=list)
+    """What the model's looks have shown, one text for each reply that asked for some."""
     samples: dict[Request, Draft | None] = field(default_factory=dict)
     raised_doubts: set[str] = field(default_factory=set)
     _trials: dict[str, Trial] = field(default_factory=dict)
@@ -87,7 +100,12 @@ class Task:
             today=self.today,
             notes=self.notes,
             is_for_small_model=self.calls.model.is_small,
+            may_look=self.may_look,
         )
+
+    @cached_property
+    def looker(self) -> Looker:
+        return Looker(self.checker, self.access)
 
     @cached_property
     def key(self) -> str:
@@ -115,7 +133,8 @@ class Task:
         self.trace.steps.append(" ".join(step.split()))
 
     async def ask(self, request: Request, calls: ModelCalls | None = None) -> Reply:
-        async with self.budget.call(request.prompt):
+        async with self.budget.call(request.text):
+            self.trace.prompts.append(request.text)
             with self.trace.stage("generate"):
                 scope, report = self.session.scope, self.trace.report
                 reply = await (calls or self.calls).complete(scope, request, report)
@@ -136,17 +155,41 @@ class Task:
         text = without_reasoning((await self.ask(request, auxiliary_model)).text).strip()
         hidden = self._hidden_names()
         if auxiliary_model and any(
-            has_name(text, n) and not has_name(request.prompt, n) for n in hidden
+            has_name(text, n) and not has_name(request.text, n) for n in hidden
         ):
             return await self.words(request)
         return text
 
     async def write(self, request: Request) -> Draft:
-        reply = await self.ask(request)
+        """Asks for SQL, and lets the model look at the data first if it may and wants to."""
+        reply = await self.ask(self._with_findings(request))
+        while self.has_looks_left and (looks := looks_in(reply.text)):
+            await self.look(looks)
+            reply = await self.ask(self._with_findings(request))
         # The grammar forces the closing fence, so its probability says nothing of the SQL.
         is_fenced = reply.text.endswith("```")
         probabilities = reply.token_probabilities[:-1] if is_fenced else reply.token_probabilities
         return await self.draft(reply.text, probabilities)
+
+    @property
+    def has_looks_left(self) -> bool:
+        return self.may_look and len(self.findings) < MOST_ROUNDS_OF_LOOKS
+
+    async def look(self, looks: Sequence[Look]) -> None:
+        """Adds the findings to every later request for SQL."""
+        self.trace.report("looking at the data")
+        tokens = self.options.schema_tokens or self.calls.model.schema_tokens
+        room, texts = int(SHARE_FOR_LOOKS * tokens) // len(looks), []
+        with self.trace.stage("look"):
+            for look in looks:
+                self.note(f"looked: {look}")
+                finding = await self.looker.finding(look, room)
+                texts.append(fill("looked", look=str(look), finding=finding))
+        self.findings.append("\n\n".join(texts))
+
+    def _with_findings(self, request: Request) -> Request:
+        ending = [fill("no_more_looks")] if self.findings and not self.has_looks_left else []
+        return replace(request, prompt="\n\n".join([request.prompt, *self.findings, *ending]))
 
     async def draft(self, reply: str, token_probabilities: Sequence[float] = ()) -> Draft:
         """Takes the SQL out of a reply, and has it guarded, planned and if need be fixed."""
@@ -209,11 +252,18 @@ class Task:
     async def _find_doubts(self, draft: Draft) -> list[Doubt]:
         sql, indexed = self.session.normalise(draft.sql), set(self.retriever.names)
         read = [self.retriever.as_seen(name) for name in draft.checked.tables if name in indexed]
-        doubts = await find_doubts(sql, self.checker.context(read), self.checker.probe)
+        probes = Probes(self.checker.probe, self.checker.live_values.column)
+
+        async def is_blank() -> bool:
+            return (await self.trial(draft)).is_blank
+
+        doubts = await find_doubts(sql, self.checker.context(read), probes, is_blank)
         if may_have_dates(sql) and (today := self.today or await checked_today(self.session)):
             definitions = (entry.sql + entry.description for entry in self.prompt_knowledge.entries)
             comments = [table.comment for table in read]
             comments += [column.comment for table in read for column in table.columns]
+            facts = (fact for table in read for fact in self.retriever.facts(table.name))
+            comments += [fact.text for fact in facts if not fact.rows_of]
             values = (found.value for found in self.selection.values)
             given = " ".join([*definitions, *comments, *values])
             day = date.fromisoformat(today[0])

@@ -26,11 +26,18 @@ STRATEGIES: dict[str, Callable[[Task], Awaitable[Draft]]] = {
 }
 
 
+async def with_strategy(task: Task) -> tuple[Task, str]:
+    """Returns the task as its strategy is to get it, and the name of that strategy."""
+    name = strategy_named(task.session.strategy) or task.options.strategy
+    is_strong = not task.calls.model.is_small
+    if is_strong or needs_today(f"{task.question} {task.context}"):
+        task = replace(task, today=await checked_today(task.session))
+    return replace(task, may_look=is_strong and name == "auto"), name
+
+
 async def write_sql(task: Task) -> Draft:
     """Runs the chosen strategy, and returns its SQL if that is trustworthy enough."""
-    name = strategy_named(task.session.strategy) or task.options.strategy
-    if needs_today(f"{task.question} {task.context}") or not task.calls.model.is_small:
-        task = replace(task, today=await checked_today(task.session))
+    task, name = await with_strategy(task)
     task.note(f"used the strategy {name}")
     draft = await _true_to_definitions(task, await STRATEGIES[name](task))
     draft = await settle(task, draft)

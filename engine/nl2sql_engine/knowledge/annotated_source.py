@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
 
-from nl2sql_catalog.schema import ForeignKey, Table, TableName
+from nl2sql_catalog.schema import Column, ForeignKey, Table, TableName, digest
 from nl2sql_catalog.source import Reader, Source
 from nl2sql_engine.knowledge.entries import Knowledge, KnowledgeEntry
 from nl2sql_engine.knowledge.store import KnowledgeStore
@@ -54,6 +54,7 @@ def _still_fits(entry: KnowledgeEntry, tables: Mapping[TableName, Table]) -> boo
 
 def _annotated(table: Table, entries: Sequence[KnowledgeEntry]) -> Table:
     notes = {entry.columns: entry for entry in entries if entry.kind != "join"}
+    rulings = [(entry.columns, entry.personal) for entry in entries if entry.personal is not None]
     joins = (
         ForeignKey(entry.columns[0], entry.tables[1], entry.columns[1])
         for entry in entries
@@ -63,15 +64,21 @@ def _annotated(table: Table, entries: Sequence[KnowledgeEntry]) -> Table:
         table,
         comment=_comment(table.comment, notes.get(())),
         columns=tuple(
-            replace(column, comment=_comment(column.comment, notes.get(((column.name,),))))
-            for column in table.columns
+            _annotated_column(column, notes.get(((column.name,),))) for column in table.columns
         ),
+        revision=digest([table.revision, rulings]) if rulings else table.revision,
         foreign_keys=tuple(dict.fromkeys([*table.foreign_keys, *joins])),
     )
 
 
+def _annotated_column(column: Column, entry: KnowledgeEntry | None) -> Column:
+    if entry and entry.personal is not None:
+        column = replace(column, personal=entry.personal, is_cleared=not entry.personal)
+    return replace(column, comment=_comment(column.comment, entry))
+
+
 def _comment(own: str, entry: KnowledgeEntry | None) -> str:
-    """Joins synonyms and a description. Synonyms go first, since a long comment is cut."""
+    """Joins synonyms and a description. Synonyms go first, since a long comment may be cut."""
     if entry is None:
         return own
     synonyms = f"also called {', '.join(entry.synonyms)}" if entry.synonyms else ""

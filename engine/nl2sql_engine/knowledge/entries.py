@@ -7,7 +7,7 @@ from dataclasses import astuple, dataclass
 from functools import cached_property
 from typing import Any, Literal
 
-from nl2sql_catalog.schema import TableName, digest
+from nl2sql_catalog.schema import Place, TableName, digest
 from nl2sql_catalog.words import split_words, stem
 from nl2sql_engine.databases.dialect import CheckedQuery, Dialect
 from nl2sql_engine.knowledge.metric_check import follows
@@ -26,6 +26,8 @@ class KnowledgeEntry:
     description: str = ""
     synonyms: tuple[str, ...] = ()
     sql: str = ""
+    personal: bool | None = None
+    """For a column, whether it holds personal data, if that is not left to be recognised."""
 
     @staticmethod
     def from_json(stored: dict[str, Any]) -> KnowledgeEntry:
@@ -71,6 +73,10 @@ class Knowledge:
     def revision(self) -> str:
         """A text that changes whenever the entries do."""
         return digest([astuple(entry) for entry in self.entries]) if self.entries else ""
+
+    @cached_property
+    def personal_columns(self) -> set[Place]:
+        return {(e.tables[0], e.columns[0][0]) for e in self.entries if e.personal}
 
     def mentioned(self, question: str) -> list[KnowledgeEntry]:
         words = stemmed(question)

@@ -46,7 +46,7 @@ class FirstRuns:
 
     def watch(self, audit_id: str, pin: Pin, use: Use, drop: Callable[[], object]) -> None:
         """Notes an answer. `drop` forgets its pin, if that is kept for one connection only."""
-        if pin.failed_runs is not None and use is not Use.TEXT:
+        if pin.failed_runs is not None and use in (Use.ALONE, Use.WITHIN):
             self._runs[audit_id] = _Run(pin, use, drop, time.monotonic())
 
     def ended(self, audit_id: str, sqlstate: str | None) -> None:

@@ -18,6 +18,13 @@ class Request:
     """0 asks for the likeliest reply; each other number for a random one of its own."""
     grammar: str = ""
     """The form of the reply, in llama.cpp's GBNF. Only a small model is held to it."""
+    preamble: str = ""
+    """A first message that is the same for many questions, so that an endpoint can cache it."""
+
+    @property
+    def text(self) -> str:
+        """All that the model reads."""
+        return f"{self.preamble}\n\n{self.prompt}" if self.preamble else self.prompt
 
 
 @dataclass(frozen=True)

@@ -21,7 +21,7 @@ RETRIES = 2
 LONGEST_PAUSE = 120
 REPLY_TOKENS = 4096  # Reasoning counts against it.
 SMALL_REPLY_TOKENS = 400
-SCHEMA_TOKENS = 8000
+SCHEMA_TOKENS = 5000
 SMALL_SCHEMA_TOKENS = 1500  # A CPU reads some tens of tokens a second.
 SAMPLING_TEMPERATURE = 0.7
 LONGEST_REPLY = 1_000_000
@@ -32,6 +32,11 @@ _NEWER_NAME = "max_completion_tokens"
 _TOO_LONG = re.compile(
     r"context.(length|size|window)|(prompt|input) is too long|request too large"
     r"|exceeds the maximum number of tokens",
+    re.IGNORECASE,
+)
+_REFUSES_SYSTEM_ROLE = re.compile(
+    r"system\W+(role|message|prompt|instruction)|role.{0,60}system|roles must alternate"
+    r"|developer instruction",
     re.IGNORECASE,
 )
 _MALFORMED = (
@@ -67,6 +72,7 @@ class EndpointModel:
         )
         self._renamed: dict[str, str] = {}
         """The endpoint's name for each field that it refused, or "" if it has no such field."""
+        self._has_system_role = True
 
     def __str__(self) -> str:
         return f"{self._name or UNNAMED} at {self._address}"
@@ -86,16 +92,19 @@ class EndpointModel:
         await self.prepare()
         failures = 0
         while True:
-            fields = self._fields(request)
+            fields, messages = self._fields(request), self._messages(request)
             try:
                 completion = await self._client.chat.completions.create(
                     model=self._name or "default",
-                    messages=[{"role": "user", "content": request.prompt}],
+                    messages=messages,
                     extra_body=fields,
                 )
-                return _read(completion, request.prompt, self._section)
+                return _read(completion, request.text, self._section)
             except (openai.APIStatusError, openai.APIConnectionError) as error:
                 if isinstance(error, openai.APIStatusError) and self._adapt(error, fields):
+                    continue
+                if len(messages) > 1 and _REFUSES_SYSTEM_ROLE.search(error.message):
+                    self._has_system_role = False
                     continue
                 pause = _pause_before_retry(error, failures)
                 if pause is None:
@@ -106,6 +115,14 @@ class EndpointModel:
                 ) from None
             failures += 1
             await asyncio.sleep(pause)
+
+    def _messages(self, request: Request) -> list[Any]:
+        if not (request.preamble and self._has_system_role):
+            return [{"role": "user", "content": request.text}]
+        return [
+            {"role": "system", "content": request.preamble},
+            {"role": "user", "content": request.prompt},
+        ]
 
     def _fields(self, request: Request) -> dict[str, Any]:
         temperature = SAMPLING_TEMPERATURE if request.sample else 0

@@ -33,7 +33,7 @@ class RecordedModel:
         await self._model.close()
 
     async def complete(self, request: Request, report: Report) -> Reply:
-        asked = [self._identity, without_date(request.prompt), request.sample, request.grammar]
+        asked = [self._identity, without_date(request.text), request.sample, request.grammar]
         key = hashlib.sha256(json.dumps(asked).encode()).hexdigest()
         file = self._folder / f"{key}.json"
         if self._replays and (record := _read(file)):

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from nl2sql_catalog.errors import Nl2sqlError
-from nl2sql_catalog.retrieval.retriever import Selection
+from nl2sql_catalog.retrieval.selection import Selection
 from nl2sql_catalog.schema import Table, digest
 from nl2sql_engine.generation.prompt_knowledge import PromptKnowledge
 from nl2sql_engine.generation.task import Task

@@ -134,9 +134,8 @@ class EvalRun:
             tables = (await engine.indexer_for(database.name).current()).tables
         else:
             async with database.source(self._settings).open(database.name) as reader:
-                tables = with_joins(
-                    {t.name: await reader.sample(t, 0) for t in await reader.tables()}
-                )
+                sampled = {t.name: await reader.sample(t, 0) for t in await reader.tables()}
+            tables = with_joins(sampled, stale=(), polymorphic=())
         return {name.name.lower(): table for name, table in tables.items()}
 
     async def _fetch(

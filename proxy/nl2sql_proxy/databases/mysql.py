@@ -14,7 +14,7 @@ from nl2sql_catalog.databases.mysql.url import parse_url
 from nl2sql_catalog.databases.quoting import backticked
 from nl2sql_catalog.databases.server_url import ServerUrl
 from nl2sql_catalog.errors import Nl2sqlError, NotPermitted
-from nl2sql_catalog.profiling.profile import profiled_columns
+from nl2sql_catalog.profiling.sampling import profiled_columns
 from nl2sql_catalog.schema import Table
 from nl2sql_engine.caller import OwnConnection, Rows
 from nl2sql_engine.databases.mysql.time_limit import with_short_timeout

@@ -16,7 +16,7 @@ from nl2sql_catalog.databases.postgres.quoting import identifier
 from nl2sql_catalog.databases.postgres.source import PostgresSource, as_text
 from nl2sql_catalog.databases.postgres.url import PostgresUrl, parse_url
 from nl2sql_catalog.errors import revive
-from nl2sql_catalog.profiling.profile import profiled_columns
+from nl2sql_catalog.profiling.sampling import profiled_columns
 from nl2sql_catalog.schema import Table
 from nl2sql_engine.caller import OwnConnection, Rows
 from nl2sql_engine.options import LimitOptions

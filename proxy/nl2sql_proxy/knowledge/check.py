@@ -135,7 +135,8 @@ class Checker:
             return described("table", table.name, (table,))
         if isinstance(given, ColumnEntry):
             table, column = self.columns.find(name)
-            return described("column", f"{table.name}.{column}", (table,), ((column,),))
+            name = f"{table.name}.{column}"
+            return described("column", name, (table,), ((column,),), personal=given.personal)
         if not (stemmed(name) and self._dialect.parses(given.sql)):
             raise BadInput(
                 "it needs a word for its name, and a whole, well-formed query for its sql",

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Annotated, ClassVar
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field, StrictBool
 from pydantic_core import PydanticKnownError
 
 _REMEDY = "Correct it, or leave it out."
@@ -65,6 +65,7 @@ class ColumnEntry(DescribedEntry):
     """A `[[column]]`, which describes a column."""
 
     kind: ClassVar[str] = "column"
+    personal: StrictBool | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

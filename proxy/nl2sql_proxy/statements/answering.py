@@ -164,7 +164,7 @@ async def make_runnable(
 
 def _use(placeholder: Placeholder, statement: Statement) -> Use:
     if not placeholder.gives_rows:
-        return Use.TEXT
+        return Use.PROMPTS if placeholder.is_verbose else Use.TEXT
     return Use.ALONE if statement.is_one_answer and not placeholder.has_column_types else Use.WITHIN
 
 

@@ -1,6 +1,7 @@
 """Decides whether a query string holds questions, and if so cuts it into statements."""
 
 import re
+from functools import partial
 from itertools import islice, takewhile
 
 from nl2sql_catalog.errors import Nl2sqlError, NotSupported
@@ -12,7 +13,10 @@ from nl2sql_proxy.statements.statement import Cursor, Form, Placeholder, Stateme
 
 _CURSOR_WORDS = ("binary", "asensitive", "insensitive", "no", "scroll", "cursor", "with", "without")
 _ASK = re.compile(
-    r"(explain\s+)?(?:ask|(then))(?![\w$]|\s*+:(=|\s*(loop|begin|while|repeat)\b))", re.I
+    r"""(?P<explain> explain (?: \s++ | (?=\() )
+        (?P<verbose> verbose\s++ | \(\s*+verbose\s*+\)\s*+ )? )?
+    (?: ask | (?P<then>then) ) (?! [\w$] | \s*+:(=|\s*(loop|begin|while|repeat)\b) )""",
+    re.IGNORECASE | re.VERBOSE,
 )
 # An unquoted question may hold semicolons, so only what drivers append ends it.
 _UNQUOTED_END = re.compile(
@@ -82,8 +86,11 @@ class Recogniser:
         ask = _ASK.match(text, start)
         if not ask and not self._openers.opens_question(text, start):
             return None
-        form = Form.EXPLAIN if ask and ask[1] else Form.ASK
-        opening = "THEN " if ask and ask[2] else ""
+        form = Form.EXPLAIN if ask and ask["explain"] else Form.ASK
+        opening = "THEN " if ask and ask["then"] else ""
+        asking = partial(
+            Placeholder, form, opening=opening, is_verbose=bool(ask and ask["verbose"])
+        )
         if ask:
             start = ask.end()
             tokens = lexer.tokens(start)
@@ -92,7 +99,7 @@ class Recogniser:
                 quoted = first.kind == "string"
                 question = lexer.string_value(first) if quoted else parameter_number(lexer, first)
                 end = rest[0].start if rest else len(text)
-                return Placeholder(form, (question,), opening=opening), end
+                return asking((question,)), end
         found = _UNQUOTED_END.search(text, start)
         end = found.start() if found else len(text)
         words = text[start:end].strip().rstrip("; \t\r\n")
@@ -105,7 +112,7 @@ class Recogniser:
             )
         if words[:1] in "'\"" and words[:1] == words[-1:] and f"{words[:1]} " not in words:
             words = words[1:-1]
-        return Placeholder(form, (words,), opening=opening), end
+        return asking((words,)), end
 
 
 def _cursor(lexer: Lexer, start: int) -> tuple[Cursor | None, int]:

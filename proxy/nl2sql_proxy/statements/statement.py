@@ -39,6 +39,7 @@ class Placeholder:
     command: str = ""
     opening: str = ""
     """The word that makes the question a follow-up."""
+    is_verbose: bool = False
 
     @property
     def question(self) -> Argument:

@@ -11,7 +11,8 @@ import pytest
 from nl2sql_catalog.databases.sqlite.source import SqliteSource
 from nl2sql_catalog.index.catalog import Catalog
 from nl2sql_catalog.retrieval.render import estimate_tokens
-from nl2sql_catalog.retrieval.retriever import Retriever, Search
+from nl2sql_catalog.retrieval.retriever import Retriever
+from nl2sql_catalog.retrieval.search import Search
 from nl2sql_catalog.schema import Access, TableName
 from nl2sql_catalog.store.index import Snapshot
 from nl2sql_engine.databases.sqlite.dialect import SqliteDialect

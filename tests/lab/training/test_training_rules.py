@@ -9,7 +9,7 @@ from dataclasses import replace
 import pytest
 
 from nl2sql_catalog.errors import BadInput
-from nl2sql_catalog.retrieval.retriever import Selection
+from nl2sql_catalog.retrieval.selection import Selection
 from nl2sql_catalog.schema import Access, Column, ForeignKey, Table, TableName
 from nl2sql_engine.caller import Scope
 from nl2sql_engine.explain.wording.query import in_slots

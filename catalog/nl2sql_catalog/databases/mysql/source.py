@@ -12,13 +12,10 @@ from nl2sql_catalog.databases.quoting import backticked
 from nl2sql_catalog.databases.server_url import ServerUrl
 from nl2sql_catalog.errors import CannotConnect, Nl2sqlError
 from nl2sql_catalog.profiling.personal_data import is_personal_name
-from nl2sql_catalog.profiling.profile import (
-    LONGEST_VALUE,
-    columns_to_sample,
-    rows_to_sample,
-    with_samples,
-)
-from nl2sql_catalog.schema import Column, ForeignKey, Table, TableName, digest
+from nl2sql_catalog.profiling.profile import Sample, by_column
+from nl2sql_catalog.profiling.sampling import SampleFailed, with_sample
+from nl2sql_catalog.schema import Column, ForeignKey, Table, TableName, ViewText, digest
+from nl2sql_catalog.words import has_name
 
 # Any other engine may show rows that are kept elsewhere.
 OWN_ROWS = "coalesce(lower(engine) IN ('innodb', 'myisam', 'aria', 'memory', 'rocksdb'), 0)"
@@ -32,7 +29,17 @@ _KEYS = f"""SELECT table_name, constraint_name, column_name,
 referenced_table_schema, referenced_table_name, referenced_column_name
 FROM information_schema.key_column_usage {_HERE}
 ORDER BY table_name, constraint_name, ordinal_position"""
-_ROWS = f"SELECT table_name, table_rows FROM information_schema.tables {_HERE}"
+_ROWS_AND_WRITES = f"""SELECT table_name, table_rows, update_time IS NULL
+FROM information_schema.tables {_HERE}"""
+_VIEWS = f"SELECT table_name, view_definition FROM information_schema.views {_HERE}"
+_PARTITIONS = f"""SELECT DISTINCT table_name, partition_expression
+FROM information_schema.partitions {_HERE} AND partition_expression IS NOT NULL"""
+_MARIADB_CHECKS = """SELECT table_name, check_clause FROM information_schema.check_constraints
+WHERE constraint_schema = database() AND check_clause NOT LIKE 'json_valid(%' ORDER BY 2"""
+_MYSQL_CHECKS = f"""SELECT table_name, check_clause FROM information_schema.check_constraints
+JOIN information_schema.table_constraints USING (constraint_schema, constraint_name) {_HERE}
+AND constraint_type = 'CHECK' AND enforced = 'YES' ORDER BY 2"""
+_ESCAPED_TEXT = re.compile(r"_\w+\\'(.*?)\\'")  # As MySQL stores a CHECK: _utf8mb4\'paid\'.
 _TEXT = re.compile("(var)?char|(tiny|medium|long)?text").match
 _LABEL = re.compile("'((?:[^']|'')*)'")
 
@@ -66,7 +73,6 @@ class MysqlReader:
 
     async def tables(self) -> list[Table]:
         relations, columns, keys = await self._definitions()
-        rows_of = {name: rows for name, rows in await self.connection.fetch(_ROWS)}  # noqa: C416
         columns_of, keys_of = _by_table(columns), _by_table(keys)
         schema = self.connection.url.database
         known = {TableName(schema, name) for name, *_ in relations if columns_of[name]}
@@ -81,27 +87,59 @@ class MysqlReader:
                 primary_key=tuple(key[1] for key in keys_of[name] if key[0] == "PRIMARY"),
                 foreign_keys=tuple(k for k in _foreign_keys(keys_of[name]) if k.parent in known),
                 protected=protected,
-                rows=None if protected else rows_of.get(name),
                 revision=digest([created, columns_of[name]]),
+                unique_keys=_unique_keys(keys_of[name]),
             )
             tables += [table] if table.name in known else []
-        return tables
+        return await self._with_details(tables)
 
     async def sample(self, table: Table, values_kept: int) -> Table:
-        names = columns_to_sample(table)
-        if not names:
-            return table
-        wanted = ", ".join(
-            f"left(CAST({backticked(name)} AS char), {3 * LONGEST_VALUE})" for name in names
-        )
-        query = f"SELECT {wanted} FROM {backticked(*table.name)} LIMIT {rows_to_sample(names)}"
+        return await with_sample(table, self._read_sample, values_kept)
+
+    async def _read_sample(
+        self, table: Table, columns: Sequence[Column], *, rows: int, characters: int
+    ) -> Sample:
+        cells = (f"left(CAST({backticked(c.name)} AS char), {characters})" for c in columns)
+        query = f"SELECT {', '.join(cells)} FROM {backticked(*table.name)}"
+        first = await self._fetch_sample(f"{query} LIMIT {rows}")
+        has_readable_key = all(c.readable for c in table.columns if c.name in table.primary_key)
+        if len(first) < rows or not (table.primary_key and has_readable_key):
+            return Sample(by_column(columns, first), is_whole=len(first) < rows)
+        backwards = ", ".join(f"{backticked(name)} DESC" for name in table.primary_key)
+        last = await self._fetch_sample(f"{query} ORDER BY {backwards} LIMIT {rows // 2}")
+        more = by_column(columns, last)
+        return Sample(by_column(columns, first), is_whole=False, reaches_end=True, more=more)
+
+    async def _fetch_sample(self, query: str) -> list[Row]:
         try:
-            rows = await self.connection.fetch(with_timeout(query, self.connection.is_mariadb, 5))
+            return await self.connection.fetch(with_timeout(query, self.connection.is_mariadb, 5))
         except CannotConnect:
             raise
         except Nl2sqlError as error:
-            return replace(table, unsampled=error.message)
-        return with_samples(table, names, rows, values_kept)
+            raise SampleFailed(error.message) from error
+
+    async def _with_details(self, tables: Sequence[Table]) -> list[Table]:
+        """Adds what the fingerprint leaves out, since each new question has to wait for that."""
+        check_query = _MARIADB_CHECKS if self.connection.is_mariadb else _MYSQL_CHECKS
+        counts, views, partitions, checks = [
+            _by_table(await self.connection.fetch(query))
+            for query in (_ROWS_AND_WRITES, _VIEWS, _PARTITIONS, check_query)
+        ]
+        detailed = []
+        for table in tables:
+            name = table.name.name
+            parted_by = " ".join(expression for (expression,) in partitions[name])
+            table = replace(
+                table,
+                definition=next((ViewText(sql, "mysql") for (sql,) in views[name] if sql), None),
+                partition_key=tuple(c.name for c in table.columns if has_name(parted_by, c.name)),
+                checks=tuple(_ESCAPED_TEXT.sub(r"'\1'", check) for (check,) in checks[name]),
+            )
+            if counts[name] and not table.protected:
+                rows, is_idle = counts[name][0]
+                table = replace(table, rows=rows, is_idle=bool(is_idle))
+            detailed.append(table)
+        return detailed
 
     async def _definitions(self) -> list[list[Row]]:
         relations, *others = [await self.connection.fetch(q) for q in (_TABLES, _COLUMNS, _KEYS)]
@@ -125,7 +163,16 @@ def _column(table: str, name: str, type: str, comment: str, privileges: str) -> 
         labels=tuple(label.replace("''", "'") for label in _LABEL.findall(type) if is_enum),
         personal=is_personal_name(table, name),
         readable="select" in privileges,
+        nesting="json" if type == "json" else "",
     )
+
+
+def _unique_keys(keys: Sequence[Row]) -> tuple[tuple[str, ...], ...]:
+    columns = defaultdict(list)
+    for constraint, column, _, parent, _ in keys:
+        if constraint != "PRIMARY" and not parent:
+            columns[constraint].append(column)
+    return tuple(map(tuple, columns.values()))
 
 
 def _foreign_keys(keys: Sequence[Row]) -> list[ForeignKey]:

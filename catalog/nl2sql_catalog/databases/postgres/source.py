@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
 from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -16,21 +17,17 @@ from nl2sql_catalog.databases.postgres.quoting import identifier, literal
 from nl2sql_catalog.databases.postgres.url import PostgresUrl
 from nl2sql_catalog.errors import Unavailable
 from nl2sql_catalog.profiling.personal_data import is_personal_name
-from nl2sql_catalog.profiling.profile import (
-    LONGEST_VALUE,
-    SAMPLE_ROWS,
-    columns_to_sample,
-    rows_to_sample,
-    with_samples,
-)
-from nl2sql_catalog.schema import Column, ForeignKey, Table, TableName, digest
+from nl2sql_catalog.profiling.profile import Cells, Sample, by_column
+from nl2sql_catalog.profiling.sampling import SampleFailed, with_sample
+from nl2sql_catalog.schema import Column, ForeignKey, Table, TableName, ViewText, digest
 
 _KINDS: dict[str, Any] = {"v": "view", "m": "materialized view", "f": "foreign table"}
 
 # With row_security off, a table that gained policies a moment ago fails to be sampled.
 _BEGIN = """BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY;
 SET LOCAL search_path = pg_catalog, pg_temp; SET LOCAL row_security = off; SET LOCAL jit = off;
-SET LOCAL lock_timeout = '500ms'; SET LOCAL statement_timeout = '{seconds}s'"""
+SET LOCAL DateStyle = ISO; SET LOCAL lock_timeout = '500ms';
+SET LOCAL statement_timeout = '{seconds}s'"""
 
 
 @dataclass(frozen=True)
@@ -64,44 +61,84 @@ class PostgresReader:
     ) -> None:
         self._policy_tables = f"ARRAY[{', '.join(map(literal, sorted(policy_tables)))}]"
         self._connection = connection
+        self._with_checks: set[TableName] = set()
 
     async def fingerprint(self) -> str:
         (rows,) = await self._read(catalog_sql.FINGERPRINT, seconds=30)
         return f"{rows[0][0]} {self._policy_tables}"
 
     async def tables(self) -> list[Table]:
-        relations, columns, keys, estimates = await self._read(
+        relations, columns, keys, unique_keys, counts = await self._read(
             catalog_sql.TABLES.format(policy_tables=self._policy_tables),
             catalog_sql.COLUMNS,
             catalog_sql.KEYS,
-            catalog_sql.ROW_ESTIMATES,
+            catalog_sql.UNIQUE_KEYS,
+            catalog_sql.ROWS_AND_WRITES,
             seconds=120,
         )
         names = {row["oid"]: TableName(row["schema"], row["name"]) for row in relations}
-        columns_of, keys_of = _by_relation(columns), _by_relation(keys)
-        rows_of = {root: rows for root, rows in estimates}  # noqa: C416
-        return [
-            _table(row, columns_of[row["oid"]], keys_of[row["oid"]], names, rows_of.get(row["oid"]))
-            for row in relations
-        ]
+        self._with_checks = {names[row["oid"]] for row in relations if row["has_checks"]}
+        columns_of, keys_of, unique_of = map(_by_relation, (columns, keys, unique_keys))
+        counts_of = {row["root"]: row for row in counts}
+        tables = []
+        for relation in relations:
+            oid = relation["oid"]
+            table = _table(relation, columns_of[oid], keys_of[oid], names)
+            unique = dict.fromkeys(tuple(key["columns"]) for key in unique_of[oid])
+            table = replace(table, unique_keys=tuple(unique))
+            if (own := counts_of.get(oid)) and not table.protected:
+                table = replace(table, rows=own["rows"], is_idle=own["is_idle"])
+            tables.append(table)
+        return tables
 
     async def sample(self, table: Table, values_kept: int) -> Table:
-        names = columns_to_sample(table)
-        if not names:
-            return table
-        # Reading past the longest kept value lets the check for personal data see it whole.
-        wanted = ", ".join(f"left({identifier(name)}::text, {3 * LONGEST_VALUE})" for name in names)
-        source = identifier(*table.name)
-        if table.rows and table.rows > 2 * SAMPLE_ROWS:
-            percent = 100 * SAMPLE_ROWS / table.rows
-            source += f" TABLESAMPLE SYSTEM ({percent:.10f}) REPEATABLE (0)"
         try:
-            (rows,) = await self._read(
-                f"SELECT {wanted} FROM {source} LIMIT {rows_to_sample(names)}", seconds=5
-            )
+            if table.kind in ("view", "materialized view"):
+                ((sql,),) = await self._read_about(table, catalog_sql.DEFINITION)
+                table = replace(table, definition=ViewText(sql or "", "postgres"))
+            elif table.name in self._with_checks:
+                checks = (check for (check,) in await self._read_about(table, catalog_sql.CHECKS))
+                table = replace(table, checks=(*table.checks, *filter(None, checks)))
         except asyncpg.PostgresError as error:
-            return replace(table, unsampled=str(error).partition("\n")[0])
-        return with_samples(table, names, rows, values_kept)
+            return replace(table, unsampled=_first_line(error))
+        return await with_sample(table, self._read_sample, values_kept)
+
+    async def _read_sample(
+        self, table: Table, columns: Sequence[Column], *, rows: int, characters: int
+    ) -> Sample:
+        wanted = ", ".join(f"left({_as_text(column)}, {characters})" for column in columns)
+        source = identifier(*table.name)
+        if is_spread := bool(table.rows and table.rows > rows):
+            source += f" TABLESAMPLE SYSTEM ({100 * rows / (table.rows or 1):.10f}) REPEATABLE (0)"
+        try:
+            (found,) = await self._read(f"SELECT {wanted} FROM {source} LIMIT {rows}", seconds=5)
+        except asyncpg.PostgresError as error:
+            raise SampleFailed(_first_line(error)) from error
+        if not is_spread:
+            return Sample(by_column(columns, found), is_whole=len(found) < rows)
+        more = await self._statistics(table, [c.name for c in columns if not c.nesting], characters)
+        return Sample(by_column(columns, found), is_whole=False, reaches_end=True, more=more)
+
+    async def _statistics(self, table: Table, columns: Sequence[str], characters: int) -> Cells:
+        """Returns the values that ANALYZE kept, whose sample is larger than ours."""
+        listed = f"ARRAY[{', '.join(map(literal, columns))}]::name[]"
+        found: dict[str, list[str]] = {}
+        with suppress(asyncpg.PostgresError):
+            for name, values in await self._read_about(table, catalog_sql.STATISTICS, listed):
+                column = table.column(name)
+                # These are written otherwise there than in a sample.
+                if column and not re.match(r"bool|character\(", column.base_type or column.type):
+                    found[name] = [value[:characters] for value in values]
+        return found
+
+    async def _read_about(
+        self, table: Table, query: str, columns: str = ""
+    ) -> list[asyncpg.Record]:
+        schema, name = map(literal, table.name)
+        (rows,) = await self._read(
+            query.format(schema=schema, name=name, columns=columns), seconds=5
+        )
+        return rows
 
     async def read_as_text(self, query: str) -> list[list[str | None]]:
         (rows,) = await self._read(query, seconds=30)
@@ -126,14 +163,24 @@ def _by_relation(rows: Iterable[asyncpg.Record]) -> Mapping[int, list[asyncpg.Re
     return grouped
 
 
+def _first_line(error: Exception) -> str:
+    return str(error).partition("\n")[0]
+
+
+def _as_text(column: Column) -> str:
+    name = identifier(column.name)
+    if column.nesting and not column.is_text and column.type not in ("json", "jsonb"):
+        return f"CASE WHEN NOT {catalog_sql.HAS_OWN_JSON_CAST} THEN to_jsonb({name})::text END"
+    return f"{name}::text"
+
+
 def _table(
     relation: asyncpg.Record,
     columns: Sequence[asyncpg.Record],
     keys: Sequence[asyncpg.Record],
     names: Mapping[int, TableName],
-    rows: int | None,
 ) -> Table:
-    versions = [relation["revision"], *(column["revision"] for column in columns)]
+    versions = [relation["revision"], *((c["revision"], c["checks"]) for c in columns)]
     return Table(
         name=names[relation["oid"]],
         columns=tuple(
@@ -145,6 +192,8 @@ def _table(
                 labels=tuple(column["labels"] or ()),
                 personal=is_personal_name(relation["name"], column["name"]),
                 readable=bool(column["readable"]),
+                base_type=column["base_type"],
+                nesting=column["nesting"],
             )
             for column in columns
         ),
@@ -157,6 +206,12 @@ def _table(
             if key["parent"] in names
         ),
         protected=relation["protected"],
-        rows=None if relation["protected"] else rows,
         revision=digest(versions),
+        partition_key=tuple(relation["partition_key"]),
+        inherits=names.get(relation["parent"]),
+        checks=tuple(
+            f"{check}, where VALUE is {column['name']}"
+            for column in columns
+            for check in column["checks"] or ()
+        ),
     )

@@ -20,12 +20,18 @@ def as_names(sql: str, token_rules: TokenRules) -> str:
     callers = [""]  # The word before each open bracket, unless that holds a query.
     padded = [NOTHING] * 3 + tokens + [NOTHING]
     for place, token in enumerate(tokens):
-        third, _, before, _, after = padded[place : place + 5]
+        third, second, before, _, after = padded[place : place + 5]
         if token.key == "(":
             is_call = before.kind == "word" and before.key not in _NO_CALL and after.key != "select"
             callers.append(before.key if is_call else "")
         elif token.key == ")":
             callers = callers[:-1] or [""]
+        elif token.text.startswith("'") and token.kind == "string":
+            # SQLite takes a text for a table's name where only a name can stand.
+            if before.key in ("from", "join") and second.key != "distinct" and not callers[-1]:
+                edits.append(
+                    (token.start, token.end, backticked(token_rules.string_value(token.text)))
+                )
         elif token.text.startswith('"') and token.kind != "unclosed":
             is_value = "." not in (before.key, after.key) and (
                 before.key in _BEFORE_VALUE

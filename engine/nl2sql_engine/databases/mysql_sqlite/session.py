@@ -13,7 +13,6 @@ from nl2sql_engine.databases.allowed_functions import is_listed, names_any, patt
 from nl2sql_engine.databases.dialect import (
     LOOKUP_COLUMNS,
     LOOKUP_ROWS,
-    TRIAL_CHARACTERS,
     TRIAL_ROWS,
     CheckedQuery,
 )
@@ -97,11 +96,11 @@ class MysqlSqliteSession(ABC):
         """Always true, since only the extension's callers can forge anything."""
         return True
 
-    async def trial(self, sql: str, width: int) -> Rows | None:
+    async def trial(self, sql: str, width: int, characters: int) -> Rows | None:
         if self.may_call_allowed_function(sql):
             return None
         names = [f"c{place}" for place in range(width)]
-        cells = ", ".join(f"substr({name}, 1, {TRIAL_CHARACTERS})" for name in names)
+        cells = ", ".join(f"substr({name}, 1, {characters:d})" for name in names)
         rows = self.rules.as_table(await self._under_policy(sql), names, cells)
         return await self.caller.run_with_timeout(f"{rows} LIMIT {TRIAL_ROWS}")
 

@@ -15,7 +15,6 @@ from nl2sql_engine.databases.allowed_functions import is_listed, names_any
 from nl2sql_engine.databases.dialect import (
     LOOKUP_COLUMNS,
     LOOKUP_ROWS,
-    TRIAL_CHARACTERS,
     TRIAL_ROWS,
     CheckedQuery,
 )
@@ -108,14 +107,14 @@ class PostgresSession:
     def normalise(self, sql: str) -> str:
         return normalise(sql)
 
-    async def trial(self, sql: str, width: int) -> Rows | None:
+    async def trial(self, sql: str, width: int, characters: int) -> Rows | None:
         # The extension cannot limit a query's time.
         if self.caller.verified_role or self.may_call_allowed_function(sql):
             return None
         sql, names = await self._under_policy(sql), [f"c{place}" for place in range(width)]
         if await self._cost(sql) > TRIAL_COST:
             return None
-        cells = (f"pg_catalog.left(pg_catalog.concat({n}), {TRIAL_CHARACTERS})" for n in names)
+        cells = (f"pg_catalog.left(pg_catalog.concat({n}), {characters:d})" for n in names)
         _, rows = await self.caller.run(
             _SHORT_TIMEOUT,
             f"SELECT {', '.join(cells)} FROM ({sql}) answer({', '.join(names)}) LIMIT {TRIAL_ROWS}",

@@ -130,7 +130,8 @@ class SqliteSession(MysqlSqliteSession):
         columns = {
             table.name.lower(): set(map(str.lower, relation.columns))
             for table, relation in relations.items()
-            if not relation.opaque or self.policy.protects(table)  # A view has no row id.
+            # A view, which reaches other tables, has no row id.
+            if set(relation.reaches) <= {table} or self.policy.protects(table)
         }
         if protected := {t.name.lower() for t in relations if self.policy.protects(t)}:
             refuse_row_ids(sql, columns, protected)

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from nl2sql_catalog.errors import QueryError
 from nl2sql_catalog.retrieval.render import estimate_tokens
-from nl2sql_catalog.retrieval.retriever import Search
+from nl2sql_catalog.retrieval.search import Search
 from nl2sql_catalog.schema import TableName
 from nl2sql_engine.generation.abstention import no_usable_sql, raise_if_declined
 from nl2sql_engine.generation.draft import Draft, RejectedSql
@@ -82,7 +82,7 @@ class _Agent:
         retriever, selection = self.task.retriever, self.task.selection
         names = [table.name for table in selection.tables]
         if words:
-            names = [*Search(retriever.catalog, words, None).rank(retriever.access, ()).tables]
+            names = [*retriever.rank(Search(retriever.catalog, words, None)).tables]
         listed = ", ".join(map(selection.renderer.table_name, names[:MOST_LISTED]))
         return listed + (" and more" if len(retriever.names) > len(names[:MOST_LISTED]) else "")
 
@@ -93,6 +93,8 @@ class _Agent:
         shown = {table.name: table for table in task.selection.tables}
         for name in names:
             table = task.retriever.as_seen(name)
+            if task.retriever.is_detailed:
+                (table,) = task.retriever.in_detail([name], room, task.question)
             while (
                 estimate_tokens(text := task.selection.renderer.table(table)) > room
                 and table.columns[1:]

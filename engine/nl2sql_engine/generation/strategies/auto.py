@@ -1,17 +1,17 @@
 """The auto strategy, which starts with one call and spends more only when there is cause."""
 
-from nl2sql_catalog.errors import Unanswerable
+from contextlib import suppress
+
+from nl2sql_catalog.errors import NotReadOnly, QueryError, Unanswerable
 from nl2sql_engine.english.phrasing import is_complex
 from nl2sql_engine.generation import confidence
 from nl2sql_engine.generation.abstention import MissingData, invented_for, no_usable_sql
 from nl2sql_engine.generation.draft import Draft, RejectedSql
 from nl2sql_engine.generation.filter_values import filter_values
-from nl2sql_engine.generation.strategies.agent import agent
+from nl2sql_engine.generation.looks import Look
 from nl2sql_engine.generation.strategies.direct import direct
-from nl2sql_engine.generation.strategies.review import review
 from nl2sql_engine.generation.strategies.rewrite import rewrite
 from nl2sql_engine.generation.strategies.settle import settle
-from nl2sql_engine.generation.strategies.tree import tree
 from nl2sql_engine.generation.strategies.voting import SAMPLES, vote
 from nl2sql_engine.generation.task import Task
 
@@ -19,14 +19,13 @@ SURE_ENOUGH = 0.65
 
 
 async def auto(task: Task) -> Draft:
-    is_hard = is_complex(task.question, task.selection.core)
-    task.note(f"took the question for {'complex' if is_hard else 'simple'}")
-    if is_hard and task.auxiliary.auto_rewrites:
+    if task.auxiliary.auto_rewrites and is_complex(task.question, task.selection.core):
+        task.note("took the question for complex")
         draft = await rewrite(task)
     elif task.calls.model.is_small:
         draft = await _by_sampling(task)
     else:
-        draft = await _by_reasoning(task, is_hard=is_hard)
+        draft = await _by_looking(task)
     return draft.weighed(confidence.BLANK_RESULT) if await _is_suspect(task, draft) else draft
 
 
@@ -48,19 +47,28 @@ async def _by_sampling(task: Task) -> Draft:
     return await vote(task, draft, samples) or draft
 
 
-async def _by_reasoning(task: Task, *, is_hard: bool) -> Draft:
+async def _by_looking(task: Task) -> Draft:
+    """Calls a strong model again only with new evidence: a look, a failed trial or a doubt."""
     try:
         draft = await direct(task)
-    except Unanswerable as refusal:
-        if len(task.selection.tables) < len(task.retriever.names):
-            task.note("turned to the agent, which can look beyond the tables shown")
-            return await agent(task)
-        if not is_hard or isinstance(refusal, MissingData):
+    except MissingData as refusal:
+        if task.findings or not await task.looker.unseen_matches(refusal.missing):
             raise
-        task.note("turned to the tree")
-        return await tree(task)
-    draft = await settle(task, draft)
-    return await review(task, draft) if is_hard or await _is_suspect(task, draft) else draft
+        await task.look([Look("find", refusal.missing)])
+        draft = await direct(task)
+    return await settle(task, await _past_failure(task, draft))
+
+
+async def _past_failure(task: Task, draft: Draft) -> Draft:
+    """Has the model correct SQL that fails when it is run."""
+    if failure := (await task.trial(draft)).failure:
+        task.note(f"the SQL failed its trial, as {failure}")
+        with task.budget.extra(), suppress(RejectedSql, NotReadOnly, Unanswerable):
+            mistake = task.prompts.mistake(draft.sql, QueryError(failure))
+            other = await task.write(task.prompts.sql_request(mistake))
+            if not (await task.trial(other)).failure:
+                return other.weighed(confidence.RETRY)
+    return draft
 
 
 async def _is_suspect(task: Task, draft: Draft) -> bool:
