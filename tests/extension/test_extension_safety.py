@@ -8,7 +8,16 @@ import pytest
 
 from tests.support.asking import echo, fails_with, notices_of, one
 from tests.support.corpus import FOR_GENERATED_SQL, set_traps
-from tests.support.markers import BY_ROLE, CRM, PROTECTIONS, QUESTION
+from tests.support.markers import (
+    BY_ROLE,
+    CRM,
+    FACT_PROTECTIONS,
+    FACTS,
+    LOOKS,
+    MARKED_FACTS,
+    PROTECTIONS,
+    QUESTION,
+)
 from tests.support.servers import eventually
 
 pytestmark = pytest.mark.timeout(900)
@@ -45,6 +54,21 @@ def test_markers_stay_out(installed, server, database, model, protection):
             connection.execute("SELECT nl2sql(%s)", [QUESTION])
     assert model.prompts
     assert "secret" not in str([shown, model.prompts, caught.value]).replace(QUESTION, "").lower()
+
+
+@pytest.mark.parametrize("protection", FACT_PROTECTIONS)
+def test_each_fact_is_withheld_with_what_it_rests_on(alice, server, database, model, protection):
+    def shown(question):
+        model.reset()
+        model.script(*LOOKS, "SELECT 1")
+        alice.execute("SELECT nl2sql(%s)", [question])
+        return {marker for marker in MARKED_FACTS if marker in model.prompts[-1]}
+
+    sql, withheld = FACT_PROTECTIONS[protection]
+    server.run(database, FACTS)
+    assert shown("cases") == set(MARKED_FACTS)
+    server.run(database, sql)
+    assert shown("the cases again") == set(MARKED_FACTS) - set(withheld)
 
 
 def test_rows_and_look_ups_are_the_callers(alice, server, database, model):

@@ -4,7 +4,17 @@ import psycopg
 import pytest
 
 from tests.support.asking import notices_of, one
-from tests.support.markers import BY_ROLE, CRM, PROTECTIONS, QUESTION, by_setting
+from tests.support.markers import (
+    BY_ROLE,
+    CRM,
+    FACT_PROTECTIONS,
+    FACTS,
+    LOOKS,
+    MARKED_FACTS,
+    PROTECTIONS,
+    QUESTION,
+    by_setting,
+)
 
 
 def everything_shown(connection, model, reply="SELECT 1"):
@@ -31,6 +41,24 @@ def test_protection_of_a_moment_ago_holds(proxy, postgres, database, model, prot
         postgres.run(database, PROTECTIONS[protection])
         admin.execute("SET ROLE alice; SET app.tenant = 'a'")
         assert "secret" not in everything_shown(admin, model, reply).lower()
+
+
+@pytest.mark.parametrize("protection", FACT_PROTECTIONS)
+def test_each_fact_is_withheld_with_what_it_rests_on(proxy, postgres, database, model, protection):
+    def shown(connection):
+        model.reset()
+        model.script(*LOOKS, "SELECT count(*) FROM cases WHERE id = 0")
+        return str(connection.execute("EXPLAIN VERBOSE ASK 'cases'").fetchall() + model.prompts)
+
+    sql, withheld = FACT_PROTECTIONS[protection]
+    postgres.run(database, FACTS)
+    with proxy.connect(database) as admin:
+        before = shown(admin)
+        assert [marker for marker in MARKED_FACTS if marker not in before] == []
+        postgres.run(database, sql)
+        admin.execute("SET ROLE alice")
+        after = shown(admin)
+    assert {marker for marker in MARKED_FACTS if marker not in after} == set(withheld)
 
 
 def test_it_holds_even_when_the_index_cannot_be_refreshed(start_proxy, postgres, database, model):
@@ -77,7 +105,7 @@ def test_the_index_holds_nothing_protected_or_personal(nl2sql, postgres, databas
     stored = dict(postgres.run(database, "SELECT name, definition FROM nl2sql_index.tables"))
     assert "Chess" in str(stored)
     assert "secret" not in str(stored).lower()
-    assert [stored[name]["rows"] for name in ("deals", "v", "m", "heir")] == [None] * 4
+    assert [stored[name].get("rows") for name in ("deals", "v", "m", "heir")] == [None] * 4
 
 
 def test_a_setting_keeps_all_values_from_the_model(start_proxy, postgres, database, model):
@@ -86,6 +114,15 @@ def test_a_setting_keeps_all_values_from_the_model(start_proxy, postgres, databa
         shown = everything_shown(connection, model)
     assert "CREATE TABLE deals" in shown
     assert not any(value in shown for value in ("Open Lead", "Brazil", "paperback"))
+
+
+def test_that_setting_also_covers_facts_and_looks(start_proxy, postgres, database, model):
+    postgres.run(database, FACTS)
+    model.script(*LOOKS, "SELECT 1")
+    with start_proxy(index_values="off") as proxy, proxy.connect(database) as connection:
+        connection.execute("ASK 'cases'")
+    assert len(model.prompts) == 3
+    assert [marker for marker in MARKED_FACTS if marker in model.prompts[-1]] == []
 
 
 @pytest.mark.parametrize(

@@ -37,3 +37,42 @@ _SQL = [
         CREATE POLICY p ON parted USING (owner = current_user)""",
 ]
 PROTECTIONS = dict(zip(_NAMES, _SQL, strict=True))
+
+# Each kind of fact has a marker of its own, so that a test can tell which of them were shown.
+FACTS = """
+CREATE TYPE spot AS (floor text);
+CREATE TABLE cases (
+    id int PRIMARY KEY, doc jsonb, tags text[], spot spot, raw text, state int, urgency int,
+    grade text CHECK (grade <> 'm_check'), opened date
+);
+INSERT INTO cases SELECT n, '{"m_key": "m_json"}', '{m_element}', ROW('m_field')::spot,
+    '{"a": "m_text_json"}', 7001 + n % 2, n % 2, 'm_value', date '2011-01-01' + 30 * n
+FROM generate_series(1, 37) n;
+CREATE TABLE cases_old AS SELECT id, opened FROM cases WHERE id < 9;
+CREATE TABLE codes (kind text, code text, label text, PRIMARY KEY (kind, code));
+INSERT INTO codes VALUES ('case_state', '7001', 'm_label'), ('case_state', '7002', 'Shut'),
+    ('other', 'a', 'One'), ('other', 'b', 'Two');
+CREATE VIEW queue AS SELECT CASE urgency WHEN 1 THEN 'm_case' END AS word FROM cases
+    WHERE grade <> 'm_definition';
+GRANT SELECT ON cases, cases_old, codes, queue TO alice"""
+LOOKS = [
+    "-- Look: keys cases.doc\n-- Look: values cases.tags\n-- Look: values cases.spot\n"
+    "-- Look: values cases.raw m",
+    "-- Look: table cases\n-- Look: table queue\n-- Look: values cases.grade\n-- Look: find codes",
+]
+_OF_ROWS = ["m_key", "m_json", "m_element", "m_field", "m_text_json", "m_value"]
+_OF_ROWS += ["about 37 rows", "2014-01-15", "opened ends at", "7001, 7002"]
+_OF_VIEW = ["m_definition", "m_case"]
+MARKED_FACTS = [*_OF_ROWS, *_OF_VIEW, "m_check", "m_label"]
+_ONLY_ID = "REVOKE ALL ON cases FROM alice; GRANT SELECT (id) ON cases TO alice"
+FACT_PROTECTIONS = {
+    "rls": ("ALTER TABLE cases ENABLE ROW LEVEL SECURITY", _OF_ROWS),
+    "columns": (
+        f"{_ONLY_ID}; REVOKE ALL ON codes FROM alice",
+        set(MARKED_FACTS) - {"about 37 rows"},
+    ),
+    "lookup": ("REVOKE ALL ON codes FROM alice", ["m_label"]),
+    "lookup rls": ("ALTER TABLE codes ENABLE ROW LEVEL SECURITY", ["m_label"]),
+    "view": ("REVOKE ALL ON queue FROM alice", _OF_VIEW),
+}
+"""Each protection, with the markers that it keeps from alice."""

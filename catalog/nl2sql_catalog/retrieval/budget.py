@@ -31,10 +31,11 @@ class SchemaBudget:
         rest = iter(ranked)
         return self.extend(self.leaders(rest, core), rest)
 
-    def leaders(self, ranked: Iterator[Table], core: int) -> list[Table]:
-        """Takes the first tables, which are always shown, and narrows them until they fit."""
+    def leaders(self, ranked: Iterator[Table], core: int, share: float = 1) -> list[Table]:
+        """Takes the tables that are always shown, and narrows them to a share of the room."""
         assured = max(1, min(ASSURED_TABLES, self.tokens // SMALLEST_TABLE_TOKENS))
-        return self._share_out(list(islice(ranked, assured)), core)
+        part = replace(self, tokens=int(share * self.tokens))
+        return part._share_out(list(islice(ranked, assured)), core)
 
     def room_beside(self, tables: Sequence[Table]) -> int:
         return self.tokens - sum(map(self._cost, with_shared_keys(tables)))

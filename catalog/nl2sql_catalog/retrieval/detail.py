@@ -23,9 +23,7 @@ def fill_in_detail(
 ) -> list[Table]:
     """Returns the tables to show. Those of `ranked` have only their essential facts."""
     rest = iter(ranked)
-    leaders = replace(budget, tokens=int(budget.tokens * SHARE_FOR_LEADERS_COLUMNS)).leaders(
-        rest, core
-    )
+    leaders = budget.leaders(rest, core, SHARE_FOR_LEADERS_COLUMNS)
     room = budget.room_beside(leaders) - int(budget.tokens * SHARE_KEPT_FOR_OTHERS)
     core = max(core, LEAST_CORE)
     leaders[:core], left = with_facts(leaders[:core], facts_of, room, long_lists=room // 3)

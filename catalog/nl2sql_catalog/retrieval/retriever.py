@@ -118,7 +118,8 @@ class Retriever:
             }
             return sum(amount for amount, applies in penalties.items() if applies)
 
-        has_rows = not all(map(self._is_empty, distinct.equals))
+        # Where most tables are empty, as before a first load, that says nothing against one.
+        has_rows = 2 * sum(map(self._is_empty, distinct.equals)) < len(distinct.equals)
         has_path = any(self.access[name].on_path for name in distinct.equals)
         return search.rank(distinct.equals, [*values, *self._coded(values)], penalty)
 

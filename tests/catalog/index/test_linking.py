@@ -1,20 +1,13 @@
 """Inferred joins, profiles, mistyped values, odd names and very large schemas."""
 
-import asyncio
-import sqlite3
-from contextlib import closing
 from dataclasses import replace
-from datetime import UTC, datetime
 
 import pytest
 
-from nl2sql_catalog.databases.sqlite.source import SqliteSource
-from nl2sql_catalog.index.catalog import Catalog
 from nl2sql_catalog.retrieval.render import estimate_tokens
 from nl2sql_catalog.retrieval.retriever import Retriever
 from nl2sql_catalog.retrieval.search import Search
 from nl2sql_catalog.schema import Access, TableName
-from nl2sql_catalog.store.index import Snapshot
 from nl2sql_engine.databases.sqlite.dialect import SqliteDialect
 from tests.support.scripted_model import Http
 from tests.support.sites import rows
@@ -32,20 +25,6 @@ INSERT INTO products VALUES (70), (80), (90);
 INSERT INTO airports VALUES ('OSL'), ('FCO'), ('BRN'), ('CDG');
 INSERT INTO orders VALUES (1, 1, 1, 'OSL'), (2, 2, 2, 'FCO'), (3, 3, 3, 'BRN'), (4, 3, 3, 'BRN')"""
 FILLERS = "".join(f"CREATE TABLE part_{n} (id int, amount int, tax int);" for n in range(40))
-
-
-@pytest.fixture
-def catalog_of(tmp_path):
-    async def read(script):
-        with closing(sqlite3.connect(tmp_path / "file.db")) as connection:
-            connection.executescript(script)
-        async with SqliteSource(tmp_path / "file.db").open("") as reader:
-            tables = {
-                table.name: await reader.sample(table, 100) for table in await reader.tables()
-            }
-        return Catalog(Snapshot(tables, "", datetime.now(UTC)))
-
-    return lambda script: asyncio.run(read(script))
 
 
 def select(catalog, question, budget=1500):

@@ -1,6 +1,7 @@
 """What reaches the prompt. These use the real embedding model and pgvector."""
 
 import json
+import re
 
 import pytest
 
@@ -63,9 +64,9 @@ def test_a_small_schema_is_sent_whole(connection, model):
     model.script("SELECT 1")
     connection.execute("ASK who wrote agua viva?")
     for text in [
-        "-- Everything on our shelves\nCREATE TABLE books (\n  id integer PRIMARY KEY,",
-        "price numeric, -- in euros",
-        "binding public.binding, -- e.g. 'paperback', 'hardcover'",
+        "-- Everything on our shelves\n-- about 3 rows\nCREATE TABLE books (\n  id integer",
+        "price numeric(6,2), -- in euros",
+        "binding public.binding, -- one of 'paperback', 'hardcover'",
         "FOREIGN KEY (author_id) REFERENCES authors (id)",
         "CREATE TABLE notes",
         "books.title = 'Água Viva'",
@@ -79,7 +80,8 @@ def test_a_very_wide_table_keeps_its_keys_and_what_was_asked(connection, model):
     model.script("SELECT 1")
     connection.execute("ASK the highest humidity")
     assert "humidity integer,\n  id integer PRIMARY KEY" in model.prompts[0]
-    assert len(model.prompts[0]) < 8000 * 3.5
+    assert len(model.prompts[0]) < 6000 * 3.5
+    assert re.search(r"\d+ more columns", model.prompts[0])
 
 
 def test_a_schema_change_is_noticed_at_once(connection, model):
@@ -110,5 +112,83 @@ def test_only_what_the_caller_may_read(proxy, postgres, database, model):
     )
     with proxy.connect(database, "bob") as bob:
         assert ask(bob, "SELECT count(title) FROM books") == [(3,)]
-    assert "CREATE TABLE books (\n  title text\n);" in model.prompts[0]
+    assert re.search(r"CREATE TABLE books \(\n  title text.*\n\);", model.prompts[0])
     assert model.prompts[0].count("CREATE TABLE") == 1
+
+
+def test_the_callers_own_schema_stands_for_its_equals(proxy, postgres, database, model):
+    postgres.run(
+        database,
+        "".join(
+            f"""CREATE SCHEMA tenant_{n}; CREATE TABLE tenant_{n}.orders (id int, total int);
+            CREATE TABLE tenant_{n}.refunds (id int, order_id int);"""
+            for n in range(200)
+        ),
+    )
+    model.script("SELECT 1")
+    with proxy.connect(database, options="-csearch_path=tenant_150") as connection:
+        connection.execute("ASK 'the total of all orders'")
+        connection.execute("ASK 'the total of all orders of tenant_7'")
+    own, named = (set(re.findall(r"CREATE TABLE (\S*orders)", p)) for p in model.prompts)
+    assert (own, named) == ({"orders"}, {"orders", "tenant_7.orders"})
+    assert "tenant_0, tenant_1, tenant_10, tenant_100, tenant_101 and 194 more" in model.prompts[0]
+
+
+def test_postgresqls_own_kinds_of_table_and_type(connection, model):
+    connection.execute(
+        """CREATE DOMAIN percent AS smallint CHECK (VALUE <= 100);
+        CREATE TABLE readings (level percent, day date) PARTITION BY RANGE (day);
+        CREATE TABLE books_2020 () INHERITS (books);
+        CREATE TABLE rare_books (vault text) INHERITS (books);
+        CREATE SCHEMA _timescaledb_internal;
+        CREATE TABLE _timescaledb_internal._hyper_1_1_chunk () INHERITS (notes)"""
+    )
+    ask(connection, "SELECT 1")
+    (prompt,) = model.prompts
+    for text in ("a domain over smallint", "VALUE <= 100", "partitioned by (day)", "rare_books"):
+        assert text in prompt
+    assert not any(text in prompt for text in ("books_2020", "_hyper_"))
+
+
+def test_statistics_add_values_that_the_sample_missed(connection, model):
+    connection.execute(
+        """CREATE TABLE big AS SELECT CASE WHEN n BETWEEN 14000 AND 14020 THEN 'rare' ELSE 'usual'
+        END AS kind, repeat('x', 70) AS padding FROM generate_series(1, 29000) n; ANALYZE big"""
+    )
+    ask(connection, "SELECT 1")
+    assert "sampled values: 'usual', 'rare'" in model.prompts[0]
+
+
+def test_a_users_cast_is_not_run_by_the_indexer(proxy, postgres, database, model):
+    postgres.run(
+        database,
+        """CREATE TYPE mood AS ENUM ('ok'); CREATE TABLE days AS SELECT '{ok}'::mood[] AS moods;
+        CREATE FUNCTION as_json(mood) RETURNS json LANGUAGE sql RETURN to_json('ran'::text);
+        ALTER FUNCTION as_json OWNER TO alice; CREATE CAST (mood AS json) WITH FUNCTION as_json""",
+    )
+    with proxy.connect(database) as connection:
+        ask(connection, "SELECT 1")
+    assert "moods public.mood[]\n" in model.prompts[0]
+
+
+def test_the_first_message_is_the_same_for_every_question(start_proxy, postgres, database, model):
+    postgres.run(database, WAREHOUSE)
+    model.script("SELECT 1")
+    with start_proxy(answer_schema_tokens=1800) as proxy, proxy.connect(database) as connection:
+        connection.execute("ASK 'count the wards'")
+        connection.execute("ASK 'list the books'")
+    one, other = (request["messages"] for request in model.requests)
+    assert (one[0] == other[0], one[0]["role"], one[1] == other[1]) == (True, "system", False)
+    assert "invoice_part_59" in one[0]["content"]
+
+
+def test_a_description_is_whole_or_marked(start_proxy, postgres, database, model):
+    postgres.run(database, f"COMMENT ON COLUMN books.price IS '{'very ' * 400}dear'")
+    model.script("SELECT 1")
+    for tokens, ending in ((5000, "very dear"), (400, "[cut]")):
+        with start_proxy(answer_schema_tokens=tokens) as proxy, proxy.connect(database) as session:
+            steps = dict(session.execute(f"EXPLAIN ASK 'books priced {tokens}'").fetchall())[
+                "steps"
+            ]
+        assert ending in model.prompts[-1]
+        assert ("cut the description of books" in steps) == (ending == "[cut]")

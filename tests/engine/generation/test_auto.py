@@ -38,22 +38,37 @@ def small(small_proxy, database, model):
         yield connection
 
 
-def test_a_complex_question_is_read_back(connection, model):
-    model.script(COUNT, "OK")
-    assert "read it back: it fits" in explain(connection, COMPLEX)["steps"]
-    assert len(model.prompts) == 2
+def test_a_strong_model_is_not_asked_again_without_new_evidence(connection, model):
+    model.script(COUNT)
+    explain(connection, COMPLEX)
+    assert len(model.prompts) == 1
+
+
+def test_looks_are_limited(connection, model):
+    model.script(*["-- Look: table books"] * 4, COUNT)
+    assert rows(connection, "ASK 'count the books'") == [(3,)]
+    assert ["no looks left" in prompt for prompt in model.prompts] == [False] * 3 + [True] * 2
+
+
+def test_what_the_model_misses_is_searched_for_once(start_proxy, postgres, database, model):
+    fillers = (f"CREATE TABLE book_part_{n} (id int, amount int);" for n in range(40))
+    postgres.run(database, f"{''.join(fillers)} CREATE TABLE zebras (stripes int)")
+    model.script("-- Missing: zebras", "SELECT count(*) FROM zebras")
+    with start_proxy(answer_schema_tokens=400) as proxy, proxy.connect(database) as connection:
+        assert rows(connection, "ASK 'amount of each book part'") == [(0,)]
+    assert ["stripes" in prompt for prompt in model.prompts] == [False, True]
 
 
 def test_an_empty_result_is_questioned_but_not_filled_by_dropping_a_condition(connection, model):
-    model.script(f"{COUNT} WHERE binding = 'hardcover' AND price < 1", "Edit: any price", COUNT)
+    model.script(f"{COUNT} WHERE binding = 'hardcover' AND price < 1", COUNT)
     assert rows(connection, "ASK 'hardcovers under 1 euro'") == [(0,)]
-    assert "it finds nothing" in model.prompts[1]
+    assert "no row of books has price < 1" in model.prompts[1]
 
 
 def test_a_failure_at_run_time_is_fed_back_without_its_value(connection, model):
-    model.script("SELECT email::int FROM authors", "OK", "SELECT 5")
+    model.script("SELECT email::int FROM authors", "SELECT 5")
     assert rows(connection, "ASK 'mail as a number'") == [(5,)]
-    assert "does not suit a cast" in model.prompts[2]
+    assert "does not suit a cast" in model.prompts[1]
     assert "assis@" not in "".join(model.prompts)
 
 
@@ -140,7 +155,7 @@ def test_budgets_cut_the_extras_first(start_proxy, database, model):
         with fails_with("54000", "calls"):
             explain(connection, "list for ever")
         connection.execute("SET nl2sql.strategy = auto")
-        model.script(COUNT, held := model.hold())
+        model.script(f"{COUNT} WHERE price < 1", held := model.hold())
         assert "used up [answer] timeout" in explain(connection, COMPLEX)["steps"]
         assert held.hung_up.wait(30)
 

@@ -29,6 +29,14 @@ def refusal(message, status=400, **headers):
     return Http(status, {"error": {"message": message}}, headers)
 
 
+def test_an_endpoint_without_a_system_role_gets_one_message(start_proxy, database, model):
+    model.script(refusal("System role not supported"), "SELECT 1")
+    with start_proxy() as proxy, proxy.connect(database) as own:
+        assert one(own, "ASK 'one'") == 1
+    assert [len(request["messages"]) for request in model.requests] == [2, 1]
+    assert model.prompts[0] == model.prompts[1]
+
+
 def test_refused_fields_are_renamed_or_dropped_for_good(model):
     model.script(
         refusal("'max_tokens' is not supported. Use 'max_completion_tokens' instead."),
