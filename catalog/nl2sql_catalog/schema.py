@@ -37,6 +37,7 @@ class Profile(NamedTuple):
     """How many different values were seen."""
     filled: int = 0
     """How many cells of the sample had a value."""
+    has_blanks: bool = False
 
 
 Place = tuple[TableName, str]

@@ -101,6 +101,20 @@ def test_looks_read_the_rows_as_they_are_now(library, parcels, model):
     assert "example.com" not in findings
 
 
+def test_a_view_does_not_open_a_personal_column_to_looks(library, model):
+    library.run(
+        """CREATE TABLE staff (last_name text, ward text);
+        INSERT INTO staff VALUES ('Secret', 'A1');
+        CREATE VIEW inside AS SELECT upper(last_name) AS who, ward FROM staff;
+        CREATE VIEW report AS SELECT who AS label, ward FROM inside"""
+    )
+    model.script("-- Look: values report.label\n-- Look: values report.ward", "SELECT 1")
+    with library.connect() as connection:
+        explain(connection, "the report")
+    assert "Found: 'A1'" in model.prompts[1]
+    assert "secret" not in model.prompts[1].lower()
+
+
 def test_a_blank_result_is_explained(site, parcels, model):
     below = (
         "json_value(doc, '$.m_key.below')" if site.make == "mariadb" else "doc->>'$.m_key.below'"
@@ -124,6 +138,14 @@ def test_a_blank_result_is_explained(site, parcels, model):
             assert evidence in model.prompts[-1].partition("a check of it found")[2]
 
 
+def test_a_stale_copy_or_an_empty_table_draws_a_warning(parcels, model):
+    model.script("SELECT count(*) FROM parcels_bak")
+    assert "a stale copy of parcels" in explain(parcels, "count the parcels")["warning"]
+    assert "warning" not in explain(parcels, "count parcels_bak")
+    model.script("SELECT count(*) FROM notes")
+    assert "notes is empty" in explain(parcels, "count the notes")["warning"]
+
+
 def test_a_rare_value_is_found_beyond_the_sample(library, model):
     values = (f"({n}, '{'Zanzibar' if n == 7000 else f'port {n}'}')" for n in range(12000))
     library.run("CREATE TABLE trips (id int PRIMARY KEY, port varchar(20))")
@@ -136,6 +158,7 @@ def test_a_rare_value_is_found_beyond_the_sample(library, model):
 
 def test_a_knowledge_file_says_what_is_personal(library, nl2sql, model, tmp_path):
     library.run("CREATE TABLE customers (name text); INSERT INTO customers VALUES ('Acme AG')")
+    library.run("CREATE TABLE authors_bak AS SELECT * FROM authors")
     (tmp_path / "k.toml").write_text(
         'version = 1\n[[column]]\nname = "customers.name"\npersonal = false\n'
         '[[column]]\nname = "authors.country"\npersonal = true'

@@ -7,7 +7,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from datetime import date, timedelta
+from datetime import UTC, date, datetime, timedelta
 from typing import NamedTuple
 
 from nl2sql_catalog.schema import Column, Table, TableName
@@ -21,6 +21,7 @@ VERSION_WORDS = frozenset(["v", "new", "orig", "prev", "snapshot", "archive", "f
 LEAST_SHARED_COLUMNS = 0.6
 LEAST_COLUMNS_UNDER_ANOTHER_NAME = 5
 LEAST_LAG = timedelta(days=45)
+FURTHEST_REAL_DATE = timedelta(days=2 * 365)
 MOST_CANDIDATES = 50
 
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d").match
@@ -99,6 +100,9 @@ def _as_version(table: Table, other: Table) -> Copy | None:
         return None
     if lag := _lag(table, other):
         return Copy(other.name, lag)
+    today = datetime.now(UTC).date()
+    if any(today - end <= LEAST_LAG for _, end, _, _ in _date_pairs(table, other)):
+        return None  # It has recent rows, whatever its name says.
     is_left_behind = table.is_idle and other.is_idle is False
     is_larger = (table.rows or 0) > (other.rows or 0) and other.rows is not None
     is_busier = other.is_idle and table.is_idle is False
@@ -121,16 +125,19 @@ def _shared(table: Table, other: Table) -> float:
 
 def _date_pairs(table: Table, other: Table) -> Iterator[tuple[str, date, date, date]]:
     """Yields each common date column, with its end in `table`, and its start and end in `other`."""
+    today = datetime.now(UTC).date()
     for column in table.columns:
         theirs = other.column(column.name)
-        if (own := date_range(column)) and theirs and (its := date_range(theirs)):
-            yield column.name, own[1], *its
+        own, its = date_range(column), theirs and date_range(theirs)
+        # A date such as 9999-12-31 stands for "never", and hides where the real ones end.
+        if own and its and max(own[1], its[1]) - today < FURTHEST_REAL_DATE:
+            yield column.name, min(own[1], today), its[0], min(its[1], today)
 
 
 def _holds_other_times(table: Table, other: Table) -> bool:
     """True for an archive of older rows, and for a table that has newer ones."""
     pairs = list(_date_pairs(table, other))
-    return any(end <= start or end > other_end + LEAST_LAG for _, end, start, other_end in pairs)
+    return any(end <= start or end - other_end > LEAST_LAG for _, end, start, other_end in pairs)
 
 
 def _lag(table: Table, other: Table) -> Lag | None:

@@ -178,6 +178,9 @@ def _may_join(column: Column, parent: Table, key: Column) -> bool:
     if not (column.profile and key.profile and column.profile.sketch and key.profile.sketch):
         return column.is_text == key.is_text
     share = share_within(column.profile, key.profile) if parent.is_whole else None
+    has_all_hashes = parent.is_whole and len(key.profile.sketch) < SKETCH_SIZE
+    if has_all_hashes and set(key.profile.sketch).isdisjoint(column.profile.sketch):
+        return False
     return key.profile.is_unique and (share is None or share >= LEAST_OVERLAP)
 
 

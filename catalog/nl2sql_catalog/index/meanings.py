@@ -1,5 +1,6 @@
 """Finds what the codes in a column mean, from a lookup table or from a view's CASE."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -165,12 +166,14 @@ def _score(meanings: Meanings, column: Column, own: list[str], words: list[str])
 
 
 def _is_among(word: str, words: list[str]) -> bool:
-    """True if a word or its abbreviation is there, as `ord` is for `orders`."""
-    return any(
-        word == other
-        or (
-            min(len(word), len(other)) >= SHORTEST_WORD
-            and (other.startswith(word) or word.startswith(other))
-        )
-        for other in words
+    return any(_abbreviates(word, other) or _abbreviates(other, word) for other in words)
+
+
+def _abbreviates(short: str, word: str) -> bool:
+    """True for the word itself, its start (`ord` for `orders`) or its consonants (`clm`)."""
+    consonants = word[:1] + re.sub("[aeiou]", "", word[1:])
+    is_shortened = len(short) >= SHORTEST_WORD and short in (
+        word[: len(short)],
+        consonants[: len(short)],
     )
+    return short == word or is_shortened

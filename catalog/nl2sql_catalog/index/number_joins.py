@@ -42,9 +42,13 @@ class _Numbers:
         return _Numbers(table, column, profile, int(profile.low), int(profile.high))
 
     @property
-    def is_distinctive(self) -> bool:
+    def is_sparse(self) -> bool:
         size = self.high - self.low + 1
-        return self.low >= LEAST_START or (self.table.rows or size) < MOST_DENSITY * size
+        return (self.table.rows or size) < MOST_DENSITY * size
+
+    @property
+    def is_distinctive(self) -> bool:
+        return self.low >= LEAST_START or self.is_sparse
 
     @property
     def share_sampled(self) -> float:
@@ -66,7 +70,8 @@ class NumberKeys:
     def fitting(self, table: Table, column: Column, *, is_named_as_key: bool) -> list[Target]:
         if (child := _Numbers.of(table, column)) is None:
             return []
-        keys = self._holding(child) or self._spanned(child, is_named_as_key=is_named_as_key)
+        holding = (key for key in self._holding(child) if is_named_as_key or key.is_sparse)
+        keys = list(holding) or self._spanned(child, is_named_as_key=is_named_as_key)
         if not is_named_as_key and child.profile.distinct < LEAST_VALUES_WITHOUT_A_KEY_NAME:
             return []
         return [(key.table, key.column) for key in keys if key.table is not table]
@@ -95,9 +100,10 @@ class NumberKeys:
 
 def _lies_within(child: _Numbers, key: _Numbers) -> bool:
     share = share_within(child.profile, key.profile) or 0
-    if key.table.is_whole:
-        return share >= SURE_OVERLAP and key.low <= child.low and child.high <= key.high
-    # A sample of the key can hold only a like share of the column's values.
     margin = (1 - LEAST_SPAN) * (key.high - key.low)
     has_same_range = abs(key.low - child.low) <= margin and abs(key.high - child.high) <= margin
-    return has_same_range and share >= max(0.75 * key.share_sampled, 3 / SKETCH_SIZE)
+    if not key.table.is_whole:  # Its sample can hold only a like share of the column's values.
+        return has_same_range and share >= max(0.75 * key.share_sampled, 3 / SKETCH_SIZE)
+    # A key without gaps holds any number of its range.
+    is_inside = key.low <= child.low and child.high <= key.high
+    return share >= SURE_OVERLAP and is_inside and (key.is_sparse or has_same_range)

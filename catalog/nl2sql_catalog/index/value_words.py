@@ -40,7 +40,7 @@ class ValueWords:
                 own = set(stems(found.value))
                 if own <= asked and (len(own) > 1 or found.path):
                     yield found
-            spelled = [found for found in holders if word in content_words(found.value)]
+            spelled = [f for f in holders if word in content_words(f.value) and _is_name(f.value)]
             if stem(word) not in known and len(spelled) <= MOST_PARTIAL_MATCHES:
                 partial += spelled
         yield from partial
@@ -51,3 +51,9 @@ class ValueWords:
             for own in {stem(w) for w in words if len(w) >= SHORTEST_WORD and w.isalpha()}:
                 if len(holders := self._holders[own]) < MOST_HOLDERS:
                     holders.append(found)
+
+
+def _is_name(value: str) -> bool:
+    """False for a phrase or a sentence, any of whose words a question may have by chance."""
+    words = [word for word in value.split() if content_words(word)]
+    return len(words) <= 2 or not any(word[0].islower() for word in words)

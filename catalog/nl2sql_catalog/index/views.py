@@ -1,7 +1,7 @@
 """Reads a view's definition: what it names, and the labels that its CASEs give to codes."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
@@ -13,8 +13,11 @@ from nl2sql_catalog.profiling.personal_data import has_personal_content
 from nl2sql_catalog.schema import Place, Table, TableName, ViewText
 
 LONGEST_DEFINITION = 10_000
+DEEPEST_VIEW = 5
 _MAY_HOLD_SECRET = re.compile(r"dblink|crypt|hmac|passw|secret", re.IGNORECASE).search
 _IS_PLAIN = re.compile(r"[a-z_][a-z0-9_]*").fullmatch
+
+Sources = list[tuple[str, Table]]
 
 
 @dataclass(frozen=True)
@@ -29,28 +32,107 @@ class View:
 
 def read_view(view: Table, tables: Mapping[TableName, Table]) -> View | None:
     """Returns None if the definition cannot be understood whole, or may quote personal data."""
-    if view.definition is None or (query := _parsed(view.definition)) is None:
+    if (query := _query(view)) is None or (sources := _sources(view, query, tables)) is None:
         return None
+    assert view.definition
+    personal = _personal_names(query, sources, tables, (), DEEPEST_VIEW)
+    if _quotes_personal_data(query, personal) or _selects_personal_text(view, query):
+        return None
+    words = {name.name.lower() for name in query.find_all(exp.Identifier)}
+    has_star = any(not isinstance(star.parent, exp.Count) for star in query.find_all(exp.Star))
+    names = [(table.name, "") for _, table in sources] + [
+        (table.name, column.name)
+        for _, table in sources
+        for column in table.columns
+        if has_star or column.name.lower() in words
+    ]
+    sql = query.sql(view.definition.dialect, comments=False)
+    return View(" ".join(sql.split()), tuple(dict.fromkeys(names)), dict(_labels(query, sources)))
+
+
+def personal_columns(
+    table: Table,
+    tables: Mapping[TableName, Table],
+    declared: Collection[Place],
+    depth: int = DEEPEST_VIEW,
+) -> set[str]:
+    """Returns the columns that are personal, or that in a view may show one which is."""
+    uncleared = [column for column in table.columns if not column.is_cleared]
+    own = {c.name for c in table.columns if c.personal or (table.name, c.name) in declared}
+    if table.kind not in ("view", "materialized view"):
+        return own
+    query = _query(table) if depth else None
+    if query is None or (sources := _sources(table, query, tables)) is None:
+        return own | {column.name for column in uncleared}
+    names = _personal_names(query, sources, tables, declared, depth)
+    shown = {place for place, item in _outputs(query) if _uses(item, names)}
+    # After a *, a list of new names or a whole row, it is not known where a value ends up.
+    renames = any(alias.columns for alias in query.find_all(exp.TableAlias))
+    has_star = any(item.is_star for _, item in _outputs(query))
+    has_row = _uses(query, {alias for alias, _ in sources} - _column_names(sources))
+    if names and (renames or has_star or has_row):
+        return own | {column.name for column in uncleared}
+    return own | {
+        c.name for place, c in enumerate(table.columns) if place in shown and c in uncleared
+    }
+
+
+def _query(view: Table) -> exp.Expr | None:
+    return _parsed(view.definition) if view.definition else None
+
+
+def _sources(view: Table, query: exp.Expr, tables: Mapping[TableName, Table]) -> Sources | None:
+    """Returns the tables that a view reads, each with its alias, or None if one is unknown."""
     ctes = {cte.alias for cte in query.find_all(exp.CTE)}
-    sources: list[tuple[str, Table]] = []
+    sources = []
     for node in query.find_all(exp.Table):
         if table := _find(node, view.name.schema, tables):
             sources.append((node.alias_or_name.lower(), table))
         elif isinstance(node.this, exp.Identifier) and (node.db or node.name not in ctes):
             return None
-    words = {name.name.lower() for name in query.find_all(exp.Identifier)}
-    has_star = any(not isinstance(star.parent, exp.Count) for star in query.find_all(exp.Star))
-    used = [
-        (table, column)
-        for _, table in sources
-        for column in table.columns
-        if has_star or column.name.lower() in words
-    ]
-    if _quotes_personal_data(query, {column.name.lower() for _, column in used if column.personal}):
-        return None
-    names = [(table.name, "") for _, table in sources] + [(t.name, c.name) for t, c in used]
-    sql = query.sql(view.definition.dialect, comments=False)
-    return View(" ".join(sql.split()), tuple(dict.fromkeys(names)), dict(_labels(query, sources)))
+    return sources
+
+
+def _column_names(sources: Sources) -> set[str]:
+    return {column.name.lower() for _, table in sources for column in table.columns}
+
+
+def _outputs(query: exp.Expr) -> Iterator[tuple[int, exp.Expr]]:
+    """Yields each item of the select list with its position, for each branch of a UNION."""
+    query = query.unnest()
+    if isinstance(query, exp.SetOperation):
+        yield from (*_outputs(query.this), *_outputs(query.expression))
+    else:
+        yield from enumerate(query.expressions)
+
+
+def _uses(node: exp.Expr, names: Collection[str]) -> bool:
+    return any(column.name.lower() in names for column in node.find_all(exp.Column))
+
+
+def _personal_names(
+    query: exp.Expr,
+    sources: Sources,
+    tables: Mapping[TableName, Table],
+    declared: Collection[Place],
+    depth: int,
+) -> set[str]:
+    """Returns the names, in lower case, under which personal columns can appear in a query."""
+    distinct = {table.name: table for _, table in sources}.values()
+    names = {n.lower() for t in distinct for n in personal_columns(t, tables, declared, depth - 1)}
+    aliases: list[tuple[str, exp.Expr]] = [(item.alias, item) for item in query.find_all(exp.Alias)]
+    for union in query.find_all(exp.SetOperation):
+        items = list(_outputs(union))
+        aliases += [(one.alias_or_name, other) for n, one in items for m, other in items if n == m]
+    while new := {name.lower() for name, item in aliases if _uses(item, names)} - names:
+        names |= new
+    return names
+
+
+def _selects_personal_text(view: Table, query: exp.Expr) -> bool:
+    places = {place for place, column in enumerate(view.columns) if column.personal}
+    items = (item for place, item in _outputs(query) if place in places)
+    return any(text.name.strip() for item in items for text in item.find_all(exp.Literal))
 
 
 @lru_cache(maxsize=200)

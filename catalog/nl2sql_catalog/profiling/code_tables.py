@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from nl2sql_catalog.profiling.personal_data import may_name_people
 from nl2sql_catalog.profiling.profile import LONGEST_VALUE, Sample
 from nl2sql_catalog.schema import Column, Table
 from nl2sql_catalog.words import split_words
@@ -11,7 +12,12 @@ MOST_COLUMNS = 12
 NARROW = 4
 """In a table of at most this many columns, a label is recognised under any name."""
 LONGEST_CODE = 40
+FREE_TEXT_WORDS = frozenset(["note", "notes", "comment", "comments", "remark", "remarks", "body"])
 LABEL_WORDS = ("label", "meaning", "name", "title", "caption", "description", "descr", "desc")
+
+
+def is_free_text(column: Column) -> bool:
+    return not FREE_TEXT_WORDS.isdisjoint(split_words(column.name)[-1:])
 
 
 def label_column(table: Table) -> Column | None:
@@ -23,9 +29,12 @@ def label_column(table: Table) -> Column | None:
         if column.profile and not column.profile.format
         if 2 * column.profile.distinct > column.profile.filled
     ]
+    is_of_people = may_name_people(table.name.name) or any(c.personal for c in table.columns)
+    texts = [column for column in texts if column.is_cleared or not is_of_people]
     for word in LABEL_WORDS:
         if named := [column for column in texts if word in split_words(column.name)]:
             return named[0]
+    texts = [column for column in texts if not is_free_text(column)]
     if texts and len(table.columns) <= NARROW:
         return max(texts, key=lambda column: sum(map(len, column.values)) / len(column.values))
     return None

@@ -11,7 +11,9 @@ from pydantic_core import from_json
 
 from nl2sql_catalog.profiling.personal_data import (
     has_personal_content,
+    has_personal_names,
     is_personal_name,
+    is_value_name,
     names_people,
 )
 from nl2sql_catalog.schema import ANY_KEY, EACH_ELEMENT, Column, Part
@@ -26,6 +28,9 @@ LONGEST_VALUE = 60
 
 _IS_FIELD_NAME = re.compile(r"(?!.*\d{3})[@$]?[^\W\d][\w .:-]{0,39}").fullmatch
 _IS_MAP_NAME = re.compile(r"(?i:(^|_)(by|per)_)|[a-z](By|Per)[A-Z]|(?i:[^s]s|people|staff)$").search
+_MAY_NAME_A_PERSON = re.compile(
+    r"(?!.*\b(Name|Date|Time|Id|Type|Code|Number|Status|Amount|Count)$)([A-Z]\S*[a-z.] )+[A-Z]\S+"
+).fullmatch
 _TYPES = {str: "text", bool: "boolean", int: "number", float: "number"}
 
 Path = tuple[str, ...]
@@ -59,8 +64,12 @@ class _Describer:
         if listed := list(islice(elements, MOST_ELEMENTS)):
             yield from self.parts((*path, EACH_ELEMENT), listed)
         objects = [value for value in values if isinstance(value, dict) and value]
-        for key, below in self._by_key(path, objects).items():
-            yield from self.parts((*path, key), below)
+        grouped = self._by_key(path, objects)
+        for key, below in grouped.items():
+            if is_value_name(key) and not self.column.is_cleared and _names_personal_data(grouped):
+                yield Part((*path, key), "text", personal=True)
+            else:
+                yield from self.parts((*path, key), below)
 
     def _by_key(self, path: Path, objects: Sequence[Mapping[str, Any]]) -> dict[str, list[Any]]:
         """Groups the objects' values by key, commonest first. Keys that are data count as one."""
@@ -79,7 +88,7 @@ class _Describer:
         is_map_of_people = names_people(name) and _IS_MAP_NAME(name)
         if len(counts) > MOST_KEYS or is_map_of_people or self._is_personal(path[:-1]):
             return set()
-        named = {key for key in counts if _IS_FIELD_NAME(key) and not has_personal_content([key])}
+        named = set(filter(_may_name_a_field, counts))
         recurring = {key for key in named if counts[key] > 1}
         if 2 * len(named) < len(counts):
             return {key for key in named if 2 * counts[key] > objects}
@@ -104,6 +113,27 @@ class _Describer:
             return Part(path, kind, personal=True)
         most = max(FEW_VALUES, min(MOST_VALUES, counts.total() // 2))
         is_listed = len(counts) <= most and not any(isinstance(value, float) for value in scalars)
-        if not is_listed or not all(len(v) <= LONGEST_VALUE and v.isprintable() for v in counts):
+        if not is_listed or not all(map(_may_be_listed, counts)):
             return Part(path, kind)
         return Part(path, kind, tuple(sorted(counts, key=lambda value: (-counts[value], value))))
+
+
+def _may_name_a_field(key: str) -> bool:
+    return bool(_IS_FIELD_NAME(key)) and not (
+        _MAY_NAME_A_PERSON(key) or has_personal_content([key])
+    )
+
+
+def _may_be_listed(value: str) -> bool:
+    """False also for JSON within a text, whose own keys have not been tested."""
+    return (
+        len(value) <= LONGEST_VALUE and value.isprintable() and value.lstrip()[:1] not in ("{", "[")
+    )
+
+
+def _names_personal_data(grouped: Mapping[str, Sequence[Any]]) -> bool:
+    """True for objects such as {"name": "password", "value": ...}."""
+    others = (values for key, values in grouped.items() if not is_value_name(key))
+    return has_personal_names(
+        {value for values in others for value in values if type(value) is str}
+    )

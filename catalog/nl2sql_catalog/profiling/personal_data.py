@@ -9,6 +9,8 @@ _PERSONAL_NAME = re.compile(
     r"""\b(
         e\ ?mails? | mail | (tele|cell)?phones? | mobile | fax | tel
       | ssn | sin | nino | social\ security | passport | (national|tax|vat)\ (id|number|no)
+      | (ni|nhs|lic|licen[cs]e|insurance)\ (number|no|num) | next\ of\ kin | nok
+      | (signed|received|collected)\ by$ | (mgr|manager|consignee|recipient|signatory)(\ name)?$
       | (drivers?|driving)\ licen[cs]e | iban | bic | swift | pan | cvv | cvc | pin
       | (card|account|routing)\ (number|no|num) | credit\ card
       | pass(word|wd|phrase)? | pwd | secrets? | tokens? | salt | hash | digest | otp | cookie
@@ -22,6 +24,12 @@ _PERSONAL_NAME = re.compile(
 _PEOPLE = re.compile(
     r"\b(people|(person|user|customer|client|employee|staff|patient|member|contact|student)s?)\b"
 )
+_OTHER_PEOPLE = re.compile(
+    r"""\b(doctor|physician|nurse|teacher|instructor|driver|agent|rep|owner|manager|worker|guest
+    |passenger|applicant|candidate|lead|tenant|resident|donor|volunteer|subscriber|buyer)s?$""",
+    re.VERBOSE,
+)
+_SETTINGS = re.compile(r"\b(settings?|config|configs|configurations?|preferences?|env)\b")
 _PERSONAL_CONTENT = re.compile(
     r"""[\w.+-]@[\w-]+\.\w                                  # e-mail address
       | \b\d{3}-\d{2}-\d{4}\b                               # social security number
@@ -36,7 +44,9 @@ _PERSONAL_CONTENT = re.compile(
 
 
 def is_personal_name(table: str, column: str) -> bool:
-    words = " ".join(split_words(column))
+    words = " ".join("name" if word == "nm" else word for word in split_words(column))
+    if is_value_name(column) and _SETTINGS.search(" ".join(split_words(table))):
+        return True
     if words == "name":
         return names_people(table)
     return bool(_PERSONAL_NAME.search(words) or (words.endswith(" name") and _PEOPLE.search(words)))
@@ -48,3 +58,18 @@ def has_personal_content(values: Iterable[str]) -> bool:
 
 def names_people(name: str) -> bool:
     return bool(_PEOPLE.search(" ".join(split_words(name))))
+
+
+def may_name_people(table: str) -> bool:
+    """A wider test than `names_people`, for lists of names that no question has asked for."""
+    return names_people(table) or bool(_OTHER_PEOPLE.search(" ".join(split_words(table))))
+
+
+def is_value_name(name: str) -> bool:
+    """True for the second half of a pair of a name and a value."""
+    return split_words(name)[-1:] in (["value"], ["val"])
+
+
+def has_personal_names(names: Iterable[str]) -> bool:
+    """True if one of the names in such pairs, as smtp_password, makes the values personal."""
+    return any(is_personal_name("", name) for name in names)

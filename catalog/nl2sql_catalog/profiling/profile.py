@@ -70,9 +70,14 @@ def profiled(column: Column, sample: Sample, kept: int) -> Column:
         return column
     form, low, high = _format_and_range(counts)
     hashes = sorted({zlib.crc32(fold(value).encode(errors="replace")) for value in counts})
-    null_share = round(cells.count(None) / len(cells), 3)
+    # The table's end counts only if it has nulls, since statistics list none.
+    end = more if None in (more := sample.more.get(column.name, ())) else ()
+    null_share = round([*cells, *end].count(None) / (len(cells) + len(end)), 3)
     sketch = tuple(hashes[:SKETCH_SIZE])
-    profile = Profile(null_share, form, low, high, is_unique, sketch, len(counts), filled)
+    has_blanks = filled + cells.count(None) < len(cells)
+    profile = Profile(
+        null_share, form, low, high, is_unique, sketch, len(counts), filled, has_blanks
+    )
     if not (column.is_text or _are_number_codes(counts)):
         return replace(column, profile=profile)
     # Ties go by value, so that the same rows always give the same prompt.

@@ -8,6 +8,7 @@ from typing import Protocol
 
 from nl2sql_catalog.profiling.code_tables import with_cells
 from nl2sql_catalog.profiling.parts import DOCUMENT_CHARACTERS, parts_of
+from nl2sql_catalog.profiling.personal_data import has_personal_names, is_value_name
 from nl2sql_catalog.profiling.profile import CELL_CHARACTERS, Sample, profiled
 from nl2sql_catalog.schema import Column, Table
 
@@ -18,7 +19,9 @@ VALUES_IN_ALL = 500_000
 FEWEST_VALUES, MOST_VALUES = 10, 2000
 
 _IS_SCALAR = re.compile(
-    r"(?!interval)(\w*int|num|dec|real|floa|doub|date|time|year|bool|uuid)[^\[]*", re.IGNORECASE
+    r"""(?!interval) (unsigned\ )? ( (tiny|small|medium|big\ ?)?int | num | dec | real | floa | doub
+    | date | time | year | bool | uuid ) [^\[]*""",
+    re.IGNORECASE | re.VERBOSE,
 ).fullmatch
 
 
@@ -73,16 +76,22 @@ def _readable(table: Table) -> list[Column]:
 
 
 def _with_profiles(table: Table, sample: Sample, kept: int) -> Table:
+    columns = [profiled(c, sample, kept) if c.name in sample.cells else c for c in table.columns]
+    if any(is_value_name(column.name) for column in columns):
+        names = (name for c in columns if not is_value_name(c.name) for name in c.values)
+        if has_personal_names(names):
+            columns = [_as_personal(c) if is_value_name(c.name) else c for c in columns]
     return replace(
         table,
-        columns=tuple(
-            profiled(column, sample, kept) if column.name in sample.cells else column
-            for column in table.columns
-        ),
+        columns=tuple(columns),
         rows=sample.size if sample.is_whole else table.rows,
         is_whole=sample.is_whole,
         sample_reaches_end=sample.is_whole or sample.reaches_end,
     )
+
+
+def _as_personal(column: Column) -> Column:
+    return column if column.is_cleared else replace(column.without_sample(), personal=True)
 
 
 def _with_parts(table: Table, sample: Sample) -> Iterable[Column]:

@@ -40,7 +40,14 @@ class Retriever:
 
     @cached_property
     def visibility(self) -> Visibility:
-        return Visibility(self.catalog, self.access, self.show_values, self.personal)
+        # What is personal in a table is so in its copies and its inheritance children too.
+        originals = [(name, copy.original) for name, copy in self.catalog.copies.items()]
+        if self.personal:
+            originals += [(t.name, t.inherits) for t in self.catalog.tables.values() if t.inherits]
+        alike = {
+            (name, c) for name, original in originals for t, c in self.personal if t == original
+        }
+        return Visibility(self.catalog, self.access, self.show_values, {*self.personal, *alike})
 
     @cached_property
     def renderer(self) -> Renderer:
@@ -105,13 +112,15 @@ class Retriever:
     def _values(self, search: Search) -> list[StoredValue]:
         values = search.values(self.visibility.allows_value)
         if self.is_detailed:
+            # A strong model finds short codes in the lists, and "de" need not mean 'DE'.
+            values = [v for v in values if len(v.value.strip()) > 2 or v.value in search.question]
             values += search.values_by_words(self.visibility.allows_value)
         return list(dict.fromkeys(values))
 
     def _rank(self, search: Search, distinct: DistinctTables, values: list[StoredValue]) -> Ranking:
         def penalty(name: TableName) -> float:
             penalties = {
-                PENALTY_OF_A_COPY: self._is_stale(name),
+                PENALTY_OF_A_COPY: self.is_stale(name),
                 PENALTY_IF_SHADOWED: name in distinct.shadowed,
                 PENALTY_IF_EMPTY: has_rows and self._is_empty(name),
                 PENALTY_OFF_PATH: has_path and not self.access[name].on_path,
@@ -130,7 +139,7 @@ class Retriever:
                 if self.visibility.allows_value(coded := StoredValue(table, column, found.value)):
                     yield coded
 
-    def _is_stale(self, name: TableName) -> bool:
+    def is_stale(self, name: TableName) -> bool:
         fact = copy_fact(name, self.catalog, self.renderer)
         return bool(fact and self.visibility.allows(fact))
 
@@ -194,9 +203,7 @@ class Retriever:
 
     def _directory(self, names: Sequence[TableName]) -> list[str]:
         def entry(name: TableName) -> str:
-            mark = (
-                " (stale)" if self._is_stale(name) else " (empty)" if self._is_empty(name) else ""
-            )
+            mark = " (stale)" if self.is_stale(name) else " (empty)" if self._is_empty(name) else ""
             return self.renderer.table_name(name) + mark
 
         return list(map(entry, names))

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from nl2sql_catalog.index.catalog import Catalog
 from nl2sql_catalog.index.values import StoredValue
+from nl2sql_catalog.index.views import personal_columns
 from nl2sql_catalog.schema import Access, Column, Fact, ForeignKey, Place, Table, TableName
 
 
@@ -22,7 +23,7 @@ class Visibility:
         places = [(fact.table, fact.column), *fact.names]
         if not all(map(self.may_read, places)) or any(map(self.is_protected, fact.rows_of)):
             return False
-        if fact.rows_of and any(place in self.personal for place in places):
+        if (fact.rows_of or fact.quotes_values) and any(place in self.personal for place in places):
             return False
         return self.show_values or not (fact.quotes_values or fact.rows_of)
 
@@ -52,6 +53,10 @@ class Visibility:
 
         if self.is_protected(name):
             table = replace(table, protected=True, rows=None)
+        if table.kind in ("view", "materialized view"):
+            personal = personal_columns(table, self.catalog.tables, self.personal)
+            marked = (replace(c, personal=c.name in personal) for c in table.columns)
+            table = replace(table, columns=tuple(marked))
         return replace(
             table,
             columns=tuple(self._column(name, c) for c in table.columns if access.allows(c.name)),

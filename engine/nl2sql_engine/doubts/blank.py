@@ -34,7 +34,7 @@ class _Condition:
         return no_match(self.table.name.name, self.test, evidence)
 
     async def _evidence(self, column: Column, probes: Probes) -> str:
-        if dates := date_range(column):
+        if (dates := date_range(column)) and self.table.sample_reaches_end:
             return f"; its sampled dates run from {dates[0]} to {dates[1]}"
         if not (column.values or column.parts or column.labels):
             column = await probes.column(self.table, column) or column
@@ -50,6 +50,31 @@ class _Condition:
             values.sort(key=lambda value: abs(int(value) - int(self.written)))
             return including(sorted(values[:MOST_NEAR], key=int), are_numbers=True)
         return including(nearest(self.written, values))
+
+
+@dataclass(frozen=True)
+class _EmptyTable:
+    """A suspicion that a table which was empty when it was sampled still is."""
+
+    name: str
+    finds_a_row: str
+
+    async def examine(self, probes: Probes) -> Doubt | None:
+        if await probes.rows(self.finds_a_row) != []:
+            return None
+        return Doubt(
+            f"the table {self.name} is empty",
+            "Use another table if one holds what is asked for.",
+            is_grave=False,
+            lasting_text=f"the table {self.name} was empty when this SQL was written",
+        )
+
+
+def empty_tables(scope: SelectScope) -> Iterator[_EmptyTable]:
+    for source in scope.sources:
+        if source.table and source.table.is_empty:
+            query = exp.select("1").from_(source.stored_table).limit(1)
+            yield _EmptyTable(source.table.name.name, as_probe(query, scope.context.dialect))
 
 
 def unmatched_conditions(scope: SelectScope) -> Iterator[_Condition]:

@@ -62,6 +62,7 @@ def _suspicions(sql: str, context: QueryContext) -> tuple[list[Suspicion], list[
     with suppress(RecursionError):
         if query := resolved(sql, context):
             for scope in scopes(query, context):
+                conditions += blank.empty_tables(scope)
                 conditions += blank.unmatched_conditions(scope)
                 for rule in RULES:
                     found += rule(scope)

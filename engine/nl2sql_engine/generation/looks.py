@@ -10,6 +10,7 @@ from nl2sql_catalog.retrieval.render import BYTES_A_TOKEN
 from nl2sql_catalog.retrieval.search import Search
 from nl2sql_catalog.schema import Access, Column, Part, Table, TableName
 from nl2sql_catalog.words import fold
+from nl2sql_engine.databases.live_values import ROWS_SEARCHED
 from nl2sql_engine.generation.checking import Checker
 from nl2sql_engine.generation.prompt_builder import MOST_LOOKS_A_REPLY
 from nl2sql_engine.model.reasoning import without_reasoning
@@ -115,7 +116,7 @@ class Looker:
     async def _values(self, table: Table, column: Column, words: str, characters: int) -> str:
         live = await self.checker.live_values.column(table, column, words)
         if (live or column).personal:
-            return "It holds personal data, whose values are not shown."
+            return "It may hold personal data, whose values are not shown."
         spelling = self.checker.dialect
         if parts := [*(live.parts if live else ()), *column.parts]:
             described = replace(column, parts=_merged(parts), has_all_values=False)
@@ -124,12 +125,14 @@ class Looker:
         indexed = [v for v in column.values + column.labels if any(w in fold(v) for w in wanted)]
         values = list(dict.fromkeys([*(live.values if live else ()), *indexed]))
         values.sort(key=lambda value: -sum(word in fold(value) for word in wanted))
+        is_small = table.rows is not None and table.rows < ROWS_SEARCHED / 2
+        extent = "" if is_small or not live else f" (at most {ROWS_SEARCHED:,} rows were searched)"
         if kept := listed([spelling.literal(v) for v in values if v.isprintable()], characters):
             is_whole = live and live.has_all_values and len(kept) == len(values)
-            return f"{'Found' if is_whole else 'Found, among others'}: {', '.join(kept)}"
+            return f"{'Found' if is_whole else 'Found, among others'}: {', '.join(kept)}{extent}"
         if live and live.has_all_values and words:
             others = await self._values(table, column, "", characters)
-            return f"No value has one of those words. {others}"
+            return f"None was found with one of those words. {others}"
         return (
             "No values found." if live and live.has_all_values else "Its values cannot be listed."
         )

@@ -15,6 +15,7 @@ from nl2sql_engine.databases.column_names import with_unique_columns
 from nl2sql_engine.databases.dialect import CallerSession, Dialect, checked_today
 from nl2sql_engine.databases.mysql_sqlite.scan import splice
 from nl2sql_engine.databases.trial import Trial
+from nl2sql_engine.doubts.copies import stale_reads
 from nl2sql_engine.doubts.dates import frozen_date, may_have_dates
 from nl2sql_engine.doubts.doubt import Doubt, Probes
 from nl2sql_engine.doubts.find import find_doubts
@@ -258,6 +259,7 @@ class Task:
             return (await self.trial(draft)).is_blank
 
         doubts = await find_doubts(sql, self.checker.context(read), probes, is_blank)
+        doubts += stale_reads([table.name for table in read], self.retriever, self.checker.question)
         if may_have_dates(sql) and (today := self.today or await checked_today(self.session)):
             definitions = (entry.sql + entry.description for entry in self.prompt_knowledge.entries)
             comments = [table.comment for table in read]

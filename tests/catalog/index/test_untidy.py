@@ -52,11 +52,52 @@ def test_a_copy_is_told_by_its_rows_as_well_as_its_name(catalog_of, other, days,
     assert selection.text.count("likely a stale copy") == bool(stale)
 
 
+@pytest.mark.parametrize(
+    ("other", "own_end", "other_end"),
+    [
+        ("temp_orders", "date('now')", "date('now')"),
+        ("new_orders", "'2099-01-01'", "'2021-01-01'"),
+        ("orders_v2", "'9999-12-31'", "'9999-12-31'"),
+    ],
+)
+def test_recent_rows_and_far_dates_make_no_copy(catalog_of, other, own_end, other_end):
+    catalog = catalog_of(
+        f"""{NUMBERS} {dated("orders", 1, 300)} {dated(other, 1, 300)}
+        INSERT INTO orders VALUES (0, 0, {own_end});
+        INSERT INTO {other} VALUES (0, 0, {other_end})"""
+    )
+    assert catalog.copies == {}
+
+
+def test_small_tables_and_views_give_away_no_people_or_secrets(catalog_of):
+    catalog = catalog_of(
+        """CREATE TABLE store (name text PRIMARY KEY, value text);
+        INSERT INTO store VALUES ('smtp_password', 'secret'), ('theme', 'dark');
+        CREATE TABLE doctors (id int PRIMARY KEY, name text, remark text, last_name text);
+        INSERT INTO doctors VALUES (1, 'Jo Secret', 'secret leave', ''), (2, 'Al', 'none', '');
+        CREATE TABLE visits (doctor_id int); INSERT INTO visits VALUES (1), (2);
+        CREATE VIEW one AS SELECT x FROM (SELECT last_name AS x FROM doctors) WHERE x = 'Secret';
+        CREATE VIEW two(full_name) AS SELECT 'Jo Secret'"""
+    )
+    assert "secret" not in select(catalog, "how many").text.lower()
+
+
+def test_a_sample_is_not_passed_off_as_the_table(catalog_of):
+    catalog = catalog_of(
+        f"""{NUMBERS} CREATE TABLE log AS SELECT CASE WHEN n > 7000 THEN n END AS late,
+        CASE WHEN n % 2 THEN '' ELSE 'open' END AS state FROM ns"""
+    )
+    text = select(catalog, "log").text
+    assert ("often null" in text, "sampled values: 'open'; some blank" in text) == (True, True)
+
+
 def test_joins_by_values_need_more_than_small_numbers_that_overlap(catalog_of):
     catalog = catalog_of(
         f"""{NUMBERS}
         CREATE TABLE firms (id int PRIMARY KEY, ledger_no int UNIQUE, handle text UNIQUE);
         INSERT INTO firms SELECT n, 50000 + 7 * n, 'h' || hex(n) FROM ns WHERE n <= 400;
+        CREATE TABLE tills (id int PRIMARY KEY);
+        INSERT INTO tills SELECT 49999 + n FROM ns WHERE n < 3000;
         CREATE TABLE stg_firms AS SELECT * FROM firms;
         CREATE TABLE sites AS SELECT n AS firm_id FROM ns WHERE n < 9;
         CREATE TABLE bills AS SELECT 50007 + 7 * (n % 300) AS debtor_no, 1 + n % 400 AS org_id,
@@ -87,7 +128,7 @@ def test_codes_get_their_labels_only_where_name_and_values_fit(catalog_of):
     catalog = catalog_of(
         """CREATE TABLE lookups (id int PRIMARY KEY, list text, sort int, code text, meaning text);
         INSERT INTO lookups VALUES
-            (1, 'ORD_STAT', 1, '10', 'Packed'), (2, 'ORD_STAT', 2, '20', 'Lost'),
+            (1, 'ORDR_STAT', 1, '10', 'Packed'), (2, 'ORDR_STAT', 2, '20', 'Lost'),
             (3, 'PAY_STAT', 1, '10', 'Due'), (4, 'PAY_STAT', 2, '20', 'Paid');
         CREATE TABLE wege (id int PRIMARY KEY, bezeichnung text);
         INSERT INTO wege VALUES (1, 'Luft'), (2, 'See');
@@ -120,6 +161,8 @@ def test_a_central_table_goes_before_its_satellites(catalog_of):
     [
         ("firms by id", []),
         ("firms based abroad", []),
+        ("lista de firmas", []),
+        ("the top firms", []),
         ("firms in Basle", ["Basel"]),
         ("what acme bought", ["Acme Holding AG"]),
         ("firms with a late fee", ["late_fee"]),
@@ -128,6 +171,7 @@ def test_a_central_table_goes_before_its_satellites(catalog_of):
 def test_value_hints_are_relevant(catalog_of, question, values):
     catalog = catalog_of(
         """CREATE TABLE firms (id int, title text, country text, city text, flags json);
-        INSERT INTO firms VALUES (1, 'Acme Holding AG', 'ID', 'Basel', '["late_fee"]')"""
+        INSERT INTO firms VALUES (1, 'Acme Holding AG', 'ID', 'Basel', '["late_fee"]'),
+            (2, 'Top of the range tools', 'DE', '', '[]')"""
     )
     assert [found.value for found in select(catalog, question).values] == values

@@ -10,7 +10,7 @@ from typing import Any
 from nl2sql_catalog.databases.mysql.connect import Connection, connect, with_timeout
 from nl2sql_catalog.databases.quoting import backticked
 from nl2sql_catalog.databases.server_url import ServerUrl
-from nl2sql_catalog.errors import CannotConnect, Nl2sqlError
+from nl2sql_catalog.errors import CannotConnect, Nl2sqlError, QueryError
 from nl2sql_catalog.profiling.personal_data import is_personal_name
 from nl2sql_catalog.profiling.profile import Sample, by_column
 from nl2sql_catalog.profiling.sampling import SampleFailed, with_sample
@@ -122,7 +122,7 @@ class MysqlReader:
         """Adds what the fingerprint leaves out, since each new question has to wait for that."""
         check_query = _MARIADB_CHECKS if self.connection.is_mariadb else _MYSQL_CHECKS
         counts, views, partitions, checks = [
-            _by_table(await self.connection.fetch(query))
+            await self._detail(query)
             for query in (_ROWS_AND_WRITES, _VIEWS, _PARTITIONS, check_query)
         ]
         detailed = []
@@ -140,6 +140,12 @@ class MysqlReader:
                 table = replace(table, rows=rows, is_idle=bool(is_idle))
             detailed.append(table)
         return detailed
+
+    async def _detail(self, query: str) -> dict[str, list[Row]]:
+        try:
+            return _by_table(await self.connection.fetch(query))
+        except QueryError:  # Older servers have no table of CHECKs.
+            return _by_table([])
 
     async def _definitions(self) -> list[list[Row]]:
         relations, *others = [await self.connection.fetch(q) for q in (_TABLES, _COLUMNS, _KEYS)]

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from nl2sql_catalog.index.copies import date_range
+from nl2sql_catalog.profiling.code_tables import is_free_text, label_column
 from nl2sql_catalog.profiling.profile import is_whole_number
 from nl2sql_catalog.retrieval.render import Spelling
 from nl2sql_catalog.schema import ANY_KEY, EACH_ELEMENT, Column, Fact, Part, Table
@@ -14,7 +15,10 @@ SHORT_LIST, LONG_LIST = 160, 1500
 """Characters in a list of values."""
 SHORT_PARTS, LONG_PARTS = 500, 2000
 MOST_VALUES = 300
+LEAST_REPEATS = 1.5
 MOST_UNREPEATED_VALUES = 40
+# A month, a day, or seconds or milliseconds since 1970.
+_MAY_BE_A_TIME = re.compile(r"(19|20)\d\d[01]\d([0-3]\d)?|1\d{9}(\d{3})?").fullmatch
 _IS_PLAIN_KEY = re.compile(r"\w+").fullmatch
 
 
@@ -31,17 +35,20 @@ def sampled_facts(table: Table, spelling: Spelling) -> Iterator[Fact]:
     elif table.rows:
         yield fact("", f"about {float(f'{table.rows:.2g}'):,.0f} rows")
     keys = {*table.primary_key, *(name for key in table.foreign_keys for name in key.columns)}
+    naming = _naming_columns(table)
     for column in table.columns:
         if column.parts:
             short, long = (parts_text(column, spelling, size) for size in (SHORT_PARTS, LONG_PARTS))
             yield fact(column.name, short, long)
-        elif _has_list(column) and (column.is_text or column.name not in keys):
+        elif _has_list(column, names_rows=column.name in naming) and (
+            column.is_text or column.name not in keys
+        ):
             short, long = (_values_text(column, spelling, size) for size in (SHORT_LIST, LONG_LIST))
             yield fact(column.name, short, long)
         elif column.values and column.is_text and column.profile and column.profile.format:
             yield fact(column.name, f"text such as {spelling.literal(column.values[0])}")
     for column in table.columns:
-        if text := ", ".join(_range_and_nulls(column)):
+        if text := ", ".join(_range_and_nulls(table, column)):
             yield fact(column.name, text)
 
 
@@ -82,12 +89,21 @@ def _part_text(part: Part, spelling: Spelling, characters: int) -> str:
     return f"{path_text(part.path)} {part.type}".strip() + (f" ({values})" if kept else "")
 
 
-def _has_list(column: Column) -> bool:
+def _naming_columns(table: Table) -> set[str]:
+    """Returns the label and the codes by which a question may name a row of a small table."""
+    if not (table.is_whole and (label := label_column(table))):
+        return set()
+    return {label.name, *table.primary_key, *(name for key in table.unique_keys for name in key)}
+
+
+def _has_list(column: Column, *, names_rows: bool) -> bool:
     profile = column.profile
     if not (profile and column.values) or column.labels or profile.format in ("date", "timestamp"):
         return False
-    repeats = profile.distinct <= min(MOST_VALUES, profile.filled // 2)
-    return repeats or (column.has_all_values and profile.distinct <= MOST_UNREPEATED_VALUES)
+    if is_free_text(column):
+        return False
+    repeats = profile.distinct <= MOST_VALUES and profile.distinct * LEAST_REPEATS <= profile.filled
+    return repeats or (names_rows and profile.distinct <= MOST_UNREPEATED_VALUES)
 
 
 def _values_text(column: Column, spelling: Spelling, characters: int) -> str:
@@ -103,12 +119,18 @@ def _values_text(column: Column, spelling: Spelling, characters: int) -> str:
     return f"{'all values' if column.has_all_values else 'sampled values'}: {', '.join(kept)}"
 
 
-def _range_and_nulls(column: Column) -> Iterator[str]:
+def _range_and_nulls(table: Table, column: Column) -> Iterator[str]:
     if (profile := column.profile) is None:
         return
-    if dates := date_range(column):
-        yield f"{dates[0]} to {dates[1]}"
+    if (dates := date_range(column)) and table.sample_reaches_end:
+        yield f"{'' if table.is_whole else 'sampled '}{dates[0]} to {dates[1]}"
+    elif _MAY_BE_A_TIME(profile.low) and _MAY_BE_A_TIME(profile.high):
+        yield f"sampled {profile.low} to {profile.high}"
     elif profile.format == "number" and profile.low.startswith("-"):
         yield "some negative"
-    if profile.null_share:
+    if profile.has_blanks:
+        yield "some blank"
+    if profile.null_share and (profile.filled or table.is_whole):
         yield f"{min(max(profile.null_share, 0.01), 0.99 if profile.filled else 1):.0%} null"
+    elif profile.null_share:
+        yield "often null"
