@@ -3,8 +3,9 @@
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
-from nl2sql_catalog.index.copies import stale_copies
+from nl2sql_catalog.index.copies import base_name, stale_copies
 from nl2sql_catalog.index.joins import with_joins
 from nl2sql_catalog.index.meanings import find_meanings
 from nl2sql_catalog.index.polymorphism import discriminator
@@ -70,6 +71,21 @@ class Catalog:
         for child, parents in enumerate(self.parents):
             for parent in parents:
                 self.neighbours[parent].add(child)
+
+    def alike(self, name: TableName) -> list[TableName]:
+        """Returns the tables that may hold rows of this one: copies, versions and children."""
+        if name not in self.tables:
+            return []
+        return self._alike.get(name, []) + self._alike.get(base_name(self.tables[name]), [])
+
+    @cached_property
+    def _alike(self) -> dict[tuple[str, ...], list[TableName]]:
+        found = defaultdict(list)
+        for name, table in self.tables.items():
+            copy = self.copies.get(name)
+            for key in filter(None, [base_name(table), table.inherits, copy and copy.original]):
+                found[key].append(name)
+        return dict(found)
 
 
 def _discriminators(tables: Mapping[TableName, Table]) -> dict[Place, str]:

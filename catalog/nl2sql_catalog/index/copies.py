@@ -59,14 +59,14 @@ def stale_copies(tables: Mapping[TableName, Table]) -> dict[TableName, Copy]:
     by_name, by_column = defaultdict(list), defaultdict(list)
     for table in stored:
         for schema in (table.name.schema, None):
-            by_name[schema, _base_name(table)].append(table)
+            by_name[schema, base_name(table)].append(table)
         for column in table.columns if table.primary_key else ():
             by_column[table.name.schema, column.name].append(table)
 
     def candidates(table: Table) -> Iterator[Copy | None]:
         # Tables of one name in two schemas are often those of two tenants.
         for schema in [table.name.schema] + ([None] if is_named_as_copy(table.name) else []):
-            for other in by_name[schema, _base_name(table)][:MOST_CANDIDATES]:
+            for other in by_name[schema, base_name(table)][:MOST_CANDIDATES]:
                 yield _as_version(table, other)
         if not table.primary_key and len(table.columns) >= LEAST_COLUMNS_UNDER_ANOTHER_NAME:
             holders = (by_column[table.name.schema, column.name] for column in table.columns)
@@ -82,7 +82,8 @@ def stale_copies(tables: Mapping[TableName, Table]) -> dict[TableName, Copy]:
     }
 
 
-def _base_name(table: Table) -> tuple[str, ...]:
+def base_name(table: Table) -> tuple[str, ...]:
+    """Returns the words of a table's name, without those that mark a copy or a version."""
     words = split_words(table.name.name)
     kept = (word for word in words if not word.isdigit() and word not in COPY_WORDS | VERSION_WORDS)
     return tuple(map(stem, kept))
@@ -90,10 +91,10 @@ def _base_name(table: Table) -> tuple[str, ...]:
 
 def _as_version(table: Table, other: Table) -> Copy | None:
     """Judges two tables whose names differ only as those of versions do."""
-    if table is other or not _base_name(table) or _shared(table, other) < LEAST_SHARED_COLUMNS:
+    if table is other or not base_name(table) or _shared(table, other) < LEAST_SHARED_COLUMNS:
         return None
     is_marked = is_named_as_copy(table.name) and not is_named_as_copy(other.name)
-    has_plain_name = (len(split_words(t.name.name)) == len(_base_name(t)) for t in (table, other))
+    has_plain_name = (len(split_words(t.name.name)) == len(base_name(t)) for t in (table, other))
     if not (is_marked or any(has_plain_name)):
         return None  # Such as sensor_1 and sensor_2.
     if _holds_other_times(table, other):

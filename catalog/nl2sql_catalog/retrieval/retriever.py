@@ -40,12 +40,8 @@ class Retriever:
 
     @cached_property
     def visibility(self) -> Visibility:
-        # What is personal in a table is so in its copies and its inheritance children too.
-        originals = [(name, copy.original) for name, copy in self.catalog.copies.items()]
-        if self.personal:
-            originals += [(t.name, t.inherits) for t in self.catalog.tables.values() if t.inherits]
         alike = {
-            (name, c) for name, original in originals for t, c in self.personal if t == original
+            (other, column) for name, column in self.personal for other in self.catalog.alike(name)
         }
         return Visibility(self.catalog, self.access, self.show_values, {*self.personal, *alike})
 
