@@ -73,18 +73,23 @@ class Catalog:
                 self.neighbours[parent].add(child)
 
     def alike(self, name: TableName) -> list[TableName]:
-        """Returns the tables that may hold rows of this one: copies, versions and children."""
-        if name not in self.tables:
-            return []
-        return self._alike.get(name, []) + self._alike.get(base_name(self.tables[name]), [])
+        """Returns the tables that may hold rows of this one: copies, versions and inheritors."""
+        kinships = self._kinships(self.tables[name]) if name in self.tables else []
+        return [other for kinship in kinships for other in self._alike[kinship]]
+
+    def _kinships(self, table: Table) -> list[tuple[str, ...]]:
+        """Returns the keys that a table shares with those that are alike."""
+        copy, root = self.copies.get(table.name), table
+        while root.inherits in self.tables:
+            root = self.tables[root.inherits]
+        return list(filter(None, [base_name(table), root.name, copy and copy.original]))
 
     @cached_property
     def _alike(self) -> dict[tuple[str, ...], list[TableName]]:
         found = defaultdict(list)
         for name, table in self.tables.items():
-            copy = self.copies.get(name)
-            for key in filter(None, [base_name(table), table.inherits, copy and copy.original]):
-                found[key].append(name)
+            for kinship in self._kinships(table):
+                found[kinship].append(name)
         return dict(found)
 
 

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
+from nl2sql_catalog.index.personal_columns import PersonalColumns
 from nl2sql_catalog.index.views import read_view
 from nl2sql_catalog.profiling.code_tables import label_column
 from nl2sql_catalog.schema import Column, Place, Table, TableName
@@ -54,7 +55,7 @@ def find_meanings(tables: Mapping[TableName, Table]) -> dict[Place, list[Meaning
             if meanings:
                 found[name, column.name].append(meanings)
         has_case = table.definition and "case" in table.definition.sql.lower()
-        if has_case and (view := read_view(table, tables)):
+        if has_case and (view := read_view(table, PersonalColumns(tables))):
             whole_view = ((name, column.name) for column in table.columns)
             names = (*view.names, *whole_view)
             for place, labels in view.labels.items():

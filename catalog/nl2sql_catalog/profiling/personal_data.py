@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 
+from nl2sql_catalog.schema import Column
 from nl2sql_catalog.words import split_words
 
 _PERSONAL_NAME = re.compile(
@@ -68,6 +69,16 @@ def may_name_people(table: str) -> bool:
 def is_value_name(name: str) -> bool:
     """True for the second half of a pair of a name and a value."""
     return split_words(name)[-1:] in (["value"], ["val"])
+
+
+def is_value_column(column: Column) -> bool:
+    """True for a column that may be such a half, which a number such as order_value is not."""
+    return is_value_name(column.name) and (column.is_text or len(split_words(column.name)) == 1)
+
+
+def is_key_name(name: str) -> bool:
+    """True for the first half of such a pair."""
+    return split_words(name)[-1:] in (["name"], ["key"], ["setting"], ["option"], ["attribute"])
 
 
 def has_personal_names(names: Iterable[str]) -> bool:

@@ -8,7 +8,7 @@ from typing import Protocol
 
 from nl2sql_catalog.profiling.code_tables import with_cells
 from nl2sql_catalog.profiling.parts import DOCUMENT_CHARACTERS, parts_of
-from nl2sql_catalog.profiling.personal_data import has_personal_names, is_value_name
+from nl2sql_catalog.profiling.personal_data import has_personal_names, is_value_column
 from nl2sql_catalog.profiling.profile import CELL_CHARACTERS, Sample, profiled
 from nl2sql_catalog.schema import Column, Table
 
@@ -77,10 +77,10 @@ def _readable(table: Table) -> list[Column]:
 
 def _with_profiles(table: Table, sample: Sample, kept: int) -> Table:
     columns = [profiled(c, sample, kept) if c.name in sample.cells else c for c in table.columns]
-    if any(is_value_name(column.name) for column in columns):
-        names = (name for c in columns if not is_value_name(c.name) for name in c.values)
+    if any(map(is_value_column, columns)):
+        names = (name for c in columns if not is_value_column(c) for name in c.values)
         if has_personal_names(names):
-            columns = [_as_personal(c) if is_value_name(c.name) else c for c in columns]
+            columns = [_as_personal(c) if is_value_column(c) else c for c in columns]
     return replace(
         table,
         columns=tuple(columns),

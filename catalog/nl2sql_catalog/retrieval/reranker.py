@@ -4,6 +4,7 @@ A table's score is a weighted sum of signals. `python -m bench.retrieval --fit` 
 """
 
 import json
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from functools import cache
 from importlib.resources import files
@@ -25,8 +26,7 @@ LATE = 6
 FADING = 0.7
 """How much less each later pick counts, when a table is judged by its ties to those picked."""
 COPY_SIMILARITY = 0.7
-CENTRALITY_WEIGHT = 3
-FEW_SATELLITES, MANY_SATELLITES = 2, 6
+LEAST_SATELLITES = 6
 CLEAR_SCORE, CLEAR_SHARE, UNCLEAR_SHARE = 8, 0.85, 0.8
 
 Signals = Mapping[str, Scores]
@@ -66,13 +66,15 @@ class Candidates:
     ) -> list[tuple[int, float]]:
         """Returns positions in `tables`, best first, each with its score when it was picked."""
         picked: list[tuple[int, float]] = []
-        prior = CENTRALITY_WEIGHT * self._centrality() - _matrix(penalties)
+        centres = self._centres()
         for _ in range(min(PICKS, len(self.tables))):
             places = [place for place, _ in picked]
             scores = np.sum([weights[n] * s for n, s in self.signals(places).items()], axis=0)
-            scores += prior
+            scores -= _matrix(penalties)
             scores[places] = -np.inf
-            picked.append((int(scores.argmax()), float(scores.max())))
+            best = int(scores.argmax())
+            # The first pick leads the prompt, and there a table goes before its satellites.
+            picked.append((best if picked else centres.get(best, best), float(scores.max())))
         return picked
 
     def signals(self, picked: Sequence[int]) -> Signals:
@@ -107,17 +109,24 @@ class Candidates:
             | {f"{name}, if late": lateness * signal for name, signal in signals.items()}
         )
 
-    def _centrality(self) -> Scores:
-        """Scores a table, up to 1, by its satellites: those that extend its name and refer to it.
+    def _centres(self) -> dict[int, int]:
+        """Returns the central table of each satellite that the question does not single out.
 
-        Among catalog_product_entity_int, _text and so on, "products" means their parent.
+        A satellite refers to its centre, and has the same words of the question in its name: among
+        catalog_product_entity_int, _text and so on, "products" means their parent.
         """
         names = [self._catalog.terms.in_names[table] for table in self.tables]
-        satellites = np.zeros(len(names), np.float32)
+        asked = [name & self._strength.keys() for name in names]
+        satellites = defaultdict(list)
         for child, parent in zip(*self._refers.nonzero(), strict=True):
-            shared = names[parent] & names[child] & self._strength.keys()
-            satellites[parent] += bool(shared) and len(names[child]) >= len(names[parent])
-        return np.clip((satellites - FEW_SATELLITES) / MANY_SATELLITES, 0, 1)
+            if asked[parent] and asked[child] <= asked[parent]:
+                satellites[int(parent)].append(int(child))
+        return {
+            child: parent
+            for parent, children in sorted(satellites.items(), key=lambda item: len(item[1]))
+            if sum(names[parent] < names[child] for child in children) >= LEAST_SATELLITES
+            for child in children
+        }
 
     def _match_terms(self, evidence: Evidence) -> None:
         """Works out how well each word of the question matches each table's name and columns."""

@@ -41,7 +41,11 @@ class Retriever:
     @cached_property
     def visibility(self) -> Visibility:
         alike = {
-            (other, column) for name, column in self.personal for other in self.catalog.alike(name)
+            (other, own.name)
+            for name, column in self.personal
+            for other in self.catalog.alike(name)
+            for own in self.catalog.tables[other].columns
+            if own.name.lower() == column.lower()
         }
         return Visibility(self.catalog, self.access, self.show_values, {*self.personal, *alike})
 
@@ -92,7 +96,7 @@ class Retriever:
             table = self.catalog.tables[name]
             facts = (
                 *related_facts(table, self.catalog, self.renderer),
-                *declared_facts(table, self.catalog.tables, self.spelling),
+                *declared_facts(table, self.visibility.personal_columns, self.spelling),
                 *sampled_facts(table, self.spelling),
             )
             self._facts[name] = list(filter(self.visibility.allows, facts))

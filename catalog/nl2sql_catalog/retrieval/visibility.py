@@ -2,10 +2,11 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from nl2sql_catalog.index.catalog import Catalog
+from nl2sql_catalog.index.personal_columns import PersonalColumns
 from nl2sql_catalog.index.values import StoredValue
-from nl2sql_catalog.index.views import personal_columns
 from nl2sql_catalog.schema import Access, Column, Fact, ForeignKey, Place, Table, TableName
 
 
@@ -18,6 +19,10 @@ class Visibility:
     show_values: bool
     personal: Collection[Place]
     """The columns that the knowledge file declares personal."""
+
+    @cached_property
+    def personal_columns(self) -> PersonalColumns:
+        return PersonalColumns(self.catalog.tables, self.personal)
 
     def allows(self, fact: Fact) -> bool:
         places = [(fact.table, fact.column), *fact.names]
@@ -53,8 +58,7 @@ class Visibility:
 
         if self.is_protected(name):
             table = replace(table, protected=True, rows=None)
-        if table.kind in ("view", "materialized view"):
-            personal = personal_columns(table, self.catalog.tables, self.personal)
+            personal = self.personal_columns.of(table)
             marked = (replace(c, personal=c.name in personal) for c in table.columns)
             table = replace(table, columns=tuple(marked))
         return replace(

@@ -2,6 +2,7 @@
 
 import pytest
 
+from nl2sql_catalog.index.personal_columns import PersonalColumns
 from nl2sql_catalog.retrieval.retriever import Retriever
 from nl2sql_catalog.retrieval.search import Search
 from nl2sql_catalog.schema import Access
@@ -80,6 +81,40 @@ def test_small_tables_and_views_give_away_no_people_or_secrets(catalog_of):
         CREATE VIEW two(full_name) AS SELECT 'Jo Secret'"""
     )
     assert "secret" not in select(catalog, "how many").text.lower()
+
+
+STAFF = """CREATE TABLE staff (id int, last_name text, ward text, phones text, doc json);
+INSERT INTO staff VALUES (1, 'Jo', 'A', '[]', '{"last_name": "Jo"}');"""
+
+
+@pytest.mark.parametrize(
+    "definition",
+    [
+        "SELECT replace(last_name, 'Secret', 'x') AS who FROM staff",
+        "SELECT id FROM staff WHERE instr(last_name, 'Secret')",
+        "SELECT id FROM staff WHERE doc ->> 'last_name' = 'Secret'",
+        "SELECT last_name AS who FROM staff UNION SELECT 'Secret'",
+        "WITH vip(n) AS (VALUES ('Secret')) SELECT id FROM staff JOIN vip ON n = last_name",
+        "WITH s(i, x) AS (SELECT id, last_name FROM staff) SELECT i FROM s WHERE x = 'Secret'",
+    ],
+)
+def test_a_definition_that_may_quote_a_person_is_withheld(catalog_of, definition):
+    text = select(catalog_of(f"{STAFF} CREATE VIEW v AS {definition}"), "v").text
+    assert ("CREATE VIEW v" in text, "Secret" in text) == (True, False)
+
+
+@pytest.mark.parametrize(
+    ("definition", "personal"),
+    [
+        ("SELECT id, doc ->> 'last_name' AS who FROM staff", {"who"}),
+        ("SELECT j.value AS n FROM staff, json_each(staff.phones) j", {"n"}),
+        ("SELECT * FROM (SELECT id, ward, last_name AS x FROM staff)", {"x"}),
+        ("SELECT id, count(*) AS n FROM staff WHERE last_name > ''", set()),
+    ],
+)
+def test_personal_columns_are_followed_through_views(catalog_of, definition, personal):
+    tables = catalog_of(f"{STAFF} CREATE VIEW v AS {definition}").tables
+    assert PersonalColumns(tables).of(tables["main", "v"]) == personal
 
 
 def test_a_sample_is_not_passed_off_as_the_table(catalog_of):

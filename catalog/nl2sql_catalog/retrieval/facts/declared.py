@@ -1,13 +1,14 @@
 """The facts that the system catalog gives: keys, enums, CHECKs and the definitions of views."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import replace
 
+from nl2sql_catalog.index.personal_columns import PersonalColumns
 from nl2sql_catalog.index.views import read_view
 from nl2sql_catalog.profiling.personal_data import has_personal_content
 from nl2sql_catalog.retrieval.facts.sampled import LONG_LIST, SHORT_PARTS, listed
 from nl2sql_catalog.retrieval.render import Spelling
-from nl2sql_catalog.schema import Column, Fact, Table, TableName
+from nl2sql_catalog.schema import Column, Fact, Table
 from nl2sql_catalog.words import has_name
 
 SOURCE = "catalog"
@@ -15,9 +16,7 @@ SHORT_SQL, LONG_SQL = 700, 3000
 """Characters of a CHECK or a definition. Neither is ever cut, since a part would mislead."""
 
 
-def declared_facts(
-    table: Table, tables: Mapping[TableName, Table], spelling: Spelling
-) -> Iterator[Fact]:
+def declared_facts(table: Table, personal: PersonalColumns, spelling: Spelling) -> Iterator[Fact]:
     for column in table.columns:
         if column.labels:
             short, long = (_labels(column, spelling, size) for size in (SHORT_PARTS, LONG_LIST))
@@ -27,7 +26,7 @@ def declared_facts(
             )
         if column.base_type:
             yield Fact(table.name, column.name, f"a domain over {column.base_type}", SOURCE)
-    if view := read_view(table, tables):
+    if view := read_view(table, personal):
         whole_view = ((table.name, column.name) for column in table.columns)
         fact = Fact(table.name, "", "", SOURCE, (*view.names, *whole_view), quotes_values=True)
         yield from _with_sql(fact, f"defined as {view.sql}")
