@@ -1,12 +1,14 @@
 """Loads the public data sets into servers of our own."""
 
 import json
+import subprocess
 import tempfile
 from contextlib import contextmanager
 from pathlib import Path
 
+from nl2sql_proxy.config.settings import Settings
 from tests.support.mysql import run_mysql
-from tests.support.servers import run_postgres
+from tests.support.servers import NL2SQL, environment, run_postgres
 
 SPIDER_GOLD = {
     "postgresql": "sql_postgres",
@@ -49,6 +51,23 @@ def saas_server(folder):
         server.create_database("saas")
         server.psql("saas", "-f", folder / "postgres.sql", "-c", "ANALYZE")
         yield server
+
+
+def teach_saas(url, folder, home, sources):
+    """Has the example company's "log" learnt, and the draft from its "files" imported unedited."""
+
+    def nl2sql(*arguments):
+        command, settings = [*NL2SQL, *arguments], {"embedding_name": Settings().embedding.name}
+        return subprocess.check_output(command, env=environment(Path(home), settings))
+
+    if "log" in sources:
+        nl2sql("learn", url, folder / "workload.sql")
+    if "files" in sources:
+        paths = "--from", folder / "dbt", "--from", folder / "glossary.csv"
+        (file := Path(home, "knowledge.toml")).write_bytes(
+            nl2sql("knowledge", "draft", url, *paths)
+        )
+        nl2sql("knowledge", "import", url, file)
 
 
 @contextmanager

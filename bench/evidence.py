@@ -1,6 +1,7 @@
 """Whether a strong model's prompts hold every table, column, JSON key and code of the gold SQL.
 
 python -m bench.evidence DATA_FOLDER SAAS_FOLDER [--sets saas defog bird] [--misses] [--small]
+python -m bench.evidence DATA_FOLDER SAAS_FOLDER --sets conventions [--taught log files]
 
 No model is used. A scripted one asks for the one look that the first missing thing calls for.
 """
@@ -10,12 +11,13 @@ import asyncio
 import re
 import statistics
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import sqlglot
 from sqlglot import exp
 
-from bench.data import read_lines, saas_server, server_with
+from bench.data import read_lines, saas_server, server_with, teach_saas
 from bench.replies import by_database, repliers
 from nl2sql_catalog.retrieval.render import estimate_tokens
 from nl2sql_catalog.words import has_name
@@ -116,14 +118,15 @@ def main():
     parser.add_argument("--sets", nargs="+", default=["saas", "defog", "bird"])
     parser.add_argument("--misses", action="store_true")
     parser.add_argument("--small", action="store_true", help="use a small model's prompts")
+    parser.add_argument("--taught", nargs="+", choices=["log", "files"], default=[])
     arguments = parser.parse_args()
     defog, bird = arguments.data / "defog", arguments.data / "bird"
 
-    def run(label, items, url_of, dialect):
+    def run(label, items, url_of, dialect, **options):
         marks = []
         for name, own in by_database(items).items():
             tables = asyncio.run(tables_at(url_of(name), name))
-            with open_replier(url_of(name), name) as replier:
+            with open_replier(url_of(name), name, **options) as replier:
                 for item in own:
                     needs = needs_of(item["sql"], dialect, tables)
                     marks.append(judge(replier, item, needs, arguments.misses))
@@ -135,11 +138,17 @@ def main():
     print("| Set | Questions | First prompt | With one look | Mean tokens | Most tokens |")
     settings = {"embedding_name": Settings().embedding.name, "model_small": arguments.small}
     with repliers(**settings) as open_replier:
-        if "saas" in arguments.sets:
-            questions = read_lines(arguments.saas / "questions.jsonl")
-            items = [q | {"db": "saas"} for q in questions if {"schema", "data"} & {*q["needs"]}]
+        for label in (name for name in arguments.sets if name in ("saas", "conventions")):
+            items = [
+                question | {"db": "saas"}
+                for question in read_lines(arguments.saas / "questions.jsonl")
+                if {"schema", "data"}.isdisjoint(question["needs"]) == (label == "conventions")
+                if question["sql"]
+            ]
             with saas_server(arguments.saas) as server:
-                run("saas", items, server.url, "postgres")
+                url = server.url("saas")
+                teach = partial(teach_saas, url, arguments.saas, sources=arguments.taught)
+                run(label, items, server.url, "postgres", prepare=teach)
         if "defog" in arguments.sets:
             with server_with("postgresql", (defog / "postgres").glob("*.sql")) as server:
                 run("defog", read_lines(defog / "questions_postgres.jsonl"), server.url, "postgres")

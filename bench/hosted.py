@@ -1,6 +1,7 @@
 """A strong model's answers through the proxy, on the example company and on defog.
 
 python -m bench.hosted DATA_FOLDER SAAS_FOLDER [--sets saas defog] [--needs schema data]
+python -m bench.hosted DATA_FOLDER SAAS_FOLDER --sets saas --needs all [--taught log files]
 
 NL2SQL_MODEL_URL, _NAME and _API_KEY choose the model. The questions are asked at the same time.
 """
@@ -17,7 +18,7 @@ from pathlib import Path
 
 import psycopg
 
-from bench.data import read_lines, saas_server, server_with
+from bench.data import read_lines, saas_server, server_with, teach_saas
 from nl2sql_lab.result_match import same_result
 from tests.support.servers import run_proxy
 from tests.support.sites import rows
@@ -29,17 +30,16 @@ VERDICTS = ["right", "wrong, with a warning", "wrong", "declined"]
 
 
 @contextmanager
-def proxy_for(url):
+def proxy_for(url, prepare=lambda home: None):
     model = {
         name: os.environ.get(f"NL2SQL_{name.upper()}")
         for name in ("model_url", "model_name", "model_api_key")
     }
     settings = {name: value for name, value in model.items() if value}
-    with (
-        tempfile.TemporaryDirectory() as home,
-        run_proxy(url, Path(home), answer_timeout=7200, **settings) as proxy,
-    ):
-        yield proxy
+    with tempfile.TemporaryDirectory() as home:
+        prepare(home)
+        with run_proxy(url, Path(home), answer_timeout=7200, **settings) as proxy:
+            yield proxy
 
 
 def verdict(proxy, item):
@@ -77,13 +77,17 @@ def main():
     parser.add_argument("saas", type=Path)
     parser.add_argument("--sets", nargs="+", default=["saas", "defog"])
     parser.add_argument("--needs", nargs="+", default=["schema", "data"])
+    parser.add_argument("--taught", nargs="+", choices=["log", "files"], default=[])
     arguments = parser.parse_args()
     print(f"| Set | questions | {' | '.join(VERDICTS)} |")
     if "saas" in arguments.sets:
         questions = read_lines(arguments.saas / "questions.jsonl")
-        items = [q | {"db": "saas"} for q in questions if {*arguments.needs} & {*q["needs"]}]
-        with saas_server(arguments.saas) as server, proxy_for(server.url("saas")) as proxy:
-            report("saas", proxy, items)
+        items = [q | {"db": "saas"} for q in questions if {*arguments.needs} & {"all", *q["needs"]}]
+        with saas_server(arguments.saas) as server:
+            url = server.url("saas")
+            teach = partial(teach_saas, url, arguments.saas, sources=arguments.taught)
+            with proxy_for(url, teach) as proxy:
+                report("saas", proxy, items)
     if "defog" in arguments.sets:
         defog = arguments.data / "defog"
         items = [

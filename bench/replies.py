@@ -84,7 +84,8 @@ def repliers(**other_settings):
         } | other_settings
 
         @contextmanager
-        def replier(url, name):
+        def replier(url, name, prepare=lambda home: None):
+            prepare(home)
             with (
                 run_proxy(
                     str(url.absolute() if isinstance(url, Path) else url), Path(home), **settings

@@ -158,7 +158,8 @@ def empty_store(home):
     async def clear():
         store = Store(StoreOptions(), home)
         async with store.connection() as connection:
-            await connection.execute("TRUNCATE nl2sql.pins, nl2sql.knowledge CASCADE")
+            tables = "nl2sql.pins, nl2sql.knowledge, nl2sql.shapes, nl2sql.forgotten"
+            await connection.execute(f"TRUNCATE {tables} CASCADE")
         await store.close()
 
     asyncio.run(clear())

@@ -26,6 +26,8 @@ from nl2sql_engine.generation.prompt_knowledge import may_see
 from nl2sql_engine.generation.task import Task
 from nl2sql_engine.generation.write_sql import with_strategy, write_sql
 from nl2sql_engine.knowledge.store import KnowledgeStore
+from nl2sql_engine.learning.learner import Learner
+from nl2sql_engine.learning.store import ObservationStore
 from nl2sql_engine.limits.rate import RateLimit
 from nl2sql_engine.memory.connections import ConnectionMemory
 from nl2sql_engine.memory.examples import ExampleSearch
@@ -79,6 +81,7 @@ class Engine:
         self._first_runs = FirstRuns(self.pins, self.limits.statement_timeout)
         self.audit.on_run.append(self._first_runs.ended)
         self._examples = ExampleSearch(self.store)
+        self.observations = ObservationStore(self.store, self.dialect.source)
         self.teacher = Teacher(
             recall=self._recall,
             knowledge_store=self.knowledge_store,
@@ -91,6 +94,7 @@ class Engine:
             indexer_for=self.indexer_for,
             examples=self._examples,
             knowledge_store=self.knowledge_store,
+            observation_store=self.observations,
             calls=self.calls,
             auxiliary=self.auxiliary,
             options=self.options,
@@ -258,6 +262,10 @@ class Engine:
                     break
         return outcome
 
+    def learner(self, database: str) -> Learner:
+        indexer = self.indexer_for(database)
+        return Learner(database, self.dialect, indexer, self.knowledge_store, self.observations)
+
     def connection_closed(self, connection: str) -> None:
         for memory in (self._connection_pins, self._last_answers, self._history):
             memory.forget(connection)
@@ -308,7 +316,8 @@ class Engine:
             asked.question, "", session, preparation.schema_tokens, own
         )
         task, _ = await with_strategy(await preparation.with_live_values(task))
-        trace.facts, trace.prompts = own.facts, [task.prompts.sql_request().text]
+        trace.facts, trace.rules = own.facts, own.rules
+        trace.prompts = [task.prompts.sql_request().text]
         trace.steps.append("wrote the prompt that it would get now, and did not send it")
 
     async def _followed_answer(
@@ -330,7 +339,8 @@ class Engine:
             tables=draft.checked.tables,
             confidence=draft.confidence,
             reading=draft.reading,
-            definitions=task.prompt_knowledge.definitions(draft.checked, self.dialect),
+            definitions=task.prompt_knowledge.definitions(draft.checked, self.dialect)
+            | dict.fromkeys(draft.default_filters, True),
             doubts=[doubt.lasting_text or doubt.text for doubt in draft.doubts],
             failed_runs=0,
         )

@@ -1,6 +1,6 @@
 """Gathers all that the model may be told for a question, as its caller may see it."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 from nl2sql_catalog.errors import Unanswerable
@@ -14,9 +14,12 @@ from nl2sql_catalog.words import fold, phrases
 from nl2sql_engine.databases.dialect import CallerSession, Dialect
 from nl2sql_engine.english.phrasing import may_be_about_schema
 from nl2sql_engine.generation.auxiliary import AuxiliaryModels
-from nl2sql_engine.generation.prompt_knowledge import PromptKnowledge
+from nl2sql_engine.generation.company import Company
+from nl2sql_engine.generation.prompt_knowledge import CLOSE, PromptKnowledge
 from nl2sql_engine.generation.task import Task
+from nl2sql_engine.knowledge.definition_search import DefinitionSearch
 from nl2sql_engine.knowledge.store import KnowledgeStore
+from nl2sql_engine.learning.store import ObservationStore
 from nl2sql_engine.limits.throttle import Throttle
 from nl2sql_engine.memory.examples import ExampleSearch
 from nl2sql_engine.model.base import PromptTooLong
@@ -30,6 +33,8 @@ TABLES_SEARCHED_FOR_RARE_VALUES = 3
 SMALLEST_BUDGET = 200
 SHORTLIST, ENOUGH_VISIBLE = 150, 50
 LEAST_TABLE_TOKENS = 10
+SHARE_FOR_DEFINITIONS = 0.28
+"""The room for terms and metrics, as a share of that for the schema."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,11 +45,13 @@ class Preparation:
     indexer_for: Callable[[str], Indexer]
     examples: ExampleSearch
     knowledge_store: KnowledgeStore
+    observation_store: ObservationStore
     calls: ModelCalls
     auxiliary: AuxiliaryModels
     options: AnswerOptions
     show_values: bool
     _throttle: Throttle = field(default_factory=Throttle)
+    _definitions: DefinitionSearch = field(default_factory=DefinitionSearch)
 
     @property
     def schema_tokens(self) -> int:
@@ -104,10 +111,14 @@ class Preparation:
             prompt_knowledge = await self._prompt_knowledge(question, session, indexer)
             epoch = await session.epoch() if indexer.is_large else None
             catalog = await indexer.current(epoch and epoch + prompt_knowledge.knowledge.revision)
+            learnt = await self.observation_store.current(session.scope.database)
+            company = Company(text, prompt_knowledge.knowledge, learnt, self.dialect)
             async with self._throttle.take():
                 search = Search(catalog, text, await indexer.semantic.scores(catalog, text))
-                visible = dict(await _visible(search, prompt_knowledge.tables, session, budget))
-                prompt_knowledge = await prompt_knowledge.visible(question, visible, session)
+                wanted = prompt_knowledge.named_tables | company.named_tables
+                visible = dict(await _visible(search, wanted, session, budget))
+                room = int(SHARE_FOR_DEFINITIONS * budget)
+                prompt_knowledge = await prompt_knowledge.visible(question, visible, session, room)
                 retriever = Retriever(
                     catalog,
                     visible,
@@ -115,6 +126,7 @@ class Preparation:
                     self.show_values,
                     personal=prompt_knowledge.knowledge.personal_columns,
                     is_detailed=not self.calls.model.is_small,
+                    supplement=company,
                 )
                 selection = retriever.select(search, budget, prompt_knowledge.tables)
         if not selection.tables:
@@ -129,12 +141,16 @@ class Preparation:
         ]
         trace.steps += [f"cut the description of {name}" for name in selection.cut_descriptions]
         trace.facts = [fact for table in selection.tables for fact in table.facts]
+        trace.rules = [
+            entry.label for entry in (*prompt_knowledge.instructions, *prompt_knowledge.shown)
+        ]
         trace.shown, trace.core = [table.name for table in selection.tables], selection.core
         return Task(
             question=question,
             context=context,
             selection=selection,
             prompt_knowledge=prompt_knowledge,
+            observations=learnt,
             retriever=retriever,
             access=visible,
             dialect=self.dialect,
@@ -164,7 +180,12 @@ class Preparation:
         """Finds what bears on the question, before it is known what the caller may read."""
         knowledge = await self.knowledge_store.current(session.scope.database)
         examples = await self.examples.most_similar(question, session, indexer.semantic)
-        return PromptKnowledge(knowledge, knowledge.mentioned(question), examples)
+        definitions = knowledge.of_kind("term", "metric")
+        related = await self._definitions.nearest(question, definitions, indexer.semantic)
+        if self.calls.model.is_small:  # It would use whatever it is shown.
+            related = dict([item for item in related.items() if item[1] >= CLOSE][:1])
+        named, instructions = knowledge.mentioned(question), knowledge.of_kind("instruction")
+        return PromptKnowledge(knowledge, named, examples, related, instructions)
 
 
 def _without_partial_samples(table: Table) -> Table:
@@ -176,7 +197,7 @@ def _without_partial_samples(table: Table) -> Table:
 
 
 async def _visible(
-    search: Search, wanted: Sequence[TableName], session: CallerSession, budget: int
+    search: Search, wanted: Iterable[TableName], session: CallerSession, budget: int
 ) -> Mapping[TableName, Access]:
     """Returns what the caller may read. In a large schema only the likely tables are checked."""
     if len(search.catalog.tables) > LARGE_TABLES:

@@ -2,9 +2,10 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
+from nl2sql_catalog.retrieval.supplement import OBSERVED, RULE
 from nl2sql_catalog.schema import Fact, TableName
 from nl2sql_engine.caller import Caller
 
@@ -23,6 +24,8 @@ class Trace:
         """The tables in the prompt, best first."""
         self.core = 0
         self.facts: list[Fact] = []
+        self.rules: list[str] = []
+        """The labels of the instructions, terms and metrics in the prompt."""
         self.prompts: list[str] = []
         self.last_sql = ""
         """The latest SQL that was checked, whether or not it passed."""
@@ -50,7 +53,9 @@ class Trace:
 
     def explanation(self) -> dict[str, str]:
         timings = {**self.seconds, "total": self.elapsed}
-        return {
+        shown = [f"{label} ({RULE})" for label in self.rules]
+        shown += _lines(fact for fact in self.facts if fact.source in (RULE, OBSERVED))
+        return ({"knowledge": "\n".join(shown)} if shown else {}) | {
             "steps": "\n".join(self.steps),
             "tokens": f"{self.prompt_tokens} prompt, {self.reply_tokens} reply",
             "timings": ", ".join(f"{name} {s * 1000:.0f} ms" for name, s in timings.items()),
@@ -58,10 +63,13 @@ class Trace:
 
     def what_was_sent(self) -> dict[str, str]:
         """Returns the further items of EXPLAIN VERBOSE ASK."""
-        facts = (
-            f"{'.'.join(filter(None, [*fact.table, fact.column]))} ({fact.source}): {fact.text}"
-            for fact in self.facts
-            if fact.text
-        )
         numbered = {f"prompt {number}": text for number, text in enumerate(self.prompts, 1)}
-        return {"facts": "\n".join(facts)} | numbered
+        return {"facts": "\n".join(_lines(self.facts))} | numbered
+
+
+def _lines(facts: Iterable[Fact]) -> list[str]:
+    return [
+        f"{'.'.join(filter(None, [*fact.table, fact.column]))} ({fact.source}): {fact.text}"
+        for fact in facts
+        if fact.text
+    ]

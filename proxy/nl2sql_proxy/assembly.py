@@ -16,7 +16,8 @@ from nl2sql_engine.engine import Engine
 from nl2sql_engine.generation.auxiliary import AuxiliaryModels
 from nl2sql_engine.generation.plan_examples import PlanExample, read_plan_examples
 from nl2sql_engine.knowledge.annotated_source import AnnotatedSource
-from nl2sql_engine.knowledge.store import KnowledgeStore
+from nl2sql_engine.knowledge.entries import Knowledge
+from nl2sql_engine.knowledge.store import CandidateKnowledge, KnowledgeStore
 from nl2sql_engine.model.base import Model
 from nl2sql_engine.model.calls import ModelCalls
 from nl2sql_engine.model.embedded.model import EmbeddedModel
@@ -90,17 +91,25 @@ async def assemble(
     *,
     shared: Shared | None = None,
     show_progress: bool = False,
+    candidate: Knowledge | None = None,
 ) -> AsyncIterator[Engine]:
-    """Makes the engine for a database, and closes it afterwards."""
+    """Makes the engine for a database, and closes it afterwards.
+
+    A `candidate` takes the place of the knowledge in force. It has an index of its own, since an
+    index holds descriptions, and running proxies must not see them.
+    """
     dialect = database.dialect(settings)
     indexers: dict[str, Indexer] = {}
     async with nullcontext(shared) if shared else share(settings) as common:
-        knowledge_store = KnowledgeStore(common.store, dialect.source)
+        knowledge_store, indexed_as = KnowledgeStore(common.store, dialect.source), dialect.source
+        if candidate is not None:
+            knowledge_store = CandidateKnowledge(common.store, dialect.source, candidate)
+            indexed_as += "/candidate"
         source = AnnotatedSource(database.source(settings), knowledge_store)
 
         def indexer_for(name: str) -> Indexer:
             if name not in indexers:
-                stored = StoredIndex(common.store, dialect.source, name)
+                stored = StoredIndex(common.store, indexed_as, name)
                 indexers[name] = Indexer(
                     name,
                     source,

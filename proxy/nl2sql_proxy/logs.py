@@ -2,12 +2,15 @@
 
 import json
 import logging
+import re
 import traceback
 from datetime import UTC, datetime
 
 from nl2sql_catalog.errors import Nl2sqlError, OverLimit
 
 log = logging.getLogger(__name__)
+
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
 
 class _JsonLines(logging.Formatter):
@@ -28,6 +31,11 @@ def start_logging(format: str = "text") -> None:
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
     for package in ("nl2sql_catalog", "nl2sql_engine", "nl2sql_lab", "nl2sql_proxy"):
         logging.getLogger(package).setLevel(logging.INFO)
+
+
+def printable(text: str) -> str:
+    """Escapes control characters, so that stored text cannot steer the terminal."""
+    return _CONTROL.sub(lambda found: repr(found[0])[1:-1], text)
 
 
 def describe(error: Nl2sqlError) -> str:

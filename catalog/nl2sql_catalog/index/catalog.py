@@ -1,7 +1,7 @@
 """A snapshot of one database, with the in-memory structures that retrieval searches."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -72,10 +72,17 @@ class Catalog:
             for parent in parents:
                 self.neighbours[parent].add(child)
 
-    def alike(self, name: TableName) -> list[TableName]:
-        """Returns the tables that may hold rows of this one: copies, versions and inheritors."""
-        kinships = self._kinships(self.tables[name]) if name in self.tables else []
-        return [other for kinship in kinships for other in self._alike[kinship]]
+    def with_alike(self, places: Collection[Place]) -> set[Place]:
+        """Adds the same columns in the tables' copies, versions and relatives by inheritance."""
+        return set(places) | {
+            (other, own.name)
+            for name, column in places
+            if name in self.tables
+            for kinship in self._kinships(self.tables[name])
+            for other in self._alike[kinship]
+            for own in self.tables[other].columns
+            if own.name.lower() == column.lower()
+        }
 
     def _kinships(self, table: Table) -> list[tuple[str, ...]]:
         """Returns the keys that a table shares with those that are alike."""

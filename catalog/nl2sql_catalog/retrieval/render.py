@@ -76,7 +76,7 @@ class Renderer:
         return ", ".join(map(self.spelling.name, names))
 
     def _note(self, table: Table, column: Column) -> str:
-        remarks = _facts(table, column.name) if self.is_detailed else self._examples(column)
+        remarks = _facts(table, column.name) or ("" if self.is_detailed else self._examples(column))
         return "; ".join(filter(None, [self._comment(column.comment), remarks]))
 
     def _examples(self, column: Column) -> str:

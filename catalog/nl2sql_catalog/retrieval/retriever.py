@@ -15,6 +15,7 @@ from nl2sql_catalog.retrieval.facts.sampled import listed, sampled_facts
 from nl2sql_catalog.retrieval.render import BYTES_A_TOKEN, Renderer, Spelling, estimate_tokens
 from nl2sql_catalog.retrieval.search import Ranking, Search
 from nl2sql_catalog.retrieval.selection import Selection
+from nl2sql_catalog.retrieval.supplement import Supplement
 from nl2sql_catalog.retrieval.visibility import Visibility
 from nl2sql_catalog.schema import Access, Column, Fact, Place, Table, TableName
 from nl2sql_catalog.words import stems
@@ -36,18 +37,13 @@ class Retriever:
     personal: Collection[Place] = ()
     is_detailed: bool = False
     """True for a strong model. A small one reads slowly, and gets no facts."""
+    supplement: Supplement = field(default_factory=Supplement)
     _facts: dict[TableName, list[Fact]] = field(default_factory=dict, init=False)
 
     @cached_property
     def visibility(self) -> Visibility:
-        alike = {
-            (other, own.name)
-            for name, column in self.personal
-            for other in self.catalog.alike(name)
-            for own in self.catalog.tables[other].columns
-            if own.name.lower() == column.lower()
-        }
-        return Visibility(self.catalog, self.access, self.show_values, {*self.personal, *alike})
+        personal = self.catalog.with_alike(self.personal)
+        return Visibility(self.catalog, self.access, self.show_values, personal)
 
     @cached_property
     def renderer(self) -> Renderer:
@@ -64,6 +60,8 @@ class Retriever:
         values, asked = self._values(search), set(stems(search.question))
         ranking = self._rank(search, distinct, values)
         ranking = ranking.led_by([name for name in first if name in self.catalog.tables])
+        core = ranking.tables[: ranking.core]
+        ranking = ranking.led_by([*core, *self.supplement.needed_with(core, self.visibility)])
         budget = SchemaBudget(tokens, self.renderer, asked, values)
         if self.is_detailed:
             selection = self._in_detail(budget, ranking, distinct)
@@ -81,20 +79,29 @@ class Retriever:
 
     def as_seen(self, name: TableName, asked: Set[str] = frozenset()) -> Table:
         """Returns a table without the columns, values and keys that the caller may not see."""
-        table = self.visibility.table(name)
+        indexed = self.catalog.tables[name]
+        learnt = list(self.supplement.keys(indexed, self.visibility))
+        table = self.visibility.table(name, learnt)
         if self.is_detailed:
             return table
         # Each listed key tempts a small model to join, so it gets a guess only where none is known.
         known = self.catalog.with_declared_keys
-        keys = (k for k in table.foreign_keys if not (k.inferred and {name, k.parent} <= known))
+        keys = (
+            key
+            for key in table.foreign_keys
+            if key in learnt or not (key.inferred and {name, key.parent} <= known)
+        )
         columns = (_with_example(column, asked) for column in table.columns)
-        return replace(table, columns=tuple(columns), foreign_keys=tuple(keys))
+        rules = filter(self.visibility.allows, self.supplement.rules(indexed, self.visibility))
+        return replace(table, columns=tuple(columns), foreign_keys=tuple(keys), facts=tuple(rules))
 
     def facts(self, name: TableName) -> list[Fact]:
         """Returns all that the caller may be told of a table, the most useful first."""
         if name not in self._facts:
             table = self.catalog.tables[name]
             facts = (
+                *self.supplement.rules(table, self.visibility),
+                *self.supplement.observations(table, self.visibility),
                 *related_facts(table, self.catalog, self.renderer),
                 *declared_facts(table, self.visibility.personal_columns, self.spelling),
                 *sampled_facts(table, self.spelling),
@@ -125,7 +132,8 @@ class Retriever:
                 PENALTY_IF_EMPTY: has_rows and self._is_empty(name),
                 PENALTY_OFF_PATH: has_path and not self.access[name].on_path,
             }
-            return sum(amount for amount, applies in penalties.items() if applies)
+            own = sum(amount for amount, applies in penalties.items() if applies)
+            return own + self.supplement.penalty(name)
 
         # Where most tables are empty, as before a first load, that says nothing against one.
         has_rows = 2 * sum(map(self._is_empty, distinct.equals)) < len(distinct.equals)

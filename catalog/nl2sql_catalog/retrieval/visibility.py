@@ -1,6 +1,6 @@
 """The one filter between the index and a caller: it decides what the caller may be told."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -49,9 +49,15 @@ class Visibility:
         indexed, access = self.catalog.tables.get(name), self.access.get(name)
         return indexed is None or access is None or indexed.protected or access.protected
 
-    def table(self, name: TableName) -> Table:
+    def exists(self, place: Place) -> bool:
+        table = self.catalog.tables.get(place[0])
+        return bool(table and (not place[1] or table.column(place[1])))
+
+    def table(self, name: TableName, more_keys: Iterable[ForeignKey] = ()) -> Table:
         """Returns a table without the columns, values and keys that the caller may not see."""
         table, access = self.catalog.tables[name], self.access[name]
+        known = {replace(key, inferred=True) for key in table.foreign_keys}
+        keys = (*table.foreign_keys, *(key for key in more_keys if key not in known))
 
         def readable(key: tuple[str, ...]) -> tuple[str, ...]:
             return key if all(map(access.allows, key)) else ()
@@ -67,7 +73,7 @@ class Visibility:
             primary_key=readable(table.primary_key),
             unique_keys=tuple(filter(readable, table.unique_keys)),
             partition_key=readable(table.partition_key),
-            foreign_keys=tuple(key for key in table.foreign_keys if self._allows_key(name, key)),
+            foreign_keys=tuple(key for key in keys if self._allows_key(name, key)),
             checks=(),  # These and the definition reach a prompt only as facts.
             definition=None,
         )

@@ -18,7 +18,13 @@ if TYPE_CHECKING:
     from nl2sql_catalog.store.store import StoreConnection
 
 OPENING = '{"format": "nl2sql-store"'
-TABLES = {"pins": "id", "knowledge": "imported_at", "extensions": "name", "audit": "asked_at, id"}
+_ALWAYS_COUNTED = {
+    "pins": "id",
+    "knowledge": "imported_at",
+    "extensions": "name",
+    "audit": "asked_at, id",
+}
+TABLES = _ALWAYS_COUNTED | {"shapes": "last_seen, shape", "forgotten": "id"}
 """The tables in a backup, each with the order of its rows."""
 ROWS_AT_ONCE = 1000
 DISPLACED = "pins kept as history, since the store had another in use"
@@ -57,7 +63,7 @@ _WHY_DISPLACED = "another was in use when it was imported"
 
 
 async def export_store(store: Store, file: IO[str]) -> Counter[str]:
-    counts = Counter(dict.fromkeys(TABLES, 0))
+    counts = Counter(dict.fromkeys(_ALWAYS_COUNTED, 0))
     async with (
         store.connection(is_bulk=True) as connection,
         connection.transaction(isolation="repeatable_read", readonly=True),
@@ -77,7 +83,7 @@ async def import_store(store: Store, lines: Iterable[bytes]) -> Counter[str]:
     """Adds what the store lacks, all or nothing. Returns how much that was."""
     lines = filter(bytes.strip, lines)
     _check_header(next(lines, b""))
-    counts = Counter(dict.fromkeys(TABLES, 0))
+    counts = Counter(dict.fromkeys(_ALWAYS_COUNTED, 0))
     async with store.connection(is_bulk=True) as connection, connection.transaction():
         await connection.execute("LOCK nl2sql.pins IN EXCLUSIVE MODE")  # Readers go on.
         for table, records in groupby(_records(lines), key=lambda record: record["table"]):

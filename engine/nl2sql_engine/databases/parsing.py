@@ -33,6 +33,19 @@ def conjuncts(condition: exp.Expr) -> list[exp.Expr]:
     return found
 
 
+def condition_text(node: exp.Expr, dialect: str) -> str:
+    """Writes a condition as people do, and so that AND may follow it."""
+    inner = node.this if isinstance(node, exp.Not) else None
+    if isinstance(inner, exp.In | exp.Is) and not inner.args.get("negate"):
+        # sqlglot puts the NOT first.
+        subject, text = inner.this.sql(dialect, comments=False), inner.sql(dialect, comments=False)
+        rest = text.removeprefix(subject)
+        negated = f" NOT{rest}" if isinstance(inner, exp.In) else rest.replace(" IS", " IS NOT", 1)
+        return f"{subject}{negated}"
+    text = node.sql(dialect, comments=False)
+    return f"({text})" if isinstance(node, exp.Or | exp.Xor) else text
+
+
 def _is_whole(query: exp.Expr) -> bool:
     """False for SQL that breaks off, which sqlglot reads too and which must not come to run."""
     has_gap = any(not any(clause.args.values()) for clause in query.find_all(exp.Group))

@@ -7,10 +7,10 @@ from dataclasses import replace
 
 from nl2sql_engine.caller import Rows
 from nl2sql_engine.databases.parsing import LONGEST_STUDIED
+from nl2sql_engine.databases.resolve import resolved
 from nl2sql_engine.databases.select_scope import QueryContext, scopes
 from nl2sql_engine.doubts import blank, expressions, fan_out, joins, keywords, values
 from nl2sql_engine.doubts.doubt import Doubt, Probes, Suspicion
-from nl2sql_engine.doubts.resolve import resolved
 
 MOST_PROBES = 20
 MOST_DOUBTS = 5

@@ -15,8 +15,11 @@ from nl2sql_engine.databases.live_values import LiveValues
 from nl2sql_engine.databases.refusals import FunctionNotAllowed
 from nl2sql_engine.databases.select_scope import QueryContext
 from nl2sql_engine.databases.trial import Trial
+from nl2sql_engine.doubts.doubt import Doubt
 from nl2sql_engine.generation.abstention import suggest_column
 from nl2sql_engine.generation.draft import is_mistake
+from nl2sql_engine.knowledge.default_filters import with_default_filters
+from nl2sql_engine.knowledge.entries import Knowledge
 from nl2sql_engine.repair.passes import Fixed, fixes
 
 
@@ -44,6 +47,34 @@ class Checker:
                 if isinstance(checked := await self._outcome(fixed.sql), CheckedQuery):
                     return fixed, checked
         raise outcome
+
+    async def with_default_filters(
+        self, sql: str, checked: CheckedQuery, knowledge: Knowledge
+    ) -> tuple[CheckedQuery, list[str], list[Doubt]]:
+        """Returns the filtered query, the filters' labels, and a warning of each one left out."""
+        visibility, indexed = self.retriever.visibility, set(self.retriever.names)
+        entries = (e for table in checked.tables for e in knowledge.by_table.get(table, ()))
+        if not (rules := {e.tables[0]: e for e in entries if e.filters}):
+            return checked, [], []
+        usable = {
+            table: entry.filters
+            for table, entry in rules.items()
+            if table in indexed and all(map(visibility.may_read, entry.names))
+        }
+        context = self.context([self.retriever.as_seen(t) for t in checked.tables if t in indexed])
+        filtered = with_default_filters(self.session.normalise(sql), usable, context)
+        warnings = [
+            Doubt(f"the default filter of {table.name} could not be added", is_grave=False)
+            for table in rules
+            if filtered is None or table not in usable
+        ]
+        if not (filtered and filtered.added):
+            return checked, [], warnings
+        labels = [
+            f"default filter of {table.name} ({' AND '.join(conditions)})"
+            for table, conditions in filtered.added.items()
+        ]
+        return await self.session.check(filtered.sql, self.retriever.access), labels, warnings
 
     def context(self, tables: Sequence[Table]) -> QueryContext:
         return QueryContext(

@@ -24,6 +24,8 @@ class Draft:
     """The sense in which the model took an ambiguous question."""
     doubts: tuple[Doubt, ...] = ()
     """The doubts that its answer warns of."""
+    default_filters: tuple[str, ...] = ()
+    """A label for each default filter that `checked` has and `sql` lacks."""
     is_settled: bool = False
     """True once the model has had its say on the doubts."""
 

@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import zip_longest
 
@@ -11,9 +11,11 @@ from nl2sql_catalog.errors import Nl2sqlError
 from nl2sql_catalog.index.values import StoredValue
 from nl2sql_catalog.retrieval.facts.sampled import path_text
 from nl2sql_catalog.retrieval.selection import Selection
+from nl2sql_catalog.retrieval.supplement import OBSERVED
 from nl2sql_catalog.schema import TableName
 from nl2sql_engine.databases.dialect import Dialect
 from nl2sql_engine.generation.prompt_knowledge import PromptKnowledge
+from nl2sql_engine.knowledge.entries import KnowledgeEntry
 from nl2sql_engine.model.base import Request
 from nl2sql_engine.prompts.gbnf import OF_PROMPT, ONE_STATEMENT
 from nl2sql_engine.prompts.templates import fill
@@ -96,20 +98,37 @@ class PromptBuilder:
 
     @property
     def _taught(self) -> list[str]:
-        """The examples and metrics, with what matters most nearest to the question."""
-        examples = [
+        """The definitions and examples, with what matters most nearest to the question."""
+        known = self.prompt_knowledge
+        texts = []
+        if any(f.source == OBSERVED for table in self.selection.tables for f in table.facts):
+            texts.append(fill("observations"))
+        named = replace(known, related={}).shown
+        if others := [entry for entry in known.shown if entry not in named]:
+            texts.append("\n".join([fill("related"), *map(self._definition, reversed(others))]))
+        if listed := "\n".join(f"- {entry.description}" for entry in known.instructions):
+            texts.append(fill("house_rules", instructions=listed))
+        texts += [
             fill("example", question=pin.question, sql=self._as_shown(pin.sql, pin.tables))
-            for pin in reversed(self.prompt_knowledge.examples)
+            for pin in reversed(known.examples)
         ]
-        return examples + [
-            fill(
-                "metric",
-                names=" or ".join(f'"{name}"' for name in (metric.name, *metric.synonyms)),
-                description=metric.description and f" ({metric.description})",
-                sql=self._as_shown(metric.sql, metric.tables),
-            )
-            for metric in self.prompt_knowledge.metrics
-        ]
+        return texts + list(map(self._definition, named))
+
+    def _definition(self, entry: KnowledgeEntry) -> str:
+        names = " or ".join(f'"{name}"' for name in (entry.name, *entry.synonyms))
+        if entry.kind == "term":
+            return fill("term", names=names, description=entry.description)
+        remarks = ", where a name in braces stands for that definition" if entry.formula else ""
+        if entry.date:
+            table = self.selection.renderer.table_name(entry.date[0])
+            remarks += f", and for a period go by {table}.{self.dialect.name(entry.date[1])}"
+        return fill(
+            "metric",
+            names=names,
+            description=entry.description and f" ({entry.description})",
+            remarks=remarks,
+            sql=self._as_shown(entry.formula or entry.sql, entry.tables),
+        )
 
     def _as_shown(self, sql: str, tables: Sequence[TableName]) -> str:
         """Returns the SQL with its tables named as the schema's text names them."""

@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from nl2sql_catalog.errors import NotPermitted, NotReadOnly, OverLimit, QueryError
+from nl2sql_catalog.retrieval.render import estimate_tokens
 from nl2sql_catalog.schema import Access, TableName
 from nl2sql_engine.databases.dialect import CallerSession, CheckedQuery, Dialect
 from nl2sql_engine.generation.draft import is_mistake
@@ -12,41 +13,90 @@ from nl2sql_engine.knowledge.entries import Knowledge, KnowledgeEntry, longest_m
 from nl2sql_engine.memory.pins import Pin
 
 EXAMPLES_SHOWN = 3
+CLOSE = 0.5
+"""The similarity from which a question probably means a definition that it does not name."""
+METRIC_WORDING_TOKENS = 25
 
 
 @dataclass(frozen=True)
 class PromptKnowledge:
-    """The definitions and verified answers that one question's prompt shows."""
+    """The instructions, definitions and verified answers that one question's prompt shows."""
 
     knowledge: Knowledge = field(default_factory=Knowledge)
     entries: Sequence[KnowledgeEntry] = ()
+    """Those that the question names. Its SQL must follow the metrics among them."""
     examples: Sequence[Pin] = ()
     """The verified answers, with the most similar first."""
+    related: Mapping[KnowledgeEntry, float] = field(default_factory=dict)
+    """Further terms and metrics, with their similarity to the question, the nearest first."""
+    instructions: Sequence[KnowledgeEntry] = ()
 
     @property
     def metrics(self) -> list[KnowledgeEntry]:
         return [entry for entry in self.entries if entry.kind == "metric"]
 
     @property
+    def shown(self) -> list[KnowledgeEntry]:
+        """The terms and metrics for the prompt, in order of their importance."""
+        own = [entry for entry in (*self.entries, *self.related) if entry.is_definition]
+        return list(dict.fromkeys(e for entry in own for e in self._with_parts(entry)))
+
+    @property
+    def all(self) -> list[KnowledgeEntry]:
+        return [*self.entries, *self.related, *self.instructions]
+
+    @property
     def tables(self) -> list[TableName]:
-        sources: list[KnowledgeEntry | Pin] = [*self.entries, *self.examples]
+        """The tables that the prompt must show."""
+        nearest = [e for e, similarity in self.related.items() if similarity >= CLOSE][:1]
+        sources: list[KnowledgeEntry | Pin] = [*self.entries, *nearest, *self.examples]
         return list(dict.fromkeys(table for source in sources for table in source.tables))
 
+    @property
+    def named_tables(self) -> set[TableName]:
+        """All the tables on which it depends what the caller is shown."""
+        entries = self.all + [entry for entry in self.knowledge.of_kind("table") if entry.filters]
+        named = (table for entry in entries for table, _ in entry.names)
+        return {*self.tables, *named, *(t for entry in self.related for t in entry.tables)}
+
     async def visible(
-        self, question: str, access: Mapping[TableName, Access], session: CallerSession
+        self, question: str, access: Mapping[TableName, Access], session: CallerSession, room: int
     ) -> "PromptKnowledge":
-        entries = [entry for entry in self.entries if await may_see(entry, access, session)]
+        """Keeps what the caller may see. Related definitions are kept while there is room."""
+        seen = [entry for entry in self.entries if await may_see(entry, access, session)]
         examples: list[Pin] = []
         for pin in self.examples:
             if len(examples) < EXAMPLES_SHOWN and await may_see(pin, access, session):
                 examples.append(pin)
-        return PromptKnowledge(self.knowledge, longest_mentions(entries, question), examples)
+        instructions = [e for e in self.instructions if await may_see(e, access, session)]
+        related: dict[KnowledgeEntry, float] = {}
+        entries = longest_mentions(seen, question)
+        kept = PromptKnowledge(self.knowledge, entries, examples, related, instructions)
+        for entry, similarity in self.related.items():
+            wanted = {*kept.shown, *self._with_parts(entry)}
+            fits = entry not in self.entries and sum(map(_tokens, wanted)) <= room
+            if fits and await may_see(entry, access, session):
+                related[entry] = similarity
+        return kept
 
     def definitions(self, checked: CheckedQuery, dialect: Dialect) -> dict[str, bool]:
-        return self.knowledge.definitions(self.entries, checked, dialect)
+        """Returns the labels of what the SQL uses, and of metrics that it should but does not."""
+        unnamed = (entry for entry in self.related if entry.kind == "metric")
+        followed = self.knowledge.definitions(unnamed, checked, dialect)
+        named = self.knowledge.definitions(self.entries, checked, dialect)
+        return named | {label: True for label, is_used in followed.items() if is_used}
 
     def ignored_by(self, checked: CheckedQuery, dialect: Dialect) -> list[str]:
-        return [label for label, used in self.definitions(checked, dialect).items() if not used]
+        found = self.knowledge.definitions(self.entries, checked, dialect)
+        return [label for label, is_used in found.items() if not is_used]
+
+    def _with_parts(self, entry: KnowledgeEntry) -> list[KnowledgeEntry]:
+        return [entry, *self.knowledge.parts_of(entry)] if entry.parts else [entry]
+
+
+def _tokens(entry: KnowledgeEntry) -> int:
+    text = " ".join([entry.name, *entry.synonyms, entry.description, entry.formula or entry.sql])
+    return estimate_tokens(text) + (METRIC_WORDING_TOKENS if entry.sql else 0)
 
 
 async def may_see(
@@ -55,9 +105,14 @@ async def may_see(
     """True if the caller may be shown this. SQL is shown only to one who could run it now."""
     if not all(table in access for table in lesson.tables):
         return False
-    if isinstance(lesson, KnowledgeEntry) and not lesson.sql:
-        places = zip(lesson.tables, lesson.columns, strict=False)
-        return all(access[table].allows(name) for table, names in places for name in names)
+    if isinstance(lesson, KnowledgeEntry):
+        columns = zip(lesson.tables, lesson.columns, strict=False)
+        places = [(table, name) for table, names in columns for name in names]
+        places += [] if lesson.is_of_schema else [*lesson.names, *filter(None, [lesson.date])]
+        if not all(t in access and (not name or access[t].allows(name)) for t, name in places):
+            return False
+        if not lesson.sql:
+            return True
     try:
         with suppress(OverLimit):  # Too costly as it stands, which a question may yet narrow.
             await session.check(lesson.sql, None)

@@ -15,6 +15,7 @@ from nl2sql_engine.databases.column_names import with_unique_columns
 from nl2sql_engine.databases.dialect import CallerSession, Dialect, checked_today
 from nl2sql_engine.databases.mysql_sqlite.scan import splice
 from nl2sql_engine.databases.trial import Trial
+from nl2sql_engine.doubts.conventions import departures
 from nl2sql_engine.doubts.copies import stale_reads
 from nl2sql_engine.doubts.dates import frozen_date, may_have_dates
 from nl2sql_engine.doubts.doubt import Doubt, Probes
@@ -30,6 +31,7 @@ from nl2sql_engine.generation.filter_values import filter_values
 from nl2sql_engine.generation.looks import Look, Looker, looks_in
 from nl2sql_engine.generation.prompt_builder import PromptBuilder
 from nl2sql_engine.generation.prompt_knowledge import PromptKnowledge
+from nl2sql_engine.learning.observation import Observations
 from nl2sql_engine.model.base import Reply, Request
 from nl2sql_engine.model.calls import ModelCalls
 from nl2sql_engine.model.reasoning import without_reasoning
@@ -53,6 +55,7 @@ class Task:
     context: str
     selection: Selection
     prompt_knowledge: PromptKnowledge
+    observations: Observations
     retriever: Retriever
     dialect: Dialect
     session: CallerSession
@@ -124,10 +127,8 @@ class Task:
 
     @cached_property
     def undefined_words(self) -> str:
-        """The question's words that no metric defines, which the database might lack."""
-        defined = {
-            word for metric in self.prompt_knowledge.metrics for t in metric.terms for word in t
-        }
+        """The question's words that no term or metric defines, which the database might lack."""
+        defined = {word for entry in self.prompt_knowledge.shown for t in entry.terms for word in t}
         return " ".join(word for word in split_words(self.question) if stem(word) not in defined)
 
     def note(self, step: str) -> None:
@@ -245,10 +246,15 @@ class Task:
     async def _checked(self, sql: str, likelihood: float, reading: str) -> Draft:
         with self.trace.stage("check"):
             fixed, checked = await self.checker.check_or_fix(sql)
+            checked, filters, warnings = await self.checker.with_default_filters(
+                fixed.sql, checked, self.prompt_knowledge.knowledge
+            )
             checked, width = await with_unique_columns(checked, self.session, self.dialect)
         if fixed.steps:
             self.note(f"repaired by rule: {', '.join(fixed.steps)}")
-        return Draft(fixed.sql, checked, width, likelihood, reading)
+        return Draft(
+            fixed.sql, checked, width, likelihood, reading, tuple(warnings), tuple(filters)
+        )
 
     async def _find_doubts(self, draft: Draft) -> list[Doubt]:
         sql, indexed = self.session.normalise(draft.sql), set(self.retriever.names)
@@ -260,8 +266,16 @@ class Task:
 
         doubts = await find_doubts(sql, self.checker.context(read), probes, is_blank)
         doubts += stale_reads([table.name for table in read], self.retriever, self.checker.question)
+        doubts += await asyncio.to_thread(
+            departures,
+            draft.checked.sql,
+            self.checker.context(read),
+            self.prompt_knowledge.knowledge,
+            self.observations,
+            self.retriever.visibility,
+        )
         if may_have_dates(sql) and (today := self.today or await checked_today(self.session)):
-            definitions = (entry.sql + entry.description for entry in self.prompt_knowledge.entries)
+            definitions = (entry.sql + entry.description for entry in self.prompt_knowledge.all)
             comments = [table.comment for table in read]
             comments += [column.comment for table in read for column in table.columns]
             facts = (fact for table in read for fact in self.retriever.facts(table.name))
@@ -287,4 +301,4 @@ class Task:
         self.note("wrote a value as it is stored")
         sql = splice(self.session.normalise(draft.sql), edits)
         respelled = await self._checked(sql, draft.confidence, draft.reading)
-        return replace(respelled, doubts=tuple(notices))
+        return replace(respelled, doubts=(*respelled.doubts, *notices))

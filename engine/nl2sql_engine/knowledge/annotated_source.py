@@ -1,6 +1,5 @@
 """Shows the indexer a schema with the team's descriptions, synonyms and joins written into it."""
 
-from collections import defaultdict
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
@@ -35,11 +34,11 @@ class _AnnotatedReader:
 
     async def tables(self) -> list[Table]:
         tables = {table.name: table for table in await self.reader.tables()}
-        about = defaultdict(list)
-        for entry in self.knowledge.entries:
-            if entry.kind != "metric" and _still_fits(entry, tables):
-                about[entry.tables[0]].append(entry)
-        return [_annotated(table, about[name]) for name, table in tables.items()]
+        about = self.knowledge.by_table
+        return [
+            _annotated(table, [e for e in about.get(name, ()) if _still_fits(e, tables)])
+            for name, table in tables.items()
+        ]
 
     async def sample(self, table: Table, values_kept: int) -> Table:
         return await self.reader.sample(table, values_kept)

@@ -1,49 +1,127 @@
-"""Checks whether SQL computes a metric as its definition does."""
+"""Checks whether SQL computes a metric as its definition does, however the two are spelled."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
 
 from sqlglot import exp
+from sqlglot.errors import SqlglotError
+from sqlglot.optimizer.merge_subqueries import merge_subqueries
 
-from nl2sql_engine.databases.parsing import conjuncts, readings
+from nl2sql_engine.databases.parsing import readings
+from nl2sql_engine.knowledge.normal_form import (
+    Test,
+    argument_and_tests,
+    form,
+    implies,
+    normal_tests,
+)
 
-_IN_ANY_ORDER = (exp.Add, exp.Mul, exp.And, exp.Or, exp.EQ, exp.NEQ)
-_WRAPPERS = (exp.Paren, exp.Alias, exp.Cast, exp.Round)
+
+@dataclass(frozen=True)
+class Total:
+    """One aggregate of a query, with the conditions that each of its rows passes."""
+
+    form: str
+    tests: frozenset[Test]
 
 
 def follows(sql: str, definition: str, dialect: str) -> bool:
-    """True if the SQL has each computed output and each condition of the definition."""
-    query, defined = (next(readings(text, dialect), (None,))[0] for text in (sql, definition))
+    """True if the SQL has each formula of the definition, over rows that pass its conditions."""
+    query, defined = (_read(text, dialect) for text in (sql, definition))
     if query is None or defined is None:
         return sql == definition
-    outputs = (e.unalias() for select in defined.find_all(exp.Select) for e in select.expressions)
-    plain = exp.Column | exp.Star | exp.Literal
     try:
-        computed = {_form(output) for output in outputs if not isinstance(output, plain)}
-        return computed <= set(map(_form, query.walk())) and _tests(defined) <= _tests(query)
+        _mark_other_tables(query, defined)
+        plain = exp.Column | exp.Star | exp.Literal
+        outputs = (item.unalias() for item in defined.selects)
+        formulas = {form(output) for output in outputs if not isinstance(output, plain)}
+        totals, wanted = list(_totals(query)), list(_totals(defined))
+        if not wanted and not implies(_all_tests(query), _all_tests(defined)):
+            return False
+        return formulas <= set(map(form, query.walk())) and all(
+            any(own.form == total.form and implies(own.tests, total.tests) for own in totals)
+            for total in wanted
+        )
     except RecursionError:
         return sql == definition
 
 
-def _tests(query: exp.Expr) -> set[str]:
-    """Returns the conditions that every row must pass."""
-    return {
-        clause.text("side") + _form(test)
-        for clause in query.find_all(exp.Where, exp.Having, exp.Join)
-        if not clause.find_ancestor(exp.Where, exp.Having)
-        and (condition := clause.args.get("on" if isinstance(clause, exp.Join) else "this"))
-        for test in conjuncts(condition)
-    }
+def _read(sql: str, dialect: str) -> exp.Query | None:
+    """Returns the query, with the outputs of its subqueries written in the place of their uses."""
+    query = next(readings(sql, dialect), (None,))[0]
+    if not isinstance(query, exp.Query):
+        return None
+    for column in query.find_all(exp.Column):
+        sources = _sources(column.parent_select)
+        if not column.table and len(sources) == 1 and sources[0].alias_or_name:
+            column.set("table", exp.to_identifier(sources[0].alias_or_name))
+    try:
+        query = merge_subqueries(query.copy())
+    except SqlglotError:
+        return query
+    for column in list(query.find_all(exp.Column)):
+        if (output := _output_behind(column)) and output.find(exp.AggFunc):
+            column.meta["stands_for"] = output
+    return query
 
 
-def _form(node: exp.Expr) -> str:
-    while isinstance(node, _WRAPPERS):
-        node = node.this
-    if isinstance(node, exp.Column | exp.Table | exp.Identifier):
-        return node.name.lower()
-    if isinstance(node, exp.Literal):
-        return repr(node.name) if node.is_string else node.name.removesuffix(".0")
-    if isinstance(node, _IN_ANY_ORDER):
-        parts = sorted(map(_form, node.flatten()))
-        parts = [part for part in parts if part != "1" or not isinstance(node, exp.Mul)]
-        return parts[0] if len(parts) == 1 else f"{node.key}({', '.join(parts)})"
-    own = str(node.this).lower() if isinstance(node.this, str | bool) else ""
-    flags = [key for key in ("negate", "desc") if node.args.get(key)]
-    return f"{node.key} {own}{flags}({', '.join(map(_form, node.iter_expressions()))})"
+def _sources(select: exp.Select | None) -> list[exp.Expr]:
+    clauses = [select.args.get("from_"), *(select.args.get("joins") or ())] if select else []
+    return [clause.this for clause in clauses if clause]
+
+
+def _inner_selects(select: exp.Select | None) -> Iterator[tuple[str, exp.Select]]:
+    """Yields the subqueries and CTEs that a SELECT reads, each with its alias."""
+    ctes = {cte.alias: cte for cte in select.root().find_all(exp.CTE)} if select else {}
+    for source in _sources(select):
+        inner = ctes.get(source.name) if isinstance(source, exp.Table) else source
+        if inner and isinstance(inner.this, exp.Select) and inner.this is not select:
+            yield source.alias_or_name, inner.this
+
+
+def _output_behind(column: exp.Column) -> exp.Expr | None:
+    for alias, inner in _inner_selects(column.parent_select):
+        for output in inner.selects if column.table in ("", alias) else ():
+            if output.alias.lower() == column.name.lower():
+                return output.unalias()
+    return None
+
+
+def _table_of(column: exp.Column) -> str:
+    sources = (s for s in _sources(column.parent_select) if isinstance(s, exp.Table))
+    return next((s.name.lower() for s in sources if s.alias_or_name == column.table), "")
+
+
+def _mark_other_tables(query: exp.Expr, defined: exp.Expr) -> None:
+    """Renames the query's columns that have a defined column's name, but are another table's."""
+    meant = {(_table_of(column), column.name.lower()) for column in defined.find_all(exp.Column)}
+    ctes = {cte.alias.lower() for cte in query.find_all(exp.CTE)}
+    for column in query.find_all(exp.Column):
+        table, name = _table_of(column), column.name.lower()
+        if table and table not in ctes and meant.isdisjoint([(table, name), ("", name)]):
+            column.set("this", exp.to_identifier(f"{table}.{name}"))
+
+
+def _totals(query: exp.Expr) -> Iterator[Total]:
+    for call in query.find_all(exp.AggFunc):
+        if select := call.parent_select:
+            own = argument_and_tests(call)[1]
+            yield Total(form(call, with_scale=False), own | _row_tests(select))
+
+
+def _row_tests(select: exp.Select) -> frozenset[Test]:
+    """Returns the conditions that every row of a SELECT must pass."""
+    tests: set[Test] = set()
+    for clause in filter(None, map(select.args.get, ("where", "having"))):
+        tests |= normal_tests(clause.this)
+    for join in select.args.get("joins") or ():
+        own = normal_tests(join.args["on"]) if join.args.get("on") else frozenset()
+        tests |= set() if join.side else own  # An outer join's condition drops no row.
+    for _, inner in _inner_selects(select):
+        tests |= _row_tests(inner)
+    return frozenset(tests)
+
+
+def _all_tests(query: exp.Expr) -> frozenset[Test]:
+    selects = (s for s in query.find_all(exp.Select) if not s.find_ancestor(exp.Where, exp.Having))
+    return frozenset(test for select in selects for test in _row_tests(select))

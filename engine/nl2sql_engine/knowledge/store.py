@@ -7,9 +7,10 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from typing import TYPE_CHECKING
 
+from nl2sql_catalog.schema import TableName
 from nl2sql_catalog.store.store import Store
 from nl2sql_engine.caller import Scope
-from nl2sql_engine.knowledge.entries import Knowledge, KnowledgeEntry, mentions, stemmed
+from nl2sql_engine.knowledge.entries import Knowledge, KnowledgeEntry, is_read, mentions, stemmed
 from nl2sql_engine.memory.pins import FIELDS, Pin, locked, put, retire
 from nl2sql_engine.question import canonical
 
@@ -79,6 +80,17 @@ class KnowledgeStore:
         return knowledge if row else Knowledge()
 
 
+class CandidateKnowledge(KnowledgeStore):
+    """A store that answers with a file which has not been imported, so that it can be tried."""
+
+    def __init__(self, store: Store, source: str, candidate: Knowledge) -> None:
+        super().__init__(store, source)
+        self._candidate = candidate
+
+    async def current(self, database: str) -> Knowledge:
+        return self._candidate
+
+
 async def _publish(connection: StoreConnection, scope: Scope, examples: Sequence[Pin]) -> list[str]:
     why, news, kept = "the knowledge file changed", [], set()
 
@@ -103,17 +115,21 @@ async def _publish(connection: StoreConnection, scope: Scope, examples: Sequence
 
 
 async def _flag(connection: StoreConnection, scope: Scope, changed: set[KnowledgeEntry]) -> int:
-    """Flags the pins that used a changed entry, or whose question has a newly defined word."""
+    """Flags the pins that use a changed entry or a new rule, or have a newly defined word."""
     if not changed:
         return 0
     flags = {}
-    async for id, question, definitions in connection.cursor(
-        """SELECT id, question, definitions FROM nl2sql.pins
+    rules = [entry for entry in changed if entry.has_rule]
+    async for id, question, definitions, sql, tables in connection.cursor(
+        """SELECT id, question, definitions, sql, tables FROM nl2sql.pins
         WHERE scope @> $1 AND retired_at IS NULL AND origin <> 'knowledge'""",
         scope.json,
     ):
         used, words = json.loads(definitions), stemmed(question)
-        if labels := {e.label for e in changed if e.label in used or mentions(e, words)}:
+        read = [TableName(*name) for name in json.loads(tables)]
+        labels = {e.label for e in changed if e.label in used or mentions(e, words)}
+        labels |= {entry.label for entry in rules if is_read(entry, sql, read)}
+        if labels:
             flags[id] = f"changed since: {', '.join(sorted(labels))}"
     await connection.executemany("UPDATE nl2sql.pins SET flag = $2 WHERE id = $1", flags.items())
     return len(flags)

@@ -53,10 +53,10 @@ def read_records(file: Path, required: Collection[str]) -> list[Record]:
         found = _from_json(text, file)
     else:
         found = _from_csv(text, file, required)
-    return [Record(at, {_field(key): v for key, v in fields.items()}) for at, fields in found]
+    return [Record(at, {field_name(key): v for key, v in fields.items()}) for at, fields in found]
 
 
-def _field(name: str) -> str:
+def field_name(name: str) -> str:
     return re.sub(r"[\s-]+", "_", name.strip().lower())
 
 
@@ -109,7 +109,7 @@ def _from_csv(
                     f"{place} has more cells than the header",
                     hint=f"Put double quotes around a cell that holds {delimiter!r}.",
                 )
-            if any(cell.strip() for cell in row) and list(map(_field, row)) != header:
+            if any(cell.strip() for cell in row) and list(map(field_name, row)) != header:
                 yield place, dict(zip(header, row, strict=False))
     except csv.Error as error:
         place = f"{file}, line {start + 1 + reader.line_num}"
@@ -123,7 +123,8 @@ def _header(lines: list[str], file: Path, required: Collection[str]) -> tuple[in
         for delimiter in sorted(_DELIMITERS, key=line.count, reverse=True):
             header = list(
                 map(
-                    _field, next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
+                    field_name,
+                    next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), []),
                 )
             )
             if set(header).intersection(required):

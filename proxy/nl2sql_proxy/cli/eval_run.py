@@ -13,6 +13,7 @@ from nl2sql_catalog.schema import Table
 from nl2sql_catalog.system.background import progress_bar
 from nl2sql_catalog.system.folders import home_folder
 from nl2sql_engine.engine import Engine
+from nl2sql_engine.knowledge.entries import Knowledge
 from nl2sql_engine.model.base import Model
 from nl2sql_engine.model.embedded.weights import find_weights
 from nl2sql_engine.model.endpoint import UNNAMED
@@ -41,6 +42,7 @@ class EvalRun:
         *,
         judged: bool = False,
         fresh: bool = False,
+        candidate: Knowledge | None = None,
     ) -> None:
         """`databases` is by the id of the question."""
         self.subject = ""
@@ -49,6 +51,7 @@ class EvalRun:
         self._predictions = predictions
         self._judged = judged
         self._fresh = fresh
+        self._candidate = candidate
         self._models: list[RecordedModel] = []
 
     async def score(self, eval_context: EvalContext, question: Question) -> ScoredAnswer:
@@ -77,7 +80,9 @@ class EvalRun:
             for database, own in work.items():
                 async with (
                     database.caller(settings) as caller,
-                    assemble(database, settings, shared=shared) as engine,
+                    assemble(
+                        database, settings, shared=shared, candidate=self._candidate
+                    ) as engine,
                 ):
                     fetch = partial(self._fetch, database, engine, caller)
                     schema = await self._schema(database, engine)

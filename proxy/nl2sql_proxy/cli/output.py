@@ -2,21 +2,19 @@
 
 import csv
 import json
-import re
 import sys
 import unicodedata
 from collections.abc import AsyncIterable, Sequence
 
 from nl2sql_proxy.api.spreadsheet import NUMBER, for_spreadsheet
 from nl2sql_proxy.databases.base import Row
+from nl2sql_proxy.logs import printable
 
 ROWS_MEASURED = 1000
-_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
 
-def printable(text: str) -> str:
-    """Escapes control characters, so that stored text cannot steer the terminal."""
-    return _CONTROL.sub(lambda found: repr(found[0])[1:-1], text)
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def _width(text: str) -> int:
@@ -38,9 +36,11 @@ def _print_row(row: Row, widths: Sequence[int]) -> None:
     print(f" {' | '.join(padded)}".rstrip())
 
 
-def print_rows(columns: Sequence[str], rows: Sequence[Row]) -> list[int]:
+def print_rows(columns: Sequence[str], rows: Sequence[Row], *, pads_last: bool = True) -> list[int]:
     """Prints a table under its heading, and returns the widths for rows that follow."""
     widths = [max(map(_width, cells)) for cells in zip(*map(_cells, [columns, *rows]), strict=True)]
+    if not pads_last:
+        widths[-1] = _width(columns[-1])
     _print_row(columns, widths)
     print("+".join("-" * (width + 2) for width in widths))
     for row in rows:

@@ -82,6 +82,9 @@ def build_parser() -> argparse.ArgumentParser:
     )
     _add_questions(score)
     score.add_argument("--predictions", type=Path, metavar="FILE", help="score these instead")
+    score.add_argument(
+        "--knowledge", type=Path, metavar="FILE", help="try this file in place of the one in force"
+    )
     score.add_argument("--sample", type=_count, metavar="N", help="default: all")
     score.add_argument(
         "--seed", type=int, default=0, metavar="N", help="of the sample (default: 0)"
@@ -106,6 +109,7 @@ def build_parser() -> argparse.ArgumentParser:
     audit.add_argument("--last", type=_count, default=20, metavar="N", help="default: 20")
     audit.add_argument("--format", choices=["table", "json"], default="table")
 
+    _add_learning(command)
     _add_teaching(command)
     _add_training(command)
 
@@ -176,12 +180,36 @@ def _add_training(command: Callable[..., Any]) -> None:
     )
 
 
+def _add_learning(command: Callable[..., Any]) -> None:
+    learn = command("learn", "learn the company's conventions from the SQL that it runs")
+    learn.add_argument(
+        "files", metavar="FILE", type=Path, nargs="*", help="SQL, a server's log, or a folder"
+    )
+    job = learn.add_mutually_exclusive_group()
+    job.add_argument(
+        "--statistics", action="store_true", help="read pg_stat_statements or performance_schema"
+    )
+    job.add_argument("--show", nargs="?", const="", metavar="TABLE", help="list what was learnt")
+    job.add_argument(
+        "--forget", nargs="?", const="all", type=_name, metavar="ID", help="drop one, or else all"
+    )
+
+
 def _add_teaching(command: Callable[..., Any]) -> None:
     def actions_of(parser: Any, *, required: bool = True) -> Any:
         return parser.add_subparsers(dest="action", required=required, metavar="ACTION")
 
     among = actions_of(command("knowledge", "manage definitions and examples", url=None))
-    command("draft", "print a first file, made from comments and views", among=among)
+    draft = command("draft", "print a file, made from what is already written down", among=among)
+    draft.add_argument(
+        "--from",
+        dest="sources",
+        action="append",
+        default=[],
+        type=Path,
+        metavar="PATH",
+        help="a dbt project or manifest, an Ossie file, a glossary, or saved reports; repeatable",
+    )
     for name, job in {
         "check": "hold a file against the live schema",
         "import": "check a file, and put it in the place of the last",

@@ -12,9 +12,9 @@ from nl2sql_engine.caller import Scope
 from nl2sql_engine.memory.pins import EVERYONE, PinStore
 from nl2sql_lab.evaluation.questions import Question, read_questions
 from nl2sql_proxy.assembly import open_store
-from nl2sql_proxy.cli.output import printable
 from nl2sql_proxy.config.settings import Settings
 from nl2sql_proxy.databases.base import Database, database_at
+from nl2sql_proxy.logs import printable
 
 _SUFFIXES = (".sqlite", ".db", ".sqlite3")
 

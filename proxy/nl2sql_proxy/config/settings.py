@@ -86,6 +86,13 @@ class LogOptions:
 
 
 @dataclass(frozen=True)
+class LearnOptions:
+    """The `[learn]` settings."""
+
+    traffic: Switch = False
+
+
+@dataclass(frozen=True)
 class DriftOptions:
     """The `[drift]` settings, for the watch on the quality of live answers."""
 
@@ -124,6 +131,7 @@ class Settings:
     log: LogOptions = field(default_factory=LogOptions)
     drift: DriftOptions = field(default_factory=DriftOptions)
     policy: tuple[PolicyOptions, ...] = ()
+    learn: LearnOptions = field(default_factory=LearnOptions)
 
     @property
     def policy_tables(self) -> frozenset[str]:

@@ -91,6 +91,12 @@ class Database(Protocol):
     async def logins(self, caller: DirectCaller, settings: Settings) -> list[str] | None:
         """Returns the server's logins, or None if the URL's login may not know them."""
 
+    async def past_queries(self, caller: DirectCaller) -> list[tuple[str | None, str]]:
+        """Returns the queries in the server's statistics, each with its login if that is known.
+
+        A query is None if the server has cut it short, or withholds it.
+        """
+
 
 def database_at(url: str) -> Database:
     """Returns the database that a URL names. What has no scheme is the path of an SQLite file."""

@@ -85,6 +85,25 @@ class MysqlDatabase:
         except NotPermitted:
             return None
 
+    async def past_queries(self, caller: DirectCaller) -> list[tuple[str | None, str]]:
+        digests = "performance_schema.events_statements_summary_by_digest"
+        if not (await caller.fetch("SELECT @@performance_schema"))[0][0]:
+            raise Nl2sqlError(
+                "performance_schema is off", hint="Set performance_schema = ON, and restart."
+            )
+        try:
+            columns = await caller.columns(f"SELECT * FROM {digests}")
+        except NotPermitted as error:
+            error.hint = f"GRANT SELECT ON {digests} to the URL's login."
+            raise
+        # Only MySQL keeps a sample, which has the constants that a digest lacks.
+        text = "query_sample_text" if "QUERY_SAMPLE_TEXT" in columns else "digest_text"
+        rows = await caller.fetch(
+            f"""SELECT {text} FROM {digests} nl2sql
+            WHERE schema_name = database() AND sum_errors < count_star"""
+        )
+        return [(sql if sql and not sql.endswith("...") else None, "") for (sql,) in rows]
+
 
 @dataclass
 class MysqlCaller(OwnConnection):

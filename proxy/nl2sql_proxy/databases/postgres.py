@@ -15,7 +15,7 @@ from nl2sql_catalog.databases.postgres.connect import CONNECTION_ERRORS, connect
 from nl2sql_catalog.databases.postgres.quoting import identifier
 from nl2sql_catalog.databases.postgres.source import PostgresSource, as_text
 from nl2sql_catalog.databases.postgres.url import PostgresUrl, parse_url
-from nl2sql_catalog.errors import revive
+from nl2sql_catalog.errors import Nl2sqlError, revive
 from nl2sql_catalog.profiling.sampling import profiled_columns
 from nl2sql_catalog.schema import Table
 from nl2sql_engine.caller import OwnConnection, Rows
@@ -87,6 +87,25 @@ class PostgresDatabase:
     async def logins(self, caller: DirectCaller, settings: Settings) -> list[str]:
         rows = await caller.fetch("SELECT rolname FROM pg_catalog.pg_roles WHERE rolcanlogin")
         return [name for (name,) in rows]
+
+    async def past_queries(self, caller: DirectCaller) -> list[tuple[str | None, str]]:
+        schemas = await caller.fetch(
+            """SELECT extnamespace::pg_catalog.regnamespace::text FROM pg_catalog.pg_extension
+            WHERE extname = 'pg_stat_statements'"""
+        )
+        if not schemas:
+            raise Nl2sqlError(
+                f'pg_stat_statements is not installed in "{self.name}"',
+                hint="Add it to shared_preload_libraries, restart, and CREATE EXTENSION it.",
+            )
+        # Versions before 1.9 have no column toplevel.
+        rows = await caller.fetch(
+            f"""SELECT nullif(query, '<insufficient privilege>'), pg_get_userbyid(userid)::text
+            FROM {schemas[0][0]}.pg_stat_statements nl2sql JOIN pg_database d ON d.oid = dbid
+            WHERE datname = current_database()
+              AND to_jsonb(nl2sql) ->> 'toplevel' IS DISTINCT FROM 'false'"""
+        )
+        return [(sql, login) for sql, login in rows]
 
 
 @dataclass

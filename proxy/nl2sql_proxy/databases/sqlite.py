@@ -61,6 +61,11 @@ class SqliteDatabase:
     async def logins(self, caller: DirectCaller, settings: Settings) -> list[str]:
         return list(settings.sqlite.users)
 
+    async def past_queries(self, caller: DirectCaller) -> list[tuple[str | None, str]]:
+        raise BadInput(
+            "SQLite keeps no statistics of queries", hint="Give files, or set [learn] traffic."
+        )
+
 
 @dataclass
 class SqliteCaller(OwnConnection):

@@ -1,5 +1,6 @@
 """The entries of a knowledge file as they are written. docs/teaching.md explains each key."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Annotated, ClassVar
 
@@ -37,7 +38,29 @@ def _not_empty(value: object) -> object:
     return value
 
 
+def _as_meanings(value: object) -> object:
+    """Takes a plain list for codes whose meanings are not given."""
+    if isinstance(value, list) and all(type(code) in (str, int) for code in value):
+        return dict.fromkeys(map(str, value), "")
+    return value
+
+
+def _trimmed_meanings(codes: Mapping[str, str]) -> Mapping[str, str]:
+    _trimmed("".join(codes))
+    return {code: " ".join(_trimmed(meaning).split()) for code, meaning in codes.items()}
+
+
+def _as_advice(value: object) -> object:
+    if isinstance(value, bool):
+        return "" if value else None
+    return value
+
+
 Text = Annotated[str, AfterValidator(_trimmed)]
+Advice = Annotated[Text | None, BeforeValidator(_as_advice)]
+Meanings = Annotated[
+    Mapping[str, str], BeforeValidator(_as_meanings), AfterValidator(_trimmed_meanings)
+]
 Texts = Annotated[tuple[str, ...], BeforeValidator(_as_list), AfterValidator(_without_blanks)]
 Roles = Annotated[tuple[str, ...], BeforeValidator(_as_list), AfterValidator(_refusing_blanks)]
 RequiredText = Annotated[Text, AfterValidator(_not_empty)]
@@ -46,7 +69,7 @@ RequiredTexts = Annotated[Texts, AfterValidator(_not_empty)]
 
 @dataclass(frozen=True, kw_only=True)
 class DescribedEntry:
-    """The keys that tables, columns and metrics have in common. A key that is left out is None."""
+    """The keys that most kinds of entry have in common. A key that is left out is None."""
 
     name: RequiredText
     description: Text | None = None
@@ -58,6 +81,8 @@ class TableEntry(DescribedEntry):
     """A `[[table]]`, which describes a table or a view."""
 
     kind: ClassVar[str] = "table"
+    filter: Text | None = None
+    deprecated: Advice = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -66,6 +91,24 @@ class ColumnEntry(DescribedEntry):
 
     kind: ClassVar[str] = "column"
     personal: StrictBool | None = None
+    values: Meanings | None = None
+    deprecated: Advice = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class TermEntry(DescribedEntry):
+    """A `[[term]]`, which defines a business term in words."""
+
+    kind: ClassVar[str] = "term"
+    tables: Texts | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Instructions:
+    """The `instructions` at the top of the file, which hold for every question."""
+
+    kind: ClassVar[str] = "instruction"
+    instructions: Texts
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -74,6 +117,7 @@ class MetricEntry(DescribedEntry):
 
     kind: ClassVar[str] = "metric"
     sql: RequiredText
+    date: Text | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -95,10 +139,13 @@ class ExampleEntry:
     roles: Roles | None = None
 
 
-FileEntry = TableEntry | ColumnEntry | MetricEntry | JoinEntry | ExampleEntry
+FileEntry = (
+    Instructions | TableEntry | ColumnEntry | TermEntry | MetricEntry | JoinEntry | ExampleEntry
+)
 ENTRY_TYPES: dict[str, type[FileEntry]] = {
     "table": TableEntry,
     "column": ColumnEntry,
+    "term": TermEntry,
     "metric": MetricEntry,
     "join": JoinEntry,
     "example": ExampleEntry,

@@ -24,6 +24,11 @@ class Channel:
     async def over(cls, connected: socket.socket) -> Self:
         return cls(*await asyncio.open_unix_connection(sock=connected))
 
+    @property
+    def is_behind(self) -> bool:
+        """True if the other process has yet to take what was sent before."""
+        return bool(self._writer.transport.get_write_buffer_size())
+
     def send(self, message: Message) -> None:
         if not self._writer.is_closing():
             body = pickle.dumps(message)

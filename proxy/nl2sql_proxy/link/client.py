@@ -99,6 +99,10 @@ class EngineClient(ABC):
     def record_run(self, audit_id: str, sqlstate: str | None) -> None:
         self._supervisor.record_run(audit_id, sqlstate)
 
+    def observe(self, sql: str) -> None:
+        """Offers the client's own statement, which has succeeded, to be learnt from."""
+        self._supervisor.traffic.add(self.database, self.login, sql.encode(errors="replace"))
+
     def report(self, activity: str) -> None:
         self._activity = activity
 

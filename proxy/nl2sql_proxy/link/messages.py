@@ -4,7 +4,7 @@ A job is one request in progress. While the worker serves it, it may have the re
 the client's own connection. Every message about a job carries the job's id.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -123,6 +123,14 @@ class Load(Message):
 
     connections: int
     cpu_seconds: float
+
+
+@dataclass(frozen=True)
+class Traffic(Message):
+    """A sample of the clients' own statements that have succeeded, to be learnt from."""
+
+    statements: Sequence[tuple[str, str, bytes]]
+    """The database, the login and the text of each."""
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from nl2sql_proxy.config.settings import Settings
 from nl2sql_proxy.databases.base import Database
 from nl2sql_proxy.link.messages import CancelElsewhere, Load, Message, Retire, RunsEnded
 from nl2sql_proxy.link.result_cache import ResultCache
+from nl2sql_proxy.link.traffic import TrafficSample
 from nl2sql_proxy.link.worker_process import Job, WorkerProcess, engine_down
 
 log = logging.getLogger(__name__)
@@ -30,6 +31,7 @@ class Supervisor:
         self.on_cancel: Callable[[bytes], None] = lambda key: None
         """Called with the key of a cancel request that reached another replica."""
         self.result_cache: ResultCache | None = None
+        self.traffic = TrafficSample(lambda batch: self._worker.offer(batch))
         self._database = database
         self._http = http
         self._ended_runs: dict[str, str | None] = {}
@@ -84,6 +86,7 @@ class Supervisor:
         seconds = settings.cache.results_ttl
         self.result_cache = ResultCache(seconds) if seconds else None
         self._start(settings, pause=0)
+        self.traffic.switch(settings.learn.traffic)
 
     async def drain_http(self) -> None:
         if self._http:
@@ -93,6 +96,7 @@ class Supervisor:
             await asyncio.sleep(0.02)
 
     async def close(self) -> None:
+        self.traffic.switch(False)
         self._send_ended_runs()
         for worker in self._running:
             worker.stop()

@@ -148,6 +148,11 @@ class WorkerProcess:
         if self._channel:
             self._channel.send(message)
 
+    def offer(self, message: Message) -> None:
+        """Sends a message that may be lost, unless the worker is behind."""
+        if self.is_ready and self._channel and not self._channel.is_behind:
+            self._channel.send(message)
+
     async def submit(self, request: Request[T], caller: Caller, job: Job) -> T:
         """Sends a request, runs the queries that the engine asks for, and returns its result."""
         job_id = next(self._ids)

@@ -10,7 +10,8 @@ Every way in takes these steps, and differs only in how it sends the SQL and ret
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Protocol
 
 from nl2sql_catalog.errors import Nl2sqlError
@@ -55,6 +56,7 @@ class Runnable:
     audit_ids: Sequence[str]
     cache_key: str
     """It is empty if the rows must not be cached."""
+    on_success: Callable[[], None] = lambda: None
 
     @property
     def label(self) -> str:
@@ -74,6 +76,7 @@ class Runnable:
             yield
         for audit_id in self.audit_ids:
             self.engine.record_run(audit_id, None)
+        self.on_success()
 
     def auditing_failure(self) -> AbstractContextManager[None]:
         """Records only a failure, for a step that comes before the run."""
@@ -115,13 +118,16 @@ class Answering:
         with _auditing_failure(self._engine, audit_ids):
             sql = translate(statement.substituted(answers, self._substitute))
         may_cache = statement.is_one_answer and not self._engine.guard_only
-        return await make_runnable(
+        runnable = await make_runnable(
             self._engine,
             sql,
             audit_ids,
             needs_guard=self._needs_guard(statement),
             cache_key=answers[statement.placeholders[0]].cache_key if may_cache else "",
         )
+        if statement.placeholders:
+            return runnable
+        return replace(runnable, on_success=partial(self._engine.observe, sql))
 
     async def sql_to_describe(self, statement: Statement, translate: Translation = str) -> str:
         """Returns SQL that has the statement's columns, for a driver that asks for them first.

@@ -20,10 +20,19 @@ from nl2sql_proxy.config.settings import Settings
 from nl2sql_proxy.databases.base import Database
 from nl2sql_proxy.databases.policy_check import check_policies
 from nl2sql_proxy.link.channel import Channel
-from nl2sql_proxy.link.messages import CancelElsewhere, CancelHere, HttpEnded, Load, Message, Retire
+from nl2sql_proxy.link.messages import (
+    CancelElsewhere,
+    CancelHere,
+    HttpEnded,
+    Load,
+    Message,
+    Retire,
+    Traffic,
+)
 from nl2sql_proxy.logs import describe, for_user, start_logging
 from nl2sql_proxy.worker.replicas import Replicas
 from nl2sql_proxy.worker.service import Service
+from nl2sql_proxy.worker.traffic import TrafficLearner
 
 log = logging.getLogger(__package__)
 
@@ -78,6 +87,8 @@ async def _run(
         if settings.store.url:
             replicas = Replicas(engine.store, engine.dialect.source)
             background.append(replicas.run(lambda key: channel.send(CancelHere(key))))
+        traffic = TrafficLearner(engine)
+        background.append(traffic.run())
         if settings.drift.enabled:
             from nl2sql_proxy.drift.monitor import Monitor
 
@@ -92,6 +103,8 @@ async def _run(
             match message:
                 case CancelElsewhere(key) if replicas:
                     replicas.cancel(key)
+                case Traffic():
+                    traffic.offer(message)
                 case Retire() if web:
                     web.retire()
                 case Load(connections, cpu_seconds) if web:

@@ -49,7 +49,8 @@ class SqlRules:
             sql += f" {self.no_limit}"
         if not columns:
             return sql
-        name = f"answer_{sql.lower().count('answer_') + 1}"  # It must capture no table or CTE.
+        # It must capture no table or CTE. By "nl2sql" we know our own SQL in a server's log.
+        name = f"nl2sql_rows_{sql.lower().count('nl2sql_rows_') + 1}"
         return f"WITH {name}({', '.join(columns)}) AS ({sql}) SELECT {cells} FROM {name}"
 
 

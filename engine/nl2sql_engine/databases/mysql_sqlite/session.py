@@ -137,7 +137,7 @@ class MysqlSqliteSession(ABC):
                 if table.kind != "table":
                     await self._vet(inspect(head, self.rules))
                 head = await self._under_policy(head)
-                query = f"SELECT DISTINCT {', '.join(cells)} FROM ({head}) head LIMIT 20"
+                query = f"SELECT DISTINCT {', '.join(cells)} FROM ({head}) nl2sql LIMIT 20"
                 rows = await self.caller.run_with_timeout(query)
             except Nl2sqlError:
                 continue  # A slow or locked table costs the prompt a hint, no more.

@@ -117,14 +117,14 @@ class PostgresSession:
         cells = (f"pg_catalog.left(pg_catalog.concat({n}), {characters:d})" for n in names)
         _, rows = await self.caller.run(
             _SHORT_TIMEOUT,
-            f"SELECT {', '.join(cells)} FROM ({sql}) answer({', '.join(names)}) LIMIT {TRIAL_ROWS}",
+            f"SELECT {', '.join(cells)} FROM ({sql}) nl2sql({', '.join(names)}) LIMIT {TRIAL_ROWS}",
         )
         return rows
 
     async def run_whole(self, sql: str, width: int) -> None:
         sql, names = await self._under_policy(sql), [f"c{place}" for place in range(width)]
         counts = ", ".join(f"pg_catalog.count({name})" for name in names)
-        await self.caller.run(f"SELECT {counts} FROM ({sql}) answer({', '.join(names)})")
+        await self.caller.run(f"SELECT {counts} FROM ({sql}) nl2sql({', '.join(names)})")
 
     def may_call_allowed_function(self, sql: str) -> bool:
         uses, listed = inspect(sql), self.extra_functions
@@ -305,6 +305,6 @@ def _lookup_query(source: str, columns: Sequence[str], phrases: Sequence[str]) -
     return f"""SELECT DISTINCT place, value
     FROM (SELECT {", ".join(map(identifier, columns))} FROM {source}
           LIMIT {LOOKUP_ROWS}) head,
-         LATERAL (VALUES {cells}) cell(place, value)
+         LATERAL (VALUES {cells}) nl2sql_cell(place, value)
     WHERE pg_catalog.lower(pg_catalog.btrim(value)) OPERATOR(pg_catalog.=) ANY({wanted})
     ORDER BY 1, 2 LIMIT 20"""

@@ -11,6 +11,7 @@ from nl2sql_proxy.assembly import assemble, download_model
 from nl2sql_proxy.cli import output
 from nl2sql_proxy.config.settings import Settings
 from nl2sql_proxy.databases.base import Database, database_at
+from nl2sql_proxy.logs import printable
 
 
 def run(arguments: Namespace, settings: Settings) -> None:
@@ -24,7 +25,7 @@ async def _ask(database: Database, settings: Settings, question: str, arguments:
         await download_model(settings.model)
         answer = await engine.answer(question, caller)
         for remark in answer.remarks:
-            print(output.printable(remark), file=sys.stderr)
+            print(printable(remark), file=sys.stderr)
         sql, format = answer.sql, arguments.format
         if arguments.sql:
             print(json.dumps({"sql": sql}) if format == "json" else sql)
@@ -34,5 +35,5 @@ async def _ask(database: Database, settings: Settings, question: str, arguments:
             if format == "json":
                 await output.print_json(sql, columns, rows)
             else:
-                print(*map(output.printable, sql.splitlines()), sep="\n", file=sys.stderr)
+                print(*map(printable, sql.splitlines()), sep="\n", file=sys.stderr)
                 await (output.print_csv if format == "csv" else output.print_table)(columns, rows)

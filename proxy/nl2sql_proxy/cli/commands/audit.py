@@ -8,8 +8,9 @@ from typing import Any
 from nl2sql_catalog.errors import Nl2sqlError
 from nl2sql_engine.audit.log import AuditLog
 from nl2sql_proxy.assembly import open_store
-from nl2sql_proxy.cli.output import print_rows, printable
+from nl2sql_proxy.cli.output import print_rows
 from nl2sql_proxy.config.settings import Settings
+from nl2sql_proxy.logs import printable
 
 _COLUMNS = ("id", "asked_at", "login", "database", "outcome", "sqlstate", "seconds", "question")
 

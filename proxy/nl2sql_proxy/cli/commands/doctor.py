@@ -16,13 +16,12 @@ from nl2sql_engine.model.base import Request
 from nl2sql_engine.model.embedded.weights import check_name, find_weights
 from nl2sql_engine.options import ModelOptions
 from nl2sql_proxy.assembly import make_model, open_store
-from nl2sql_proxy.cli.output import printable
 from nl2sql_proxy.config.settings import Settings, TlsOptions
 from nl2sql_proxy.config.trained_models import adopted_files, is_overridden, with_adopted
 from nl2sql_proxy.databases.base import Database, database_at
 from nl2sql_proxy.databases.policy_check import check_policies
 from nl2sql_proxy.databases.postgres import PostgresDatabase
-from nl2sql_proxy.logs import describe
+from nl2sql_proxy.logs import describe, printable
 from nl2sql_proxy.protocols.common.tls import load_tls
 from nl2sql_proxy.protocols.postgres.handshake import dial
 

@@ -9,14 +9,18 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from nl2sql_catalog.errors import BadInput, Nl2sqlError
+from nl2sql_engine.knowledge.entries import Knowledge
 from nl2sql_lab.evaluation import report
 from nl2sql_lab.evaluation.questions import read_predictions, sample
 from nl2sql_lab.evaluation.scorer import ScoredAnswer
 from nl2sql_lab.evaluation.summary import Summary, compare, read_verdicts, summarise
 from nl2sql_proxy.cli.eval_run import EvalRun
-from nl2sql_proxy.cli.output import print_rows, printable
+from nl2sql_proxy.cli.output import print_rows
 from nl2sql_proxy.cli.question_sets import databases_of, questions_named
 from nl2sql_proxy.config.settings import Settings
+from nl2sql_proxy.databases.base import Database
+from nl2sql_proxy.knowledge.checked_file import checked_file
+from nl2sql_proxy.logs import printable
 
 log = logging.getLogger(__name__)
 
@@ -34,8 +38,14 @@ def run(arguments: Namespace, settings: Settings) -> int:
     databases = databases_of(questions, arguments.databases)
     if arguments.report:
         _check_report(arguments.report)
+    candidate = _candidate(arguments, set(databases.values()), settings)
     eval_run = EvalRun(
-        settings, databases, predictions, judged=arguments.judge, fresh=arguments.fresh
+        settings,
+        databases,
+        predictions,
+        judged=arguments.judge,
+        fresh=arguments.fresh,
+        candidate=candidate,
     )
     try:
         items = asyncio.run(eval_run.each(questions, eval_run.score, "evaluating"))
@@ -60,6 +70,20 @@ def run(arguments: Namespace, settings: Settings) -> int:
         log.error("accuracy is under %g%%", arguments.fail_under)
         return 1
     return 0
+
+
+def _candidate(
+    arguments: Namespace, databases: set[Database], settings: Settings
+) -> Knowledge | None:
+    if not arguments.knowledge:
+        return None
+    if len(databases) > 1 or arguments.predictions:
+        raise BadInput(
+            "--knowledge is for the engine's own answers on one database",
+            hint="Give the questions of that database, and no --predictions.",
+        )
+    _, outcome = asyncio.run(checked_file(arguments.knowledge, databases.pop(), settings))
+    return Knowledge(outcome.entries)
 
 
 def _print_changes(items: Sequence[ScoredAnswer]) -> None:

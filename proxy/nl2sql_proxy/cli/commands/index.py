@@ -6,9 +6,9 @@ from argparse import Namespace
 
 from nl2sql_catalog.system.background import give_way
 from nl2sql_proxy.assembly import assemble
-from nl2sql_proxy.cli.output import printable
 from nl2sql_proxy.config.settings import Settings
 from nl2sql_proxy.databases.base import Database, check_reachable, database_at
+from nl2sql_proxy.logs import printable
 
 log = logging.getLogger(__name__)
 

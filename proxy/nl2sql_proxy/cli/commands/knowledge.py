@@ -9,67 +9,62 @@ from dataclasses import replace
 from pathlib import Path
 
 from nl2sql_catalog.errors import Nl2sqlError
-from nl2sql_catalog.schema import Table
 from nl2sql_engine.databases.dialect import CheckedQuery, Dialect
 from nl2sql_engine.knowledge.entries import Knowledge
 from nl2sql_engine.knowledge.store import KnowledgeStore
+from nl2sql_engine.learning.store import ObservationStore
 from nl2sql_engine.memory.pins import Pin
 from nl2sql_proxy.assembly import open_store
-from nl2sql_proxy.cli.output import printable
+from nl2sql_proxy.cli.output import counted
 from nl2sql_proxy.config.settings import Settings
-from nl2sql_proxy.databases.base import Database, DirectCaller, database_at
-from nl2sql_proxy.knowledge.check import Checker
-from nl2sql_proxy.knowledge.draft import draft
-from nl2sql_proxy.knowledge.file import HEADER, as_toml, read_file, with_examples
+from nl2sql_proxy.databases.base import Database, database_at
+from nl2sql_proxy.knowledge.checked_file import checked_file, open_checker
+from nl2sql_proxy.knowledge.draft import Draft
+from nl2sql_proxy.knowledge.file import HEADER, with_examples
+from nl2sql_proxy.knowledge.proposals import Proposer
+from nl2sql_proxy.knowledge.sources.collection import Collection
+from nl2sql_proxy.knowledge.sources.comments_and_views import add_comments_and_views
+from nl2sql_proxy.knowledge.sources.paths import add_source
+from nl2sql_proxy.logs import printable
 
 
 def run(arguments: Namespace, settings: Settings) -> None:
     database = database_at(arguments.url)
-    if arguments.action in ("draft", "export"):
-        make = _draft if arguments.action == "draft" else _export
-        sys.stdout.buffer.write(asyncio.run(make(database, settings)).encode())
+    if arguments.action == "draft":
+        text = asyncio.run(_draft(database, settings, arguments.sources))
+        sys.stdout.buffer.write(text.encode(errors="replace"))
+    elif arguments.action == "export":
+        sys.stdout.buffer.write(asyncio.run(_export(database, settings)).encode())
     else:
         asyncio.run(_check(database, settings, arguments.file, keep=arguments.action == "import"))
 
 
-async def _checker(
-    database: Database, settings: Settings, caller: DirectCaller
-) -> tuple[Checker, Sequence[Table]]:
-    async with database.source(settings).open(database.name) as reader:
-        tables = await reader.tables()
-    dialect = database.dialect(settings)
-    session, longest = await dialect.open(caller), settings.limits.question_characters
-    return Checker(tables, await session.access(), session, dialect, longest), tables
-
-
-async def _draft(database: Database, settings: Settings) -> str:
+async def _draft(database: Database, settings: Settings, sources: Sequence[Path]) -> str:
+    source = database.dialect(settings).source
     async with database.caller(settings) as caller:
-        checker, tables = await _checker(database, settings, caller)
-        views = await caller.fetch(database.views_query)
-        drafted = draft(tables, views, database.dialect(settings), checker)
-        outcome = await checker.check({str(number): entry for number, entry in enumerate(drafted)})
-    return HEADER + as_toml(outcome.passed)
+        collection = Collection(await open_checker(database, settings, caller))
+        for path in sources:
+            add_source(path, collection)
+        add_comments_and_views(await caller.fetch(database.views_query), collection)
+        async with open_store(settings) as store:
+            text, examples = await KnowledgeStore(store, source).exported(database.name)
+            observations = await ObservationStore(store, source).current(database.name)
+        draft = Draft(with_examples(text or HEADER, examples), collection)
+        await draft.merge()
+        await draft.propose(Proposer(observations, collection).proposals())
+    for line in dict.fromkeys(collection.left_out):
+        print(printable(f"not carried over: {line}"), file=sys.stderr)
+    return draft.text()
 
 
 async def _check(database: Database, settings: Settings, file: Path, *, keep: bool) -> None:
-    written = read_file(file)
-    async with database.caller(settings) as caller:
-        checker, _ = await _checker(database, settings, caller)
-        outcome = await checker.check(written.entries)
-    if problems := written.problems + outcome.problems:
-        print(*(printable(f"{file}: {problem}") for problem in problems), sep="\n", file=sys.stderr)
-        consequence = ", so none was imported" if keep else ""
-        raise Nl2sqlError(
-            f"{len(problems)} of the entries cannot be used{consequence}",
-            hint="Correct them. The URL's login must be able to run their SQL.",
-        )
+    consequence = ", so none was imported" if keep else ""
+    written, outcome = await checked_file(file, database, settings, consequence)
     knowledge = Knowledge(outcome.entries)
     examples = [_defined(pin, knowledge, database.dialect(settings)) for pin in outcome.examples]
-    counts = Counter(entry.kind for entry in written.entries.values()).items()
-    summary = (
-        ", ".join(f"{count} {kind}{'s' if count > 1 else ''}" for kind, count in counts)
-        or "nothing"
-    )
+    counts = Counter(entry.kind for entry in written.entries.values())
+    counts["instruction"] = len(knowledge.of_kind("instruction"))
+    summary = ", ".join(counted(n, kind) for kind, n in counts.items() if n) or "nothing"
     if not keep:
         print(f'{file} fits "{database.name}": {summary}')
         return

@@ -8,8 +8,9 @@ from collections.abc import Sequence
 
 from nl2sql_engine.memory.pin_admin import PinAdmin, PinRecord
 from nl2sql_proxy.assembly import open_store
-from nl2sql_proxy.cli.output import print_rows, printable
+from nl2sql_proxy.cli.output import print_rows
 from nl2sql_proxy.config.settings import Settings
+from nl2sql_proxy.logs import printable
 
 _COLUMNS = ("id", "database", "for", "origin", "state", "question")
 _DETAILS = ("pinned_at", "origin", "author", "sql", "flag", "retired_at", "retired_because")

@@ -7,9 +7,9 @@ from argparse import Namespace
 from nl2sql_catalog.retrieval.render import estimate_tokens
 from nl2sql_engine.question import clean_question
 from nl2sql_proxy.assembly import assemble
-from nl2sql_proxy.cli.output import printable
 from nl2sql_proxy.config.settings import Settings
 from nl2sql_proxy.databases.base import Database, database_at
+from nl2sql_proxy.logs import printable
 
 
 def run(arguments: Namespace, settings: Settings) -> None:

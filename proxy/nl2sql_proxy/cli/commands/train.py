@@ -27,11 +27,12 @@ from nl2sql_lab.training.sampling import split
 from nl2sql_lab.training.training_prompts import PromptMaker
 from nl2sql_lab.training.training_run import Trained, TrainingRun
 from nl2sql_proxy.cli.eval_run import EvalRun
-from nl2sql_proxy.cli.output import print_rows, printable
+from nl2sql_proxy.cli.output import print_rows
 from nl2sql_proxy.cli.question_sets import databases_of, questions_named
 from nl2sql_proxy.config.settings import Settings
 from nl2sql_proxy.config.trained_models import adopt, is_overridden, using
 from nl2sql_proxy.databases.base import Database, check_reachable
+from nl2sql_proxy.logs import printable
 
 log = logging.getLogger(__name__)
 

@@ -19,21 +19,21 @@ class Backend:
     """A client's server session, as we use it for commands of our own."""
 
     def __init__(self, relay: Relay) -> None:
-        self._relay = relay
+        self.relay = relay
         self.codec = "utf-8"
         """The codec of the texts that the server sends."""
 
     @property
     def status(self) -> int:
-        return self._relay.replies.status
+        return self.relay.replies.status
 
     def tell(self, command: bytes) -> None:
         """Sends a command that has no reply."""
-        self._relay.server.send_soon(in_packets(command))
+        self.relay.server.send_soon(in_packets(command))
 
     async def exchange(self, command: bytes, deliver: Deliver = lambda *_: None) -> bytes:
         """Sends a command and delivers its reply, but returns its last packet or raises."""
-        relay, replies = self._relay, self._relay.replies
+        relay, replies = self.relay, self.relay.replies
         relay.server.send(in_packets(command))
         replies.expect(command[0])
         while True:

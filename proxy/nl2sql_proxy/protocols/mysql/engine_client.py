@@ -41,6 +41,10 @@ class MysqlEngineClient(EngineClient):
     def guard_only(self) -> bool:
         return self._read_only.variables.in_transaction
 
+    def observe(self, sql: str) -> None:
+        if self._backend.relay.tap.database == self.database:  # A USE may have changed it.
+            super().observe(sql)
+
     def encode(self, sql: str) -> bytes:
         return encode_sql(sql, self._read_only.variables.codec)
 

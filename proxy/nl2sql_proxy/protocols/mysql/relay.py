@@ -20,6 +20,7 @@ from nl2sql_proxy.protocols.mysql.packets import (
     read_header,
 )
 from nl2sql_proxy.protocols.mysql.replies import HEAD_BYTES, Replies
+from nl2sql_proxy.protocols.mysql.tap import MysqlTap
 
 # A bound statement, or SQL that begins as only SQL can, is one statement, and lacks the "2s" of
 # "nl2sql".
@@ -53,6 +54,8 @@ class ClientSide(Side[Framer]):
         if is_command and not self.diverted and _IS_PLAIN(data, HEADER_BYTES):
             self.relay.server.send(data)
             replies.expect(data[HEADER_BYTES])
+            if self.relay.tap.allowance:
+                self.relay.tap.show(data[HEADER_BYTES:], replies)
         else:
             self.relay.divert(data)
 
@@ -83,6 +86,8 @@ class ServerSide(Side[Framer]):
                 replies.see(length, data[body : body + min(length, HEAD_BYTES)])
             position = body + length
         self.framer.remainder, self.carried = max(0, position - size), data[position:]
+        if self.relay.tap.is_waiting and not replies.stage:
+            self.relay.tap.ended(replies)
 
 
 class Relay(BaseRelay):
@@ -93,9 +98,14 @@ class Relay(BaseRelay):
     server: ServerSide
 
     def __init__(
-        self, client: asyncio.Transport, server: asyncio.Transport, max_statement_bytes: int
+        self,
+        client: asyncio.Transport,
+        server: asyncio.Transport,
+        max_statement_bytes: int,
+        tap: MysqlTap,
     ) -> None:
         super().__init__()
+        self.tap = tap
         self.replies = Replies()
         self.client = ClientSide(self, client, Framer(max_frame_bytes=max_statement_bytes))
         self.server = ServerSide(self, server, Framer(max_frame_bytes=FULL))
@@ -178,8 +188,11 @@ class Relay(BaseRelay):
                 handling, self.number = self.interceptor.claim(packet), 1
                 self._dropping = handling is not None
                 if handling:
+                    self.tap.claimed(packet.body)
                     return handling
                 replies.expect(packet.body[0])
+                if not packet.missing:
+                    self.tap.show(packet.body, replies)
                 passing.append(packet.encode())
         except ProtocolError as error:
             self.close(error)

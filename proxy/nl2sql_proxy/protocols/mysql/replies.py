@@ -48,7 +48,16 @@ _AFTER_EOF = {Stage.COLUMNS: Stage.ROWS, Stage.TWO_LISTS: Stage.ONE_LIST}
 class Replies:
     """The state machine that follows a server's replies, to tell where each ends."""
 
-    __slots__ = ("_waiting", "continues", "in_list", "stage", "status", "uploading")
+    __slots__ = (
+        "_waiting",
+        "continues",
+        "has_failed",
+        "in_list",
+        "stage",
+        "statement_id",
+        "status",
+        "uploading",
+    )
 
     def __init__(self, status: int = 0) -> None:
         self.status = status
@@ -59,6 +68,10 @@ class Replies:
         self.continues = False
         self.uploading = False
         """The server has asked for a local file, so the client's packets are no commands."""
+        self.has_failed = False
+        """True if an error has arrived since this was last reset."""
+        self.statement_id = b""
+        """The id of the statement that was last prepared."""
         self._waiting: deque[Stage] = deque()
 
     def expect(self, command: int) -> None:
@@ -80,8 +93,10 @@ class Replies:
     def _after(self, length: int, head: bytes) -> Stage | None:
         stage, first = self.stage, head[0]
         if first == ERROR or stage is None:
+            self.has_failed = True
             return None
         if stage is Stage.PREPARED:
+            self.statement_id = head[1:5]
             lists = any(head[5:7]) + any(head[7:9])
             return (None, Stage.ONE_LIST, Stage.TWO_LISTS)[lists]
         if stage is Stage.RESULT and first != OK:

@@ -41,6 +41,7 @@ from nl2sql_proxy.protocols.mysql.packets import (
 )
 from nl2sql_proxy.protocols.mysql.relay import Relay
 from nl2sql_proxy.protocols.mysql.session import ClientSession
+from nl2sql_proxy.protocols.mysql.tap import MysqlTap
 
 log = logging.getLogger(__name__)
 
@@ -162,7 +163,8 @@ class MysqlProxy(Proxy):
             server.transport.close()
             return False
         client_info, status = found
-        relay = Relay(client.transport, server.transport, self.settings.limits.statement_bytes)
+        tap = MysqlTap(self.engine.traffic, client_info.database, client_info.login)
+        relay = Relay(client.transport, server.transport, self.settings.limits.statement_bytes, tap)
         session = ClientSession(
             self, relay, client_info, greeting.agreed, route, self.log_in, self.stop_query
         )

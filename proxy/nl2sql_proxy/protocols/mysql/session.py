@@ -17,6 +17,7 @@ from nl2sql_proxy.protocols.mysql.conversation import Conversation
 from nl2sql_proxy.protocols.mysql.login import Agreement, Peer, Route, read_credentials
 from nl2sql_proxy.protocols.mysql.packets import IN_TRANSACTION, Command, Packet
 from nl2sql_proxy.protocols.mysql.relay import Relay
+from nl2sql_proxy.protocols.mysql.tap import MysqlTap
 
 LogIn = Callable[
     [Peer, Peer, tuple[str, bytes], Agreement, Route], Awaitable[tuple[ClientInfo, int] | None]
@@ -123,6 +124,8 @@ class ClientSession:
             credentials = read_credentials(packet.body, 1)
             if found := await self._log_in(client, server, credentials, self.agreed, route):
                 self.client, relay.replies.status = found
+                traffic = self._proxy.engine.traffic
+                relay.tap = MysqlTap(traffic, self.client.database, self.client.login)
         except Nl2sqlError as error:
             relay.number = client.number
             relay.close(error)

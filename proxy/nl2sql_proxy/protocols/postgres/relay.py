@@ -11,6 +11,7 @@ from collections.abc import Callable
 from typing import Protocol
 
 from nl2sql_catalog.errors import Nl2sqlError
+from nl2sql_proxy.link.traffic import Tap
 from nl2sql_proxy.protocols.common.base_relay import BUFFER_BYTES, BaseRelay, Handling, Side
 from nl2sql_proxy.protocols.common.buffer import ProtocolError
 from nl2sql_proxy.protocols.postgres import fast_path, messages, tags
@@ -82,6 +83,7 @@ class ClientSide(PostgresSide):
     def _scan(self, data: bytes) -> None:
         state, size, position = self.state, len(data), self.framer.remainder
         began_at_rest, last_header, tag = not position, size - HEADER_BYTES, _COPY_DATA
+        tap = self.relay.tap
         while position <= last_header:
             tag, length = read_header(data, position)
             if length < 4:
@@ -90,13 +92,17 @@ class ClientSide(PostgresSide):
                 if tag in (_QUERY, _PARSE) and self._needs_a_look(data, position, length):
                     break
                 state.client_sent(_TAGS[tag])
+                if tap.allowance and position + length < size:
+                    self.relay.show(
+                        _TAGS[tag], data[position + HEADER_BYTES : position + length + 1]
+                    )
             position += length + 1
         self.framer.remainder = max(0, position - size)
         self.relay.server.send(data[:position])
         self._pace(size, streaming=tag == _COPY_DATA)
         if position < size:
             self.relay.divert(data[position:])
-        elif position > size or state.batch:
+        elif position > size or state.batch or tap.allowance:
             self.layouts = fast_path.NONE
         else:
             self.layouts = fast_path.REQUESTS
@@ -135,7 +141,7 @@ class ServerSide(PostgresSide):
             data, self.carried = self.carried + data, b""
         state, size, position = self.state, len(data), self.framer.remainder
         began_at_rest, last_header, tag = not position, size - HEADER_BYTES, _COPY_DATA
-        header, watched = read_header, _WATCHED
+        header, watched, tap = read_header, _WATCHED, self.relay.tap
         while position <= last_header:
             tag, length = header(data, position)
             if length < 4:
@@ -144,6 +150,8 @@ class ServerSide(PostgresSide):
             if tag in watched:
                 if position + length >= size and length < BUFFER_BYTES:
                     break
+                if state.failed:
+                    tap.pending.clear()
                 state.server_sent(_TAGS[tag], data[position + HEADER_BYTES : position + length + 1])
             position += length + 1
         self.framer.remainder, self.carried = max(0, position - size), data[position:]
@@ -151,7 +159,9 @@ class ServerSide(PostgresSide):
         self._pace(size, streaming=tag in tags.ROWS)
         if state.count_in_doubt:
             self.relay.client.layouts = fast_path.NONE
-        unusual = state.failed or state.bound or state.count_in_doubt
+        if tap.pending and not (state.unanswered or state.batch):
+            tap.succeeded()
+        unusual = state.failed or state.bound or state.count_in_doubt or tap.pending
         if position != size or unusual or self.relay.interceptor.watching:
             self.layouts = fast_path.NONE
         else:
@@ -174,9 +184,12 @@ class Relay(BaseRelay):
         state: SessionState,
         recogniser: Recogniser,
         max_statement_bytes: int,
+        tap: Tap,
     ) -> None:
         super().__init__()
         self.state = state
+        self.tap = tap
+        tap.on_allowance = self._leave_fast_path
         self.client = ClientSide(self, client, max_statement_bytes)
         self.server = ServerSide(self, server, MAX_SERVER_FRAME_BYTES)
         self.client.forward, self.server.forward = server.write, client.write
@@ -193,6 +206,22 @@ class Relay(BaseRelay):
     def divert(self, data: bytes) -> None:
         self.client.layouts = fast_path.NONE
         super().divert(data)
+
+    def show(self, tag: bytes, body: bytes) -> None:
+        """Shows the tap a message that is on its way to the server."""
+        if tag not in (tags.QUERY, tags.PARSE, tags.BIND):
+            return
+        first, second, *_ = [*body.split(b"\0", 2), b""]
+        if tag == tags.QUERY:
+            self.tap.sent(first)
+        elif tag == tags.PARSE:
+            self.tap.prepared(first, second)
+        else:
+            self.tap.executed(second)
+        self.server.layouts = fast_path.NONE
+
+    def _leave_fast_path(self) -> None:
+        self.client.layouts = fast_path.NONE
 
     def pass_on(self, frame: Frame) -> None:
         """Sends the server a claimed message after all."""
@@ -241,8 +270,11 @@ class Relay(BaseRelay):
                 handling = self.interceptor.claim(frame)
                 self._dropping = handling is not None
                 if handling:
+                    self.tap.pending.clear()  # Their replies will not pass through the scan.
                     return handling
                 self.state.client_sent(frame.tag)
+                if self.tap.allowance and not frame.missing:
+                    self.show(frame.tag, frame.body)
                 passing.append(frame.encode())
         except ProtocolError as error:
             self.close(error)

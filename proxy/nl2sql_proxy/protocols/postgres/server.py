@@ -5,6 +5,7 @@ import asyncio
 from nl2sql_catalog.databases.postgres.url import PostgresUrl
 from nl2sql_proxy.config.settings import Settings
 from nl2sql_proxy.link.supervisor import Supervisor
+from nl2sql_proxy.link.traffic import Tap
 from nl2sql_proxy.protocols.common.handshake import LoginRefused
 from nl2sql_proxy.protocols.postgres import messages
 from nl2sql_proxy.protocols.postgres.extension import USER_PREFIX, ExtensionCaller
@@ -62,7 +63,8 @@ class PostgresProxy(PostgresFront):
             return False
         who = self.client_for(database, user)
         longest = self.settings.limits.statement_bytes
-        relay = Relay(client.transport, server.transport, state, self.recogniser, longest)
+        tap = Tap(self.engine.traffic, who.database, who.login)
+        relay = Relay(client.transport, server.transport, state, self.recogniser, longest, tap)
         session = ClientSession(self, self._url, relay, who, login.cancel_key)
         self.add(session)
         relay.start(session, client.framer.drain(), server.framer.drain())

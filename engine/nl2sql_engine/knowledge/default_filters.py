@@ -1,0 +1,159 @@
+"""Adds the default filters of the knowledge file to generated SQL.
+
+The text is edited in place, since printing a parsed query anew could change its meaning.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import sqlglot
+from sqlglot import exp
+
+from nl2sql_catalog.schema import Table, TableName
+from nl2sql_engine.databases.mysql_sqlite.scan import splice
+from nl2sql_engine.databases.parsing import readings
+from nl2sql_engine.databases.select_scope import QueryContext
+from nl2sql_engine.databases.tested_columns import is_tested, tested_columns
+
+Edit = tuple[int, int, str]
+
+_AFTER_WHERE = frozenset(
+    "group having window order limit offset fetch for union intersect except".split()  # noqa: SIM905
+)
+
+
+@dataclass(frozen=True)
+class Filtered:
+    """SQL with its default filters, and the conditions that each table got."""
+
+    sql: str
+    added: Mapping[TableName, Sequence[str]]
+
+
+def with_default_filters(
+    sql: str, filters: Mapping[TableName, Sequence[str]], context: QueryContext
+) -> Filtered | None:
+    """Gives each use of a table those of its conditions whose columns the SQL does not test.
+
+    It returns None if the SQL cannot be read.
+    """
+    query, is_own = next(readings(sql, context.dialect), (None, False))
+    if query is None or not is_own:
+        return None
+    edits: list[Edit] = []
+    added: dict[TableName, dict[str, None]] = defaultdict(dict)
+    for_where: dict[int, tuple[exp.Table, list[str]]] = {}
+    for node, table in _stored_tables(query, context):
+        conditions = [c for c in filters.get(table.name, ()) if _is_due(c, node, context)]
+        if not conditions:
+            continue
+        added[table.name] |= dict.fromkeys(conditions)
+        trees = [sqlglot.condition(text, dialect=context.dialect) for text in conditions]
+        if _may_go_in_where(node) and not any(tree.find(exp.Select) for tree in trees):
+            own = for_where.setdefault(id(node.parent_select), (node, []))[1]
+            own += [_qualified(tree, node).sql(context.dialect) for tree in trees]
+        else:
+            edits += _as_subquery(sql, node, table, conditions, context)
+    for node, conditions in for_where.values():
+        edits += _in_where(sql, node, conditions, context.dialect)
+    return Filtered(splice(sql, edits), {name: list(own) for name, own in added.items()})
+
+
+def _stored_tables(query: exp.Expr, context: QueryContext) -> Iterator[tuple[exp.Table, Table]]:
+    for node in query.find_all(exp.Table):
+        is_named = isinstance(node.this, exp.Identifier) and not _is_cte(node)
+        if is_named and (table := context.table(node)):
+            yield node, table
+
+
+def _is_cte(node: exp.Table) -> bool:
+    """True if the name means a CTE. Within `WITH orders AS (...)`, orders is still the table."""
+    inner: exp.Expr = node
+    while not node.db and (outer := inner.parent):
+        clause = outer if isinstance(outer, exp.With) else outer.args.get("with_")
+        ctes = clause.expressions if clause and clause is not inner else []
+        if isinstance(outer, exp.With) and not outer.args.get("recursive"):
+            ctes = ctes[: inner.index]
+        if any(cte.alias.lower() == node.name.lower() for cte in ctes):
+            return True
+        inner = outer
+    return False
+
+
+def _is_due(condition: str, node: exp.Table, context: QueryContext) -> bool:
+    tree = sqlglot.condition(condition, dialect=context.dialect)
+    tested = tested_columns(node, context)
+    for other in tree.find_all(exp.Table):
+        # The filter rests on another table. A query that tests those columns chooses for itself.
+        inner = {
+            c.name.lower() for c in tree.find_all(exp.Column) if c.parent_select and _in_test(c)
+        }
+        uses = (use for use in node.root().find_all(exp.Table) if use.name == other.name)
+        if any(inner & tested_columns(use, context) for use in uses):
+            return False
+    own = (column for column in tree.find_all(exp.Column) if not column.parent_select)
+    return tested.isdisjoint(column.name.lower() for column in own)
+
+
+def _in_test(column: exp.Column) -> bool:
+    return is_tested(column) and bool(column.find_ancestor(exp.Where))
+
+
+def _may_go_in_where(node: exp.Table) -> bool:
+    """False where an outer join fills the table's columns with NULL, or brackets hide its place."""
+    clause, select = node.parent, node.parent_select
+    if not (isinstance(clause, exp.From | exp.Join) and select and clause.parent is select):
+        return False
+    joins = select.args.get("joins") or []
+    is_join = isinstance(clause, exp.Join)
+    later = joins[(clause.index or 0) + 1 :] if is_join else joins
+    is_optional = is_join and clause.text("side").upper() in ("LEFT", "FULL")
+    is_optional = is_optional or any(join.side in ("RIGHT", "FULL") for join in later)
+    return not (is_optional or node.alias_column_names)
+
+
+def _qualified(condition: exp.Expr, node: exp.Table) -> exp.Expr:
+    for column in condition.find_all(exp.Column):
+        column.set("table", (node.args.get("alias") or node).this.copy())
+    return condition
+
+
+def _span(node: exp.Table) -> tuple[int, int]:
+    return node.parts[0].meta["start"], node.parts[-1].meta["end"] + 1
+
+
+def _as_subquery(
+    sql: str, node: exp.Table, table: Table, conditions: Sequence[str], context: QueryContext
+) -> list[Edit]:
+    start, end = _span(node)
+    columns = ", ".join(context.spell(column.name) for column in table.columns)
+    alias = "" if node.alias else f" AS {sql[node.this.meta['start'] : end]}"
+    subquery = f"(SELECT {columns} FROM {sql[start:end]} WHERE {' AND '.join(conditions)})"
+    # A subquery has no schema by which its columns could be named.
+    long_names = (c for c in node.root().find_all(exp.Column) if c.db and c.table == node.name)
+    return [(start, end, subquery + alias)] + [
+        (column.parts[0].meta["start"], column.args["table"].meta["start"], "")
+        for column in long_names
+        if column.parent_select is node.parent_select
+    ]
+
+
+def _in_where(sql: str, node: exp.Table, conditions: Sequence[str], dialect: str) -> list[Edit]:
+    """Follows the tokens from a table to the end of its SELECT's WHERE clause."""
+    end, where, depth, previous = _span(node)[1], None, 0, ""
+    for token in sqlglot.tokenize(sql, dialect):
+        if token.start < end:
+            continue
+        text = sql[token.start : token.end + 1].lower()
+        word = "" if previous in (".", "as") or depth else text.split()[0]
+        if word in _AFTER_WHERE or word in (")", ";"):
+            break
+        where = token.end + 1 if word == "where" else where
+        depth += (text == "(") - (text == ")")
+        end, previous = token.end + 1, text
+    added = " AND ".join(conditions)
+    if where is None:
+        return [(end, end, f" WHERE {added}")]
+    start = len(sql) - len(sql[where:].lstrip())
+    return [(start, start, "("), (end, end, f") AND {added}")]

@@ -1,0 +1,1 @@
+"""What the queries that people already run say of a database."""

@@ -1,0 +1,1 @@
+"""The sources from which a knowledge file is drafted."""

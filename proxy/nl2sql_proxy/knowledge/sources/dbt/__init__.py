@@ -1,0 +1,1 @@
+"""Drafting from a dbt project, as its folder or its manifest has it."""

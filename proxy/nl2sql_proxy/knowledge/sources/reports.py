@@ -1,0 +1,43 @@
+"""Drafts examples from saved reports, which are SQL files of one query each."""
+
+import re
+from pathlib import Path
+
+from sqlglot import exp
+
+from nl2sql_catalog.errors import BadInput
+from nl2sql_catalog.profiling.personal_data import has_personal_content
+from nl2sql_engine.databases.parsing import readings
+from nl2sql_lab.evaluation.records import read_text
+from nl2sql_proxy.knowledge.entries import ExampleEntry
+from nl2sql_proxy.knowledge.sources.collection import Collection
+
+_HEADING = re.compile(r"(?:\s*+(?:--[^\n]*+|/\*.*?\*/))*+", re.DOTALL).match
+_TITLE = re.compile(r"(?im)^\W*(?:question|title|name|report)\s*:\s*(.*?)[\s*/]*$").search
+
+
+def add_report(file: Path, collection: Collection) -> None:
+    with collection.listing_failure(str(file)):
+        text = read_text(file)
+        heading = found[0] if (found := _HEADING(text)) else ""
+        sql = text.removeprefix(heading).strip().rstrip(";").strip()
+        context = collection.checker.context
+        if (query := next(readings(sql, context.dialect), (None,))[0]) is None:
+            raise BadInput("it is not one query without parameters")
+        # Everyone who may run an example may read its text.
+        texts = [constant.name for constant in query.find_all(exp.Literal) if constant.is_string]
+        tables = filter(None, map(context.table, query.find_all(exp.Table)))
+        is_protected = any(table.protected for table in tables)
+        if (texts and is_protected) or any(has_personal_content([text]) for text in texts):
+            raise BadInput("it may quote personal or protected data; add it by hand, with roles")
+        collection.add(str(file), ExampleEntry(question=_question(heading, file), sql=sql))
+
+
+def _question(heading: str, file: Path) -> str:
+    """Returns the title in the opening comment, or else the file's name."""
+    if (title := _TITLE(heading)) and title[1]:
+        return title[1]
+    lines = [line for raw in heading.splitlines() if (line := raw.strip(" \t-*/="))]
+    if len(lines) == 1 and ":" not in lines[0]:
+        return lines[0]
+    return " ".join(re.sub(r"^\d{1,3}[\W_]|[_-]", " ", file.stem).split())
