@@ -34,7 +34,7 @@ SMALLEST_BUDGET = 200
 SHORTLIST, ENOUGH_VISIBLE = 150, 50
 LEAST_TABLE_TOKENS = 10
 SHARE_FOR_DEFINITIONS = 0.28
-"""The room for terms and metrics, as a share of that for the schema."""
+"""The room for terms and metrics, as a share of the schema's. The schema gives up half of it."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -128,7 +128,8 @@ class Preparation:
                     is_detailed=not self.calls.model.is_small,
                     supplement=company,
                 )
-                selection = retriever.select(search, budget, prompt_knowledge.tables)
+                left = budget - min(room, prompt_knowledge.tokens) // 2
+                selection = retriever.select(search, left, prompt_knowledge.tables)
         if not selection.tables:
             raise Unanswerable(
                 f'there is no table in "{session.scope.database}" that you may read',

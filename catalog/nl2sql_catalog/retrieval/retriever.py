@@ -6,7 +6,7 @@ from functools import cached_property
 
 from nl2sql_catalog.index.catalog import LARGE_TABLES, Catalog
 from nl2sql_catalog.index.values import StoredValue
-from nl2sql_catalog.retrieval.budget import SchemaBudget, with_shared_keys
+from nl2sql_catalog.retrieval.budget import ASSURED_TABLES, SchemaBudget, with_shared_keys
 from nl2sql_catalog.retrieval.detail import fill_in_detail, with_facts
 from nl2sql_catalog.retrieval.duplicates import DistinctTables, distinct_tables
 from nl2sql_catalog.retrieval.facts.declared import declared_facts
@@ -62,6 +62,10 @@ class Retriever:
         ranking = ranking.led_by([name for name in first if name in self.catalog.tables])
         core = ranking.tables[: ranking.core]
         ranking = ranking.led_by([*core, *self.supplement.needed_with(core, self.visibility)])
+        # Past the leaders a score says little, so there the tables that people query go first.
+        leaders = max(ASSURED_TABLES, ranking.core)
+        rest = sorted(ranking.tables[leaders:], key=lambda name: not self.supplement.is_live(name))
+        ranking = replace(ranking, tables=[*ranking.tables[:leaders], *rest])
         budget = SchemaBudget(tokens, self.renderer, asked, values)
         if self.is_detailed:
             selection = self._in_detail(budget, ranking, distinct)

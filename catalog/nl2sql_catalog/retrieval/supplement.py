@@ -27,6 +27,10 @@ class Supplement:
         """Returns what is taken from a table's score. A negative one ranks it up."""
         return 0
 
+    def is_live(self, table: TableName) -> bool:
+        """True if reports are known to read the table."""
+        return False
+
     def needed_with(self, core: Sequence[TableName], visibility: Visibility) -> Sequence[TableName]:
         """Returns further tables that a query on the likeliest ones will probably need."""
         return ()

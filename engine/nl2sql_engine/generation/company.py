@@ -19,6 +19,7 @@ PENALTY_IF_UNUSED = 0.5
 MEASURES_FOLLOWED = 2
 TABLES_FOLLOWED = 3
 MOST_STEPS_TO_A_FILTER = 3
+MOST_FILTERING_TABLES = 1
 MOST_TABLES_ADDED = 5
 
 
@@ -48,6 +49,9 @@ class Company(Supplement):
         support = sum(each.support for each in self.learnt.of(table, "read", "use"))
         return -log10(1 + support) if support else PENALTY_IF_UNUSED * bool(self.learnt.all)
 
+    def is_live(self, table: TableName) -> bool:
+        return bool(self.learnt.of(table, "read"))
+
     def needed_with(self, core: Sequence[TableName], visibility: Visibility) -> Sequence[TableName]:
         def seen(table: TableName, *kinds: Kind) -> list[Observation]:
             indexed = visibility.catalog.tables.get(table)
@@ -59,6 +63,8 @@ class Company(Supplement):
         for table in dict.fromkeys([*core[:TABLES_FOLLOWED], *needed]):
             needed += self._way_to_a_filter(table, visibility)
             needed += [t for each in seen(table, "inherited filter") for t, _ in each.finding.names]
+        # Most reports join these, whatever they are about.
+        needed = self._inherited_from[:MOST_FILTERING_TABLES] + needed
         new = (table for table in needed if table not in core and table in visibility.access)
         return list(dict.fromkeys(new))[:MOST_TABLES_ADDED]
 
@@ -94,6 +100,7 @@ class Company(Supplement):
             yield from (key.parent for key in visibility.table(name, learnt).foreign_keys)
 
     @cached_property
-    def _inherited_from(self) -> set[TableName]:
+    def _inherited_from(self) -> list[TableName]:
+        """The tables whose filters others inherit, the best supported first."""
         inherited = (e.finding for e in self.learnt.all if e.finding.kind == "inherited filter")
-        return {finding.names[0][0] for finding in inherited}
+        return list(dict.fromkeys(finding.names[0][0] for finding in inherited))

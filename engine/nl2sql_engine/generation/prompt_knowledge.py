@@ -42,6 +42,10 @@ class PromptKnowledge:
         return list(dict.fromkeys(e for entry in own for e in self._with_parts(entry)))
 
     @property
+    def tokens(self) -> int:
+        return sum(map(_tokens, self.shown))
+
+    @property
     def all(self) -> list[KnowledgeEntry]:
         return [*self.entries, *self.related, *self.instructions]
 

@@ -52,7 +52,8 @@ def observed_facts(
         if not ((key := each.finding.key) and (key.columns, key.parent) in declared)
     ]
     yield from (_fact([each], f"JOIN ON {each.wording}") for each in joins[:MOST_SHOWN])
-    yield from (_fact([each], each.wording) for each in of("measure")[:MOST_SHOWN])
+    telling = [e for e in of("measure") if e.finding.names or e.finding.filters or e.finding.date]
+    yield from (_fact([each], each.wording) for each in telling[:MOST_SHOWN])
     by_column = defaultdict(list)
     for each in of("label"):
         by_column[each.finding.names[0][1]].append(each)
