@@ -8,6 +8,7 @@ import pytest
 
 from tests.support.asking import echo, fails_with, notices_of, one
 from tests.support.corpus import FOR_GENERATED_SQL, set_traps
+from tests.support.firm import FIRM, REPORTS, script
 from tests.support.markers import (
     BY_ROLE,
     CRM,
@@ -15,6 +16,8 @@ from tests.support.markers import (
     FACTS,
     LOOKS,
     MARKED_FACTS,
+    MARKED_OBSERVATIONS,
+    OBSERVATION_PROTECTIONS,
     PROTECTIONS,
     QUESTION,
 )
@@ -69,6 +72,25 @@ def test_each_fact_is_withheld_with_what_it_rests_on(alice, server, database, mo
     assert shown("cases") == set(MARKED_FACTS)
     server.run(database, sql)
     assert shown("the cases again") == set(MARKED_FACTS) - set(withheld)
+
+
+def test_each_observation_is_withheld_with_what_it_names(
+    alice, server, database, model, nl2sql, tmp_path
+):
+    def shown(question):
+        model.reset()
+        model.script("SELECT 1")
+        alice.execute("SELECT nl2sql(%s)", [f"invoices, accounts and rates, {question}"])
+        return {marker for marker in MARKED_OBSERVATIONS if marker in model.prompts[-1]}
+
+    server.run(database, f"{FIRM}; GRANT SELECT ON accounts, invoices, rates TO alice")
+    (tmp_path / "reports.sql").write_text(script(REPORTS))
+    nl2sql("learn", server.url(database), "reports.sql")
+    assert shown("at first") == (left := set(MARKED_OBSERVATIONS))
+    for protection in ("rls", "column", "table"):
+        sql, withheld = OBSERVATION_PROTECTIONS[protection]
+        server.run(database, sql)
+        assert shown(protection) == (left := left - set(withheld))
 
 
 def test_rows_and_look_ups_are_the_callers(alice, server, database, model):

@@ -4,6 +4,7 @@ import psycopg
 import pytest
 
 from tests.support.asking import notices_of, one
+from tests.support.firm import FIRM, REPORTS, script
 from tests.support.markers import (
     BY_ROLE,
     CRM,
@@ -11,6 +12,8 @@ from tests.support.markers import (
     FACTS,
     LOOKS,
     MARKED_FACTS,
+    MARKED_OBSERVATIONS,
+    OBSERVATION_PROTECTIONS,
     PROTECTIONS,
     QUESTION,
     by_setting,
@@ -59,6 +62,28 @@ def test_each_fact_is_withheld_with_what_it_rests_on(proxy, postgres, database, 
         admin.execute("SET ROLE alice")
         after = shown(admin)
     assert {marker for marker in MARKED_FACTS if marker not in after} == set(withheld)
+
+
+@pytest.mark.parametrize("protection", OBSERVATION_PROTECTIONS)
+def test_each_observation_is_withheld_with_what_it_names(
+    proxy, postgres, database, model, nl2sql, tmp_path, protection
+):
+    def shown(connection):
+        model.reset()
+        model.script("SELECT count(*) FROM invoices")
+        told = connection.execute("EXPLAIN VERBOSE ASK 'invoices, accounts and rates'").fetchall()
+        text = "\n".join([*(value for _, value in told), *model.prompts])
+        return {marker for marker in MARKED_OBSERVATIONS if marker in text}
+
+    sql, withheld = OBSERVATION_PROTECTIONS[protection]
+    postgres.run(database, f"{FIRM}; GRANT SELECT ON accounts, invoices, rates TO alice")
+    (tmp_path / "reports.sql").write_text(script(REPORTS))
+    nl2sql("learn", postgres.url(database), "reports.sql")
+    with proxy.connect(database) as admin:
+        assert shown(admin) == set(MARKED_OBSERVATIONS)
+        postgres.run(database, sql)
+        admin.execute("SET ROLE alice")
+        assert shown(admin) == set(MARKED_OBSERVATIONS) - set(withheld)
 
 
 def test_it_holds_even_when_the_index_cannot_be_refreshed(start_proxy, postgres, database, model):

@@ -76,3 +76,18 @@ FACT_PROTECTIONS = {
     "view": ("REVOKE ALL ON queue FROM alice", _OF_VIEW),
 }
 """Each protection, with the markers that it keeps from alice."""
+
+# The reports are those of tests.support.firm.
+MARKED_OBSERVATIONS = ["is_test = 0", "= 'avg'", "'paid'", "state = 2", "= invoices.payer"]
+OBSERVATION_PROTECTIONS = {
+    "table": (
+        "REVOKE ALL ON accounts FROM alice",
+        ["is_test = 0", "state = 2", "= invoices.payer"],
+    ),
+    "column": (
+        "REVOKE ALL ON invoices FROM alice; GRANT SELECT (id, payer, amount) ON invoices TO alice",
+        ["= 'avg'", "'paid'", "state = 2"],
+    ),
+    "rls": ("ALTER TABLE invoices ENABLE ROW LEVEL SECURITY", ["'paid'", "state = 2"]),
+    "rls of a parent": ("ALTER TABLE accounts ENABLE ROW LEVEL SECURITY", ["is_test = 0"]),
+}

@@ -21,7 +21,7 @@ _OPENING = re.compile(
     rf"""{_BLANKS}(?: (?P<query>[(\s]*+(?:select|with)\b)
     | (?:(?:insert|replace)\s+(?:\w+\s+){{0,2}}?into|update|delete\s+from)\s+(?:only\s+)?
       (?P<written>{_NAME}(?:\.{_NAME})?)
-    | (?P<other>[a-z]++|\Z) )""",
+    | (?P<other>[a-z]++|(?=;)|\Z) )""",
     re.VERBOSE | re.IGNORECASE | re.DOTALL,
 ).match
 _OTHER_STATEMENTS = frozenset(

@@ -10,6 +10,7 @@ import psycopg
 import pytest
 
 from tests.support.asking import one
+from tests.support.firm import FIRM, REPORTS, script
 from tests.support.haproxy import run_haproxy
 from tests.support.servers import eventually
 from tests.support.sites import ERRORS, fails_with, rows
@@ -36,6 +37,25 @@ def wait_for_listeners(postgres, count):
     listening = """SELECT count(*) FROM pg_stat_activity
         WHERE datname = 'replicas_store' AND query ~ '^(LISTEN|SELECT$|SELECT pg_notify)'"""
     eventually(lambda: postgres.run("postgres", listening)[0][0] >= count, 60)
+
+
+def test_every_replica_knows_what_was_learnt_or_forgotten(
+    replicas, postgres, database, model, nl2sql, store_url, tmp_path
+):
+    def knowing(question):
+        model.reset()
+        model.script("SELECT 1")
+        for number, replica in enumerate(replicas):
+            with replica.connect(database) as connection:
+                connection.execute(f"ASK '{question} accounts {number}'")
+        return ["WHERE accounts.is_test = 0" in prompt for prompt in model.prompts]
+
+    postgres.run(database, FIRM)
+    (tmp_path / "reports.sql").write_text(script(REPORTS))
+    nl2sql("learn", postgres.url(database), "reports.sql", store_url=store_url)
+    assert knowing("count") == [True] * 3
+    nl2sql("learn", postgres.url(database), "--forget", store_url=store_url)
+    assert knowing("list") == [False] * 3
 
 
 def test_one_replica_indexes_and_all_agree_on_a_pin(replicas, postgres, database, model):

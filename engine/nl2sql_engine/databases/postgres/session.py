@@ -234,8 +234,8 @@ class PostgresSession:
         """Returns a query's column names from a row of nulls, without running the query."""
         sql = await self._under_policy(sql)
         (rows,) = await self.caller.run(
-            f"""SELECT pg_catalog.json_object_keys(pg_catalog.row_to_json(shape.*))
-            FROM (SELECT answer.* FROM (SELECT) one LEFT JOIN ({sql}) answer ON false) shape"""
+            f"""SELECT pg_catalog.json_object_keys(pg_catalog.row_to_json(nl2sql.*))
+            FROM (SELECT answer.* FROM (SELECT) one LEFT JOIN ({sql}) answer ON false) nl2sql"""
         )
         return [name for (name,) in rows]
 
