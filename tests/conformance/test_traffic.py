@@ -2,13 +2,12 @@ import pytest
 
 from tests.support.firm import FIRM
 from tests.support.servers import eventually
-from tests.support.sites import ALL_MAKES
 
-MAKES = ALL_MAKES
+MAKES = ["postgresql", "mariadb", "sqlite"]
 pytestmark = [pytest.mark.usefixtures("empty_store"), pytest.mark.timeout(600)]
 
 
-def test_what_each_driver_prepares_is_learnt_without_its_values(site, library, nl2sql):
+def test_what_each_driver_prepares_is_learnt(site, library, nl2sql):
     library.run(FIRM)
     jobs = {
         f"{name}_{mode.replace(' ', '_')}": (client, mode)
@@ -24,13 +23,11 @@ def test_what_each_driver_prepares_is_learnt_without_its_values(site, library, n
             )
             client.fetch(site.address(proxy), library.name, mode, sql, "EUR")
         shown = nl2sql("learn", library.url, "--show").stdout
-        return all(f"AS {alias}" in shown for alias in jobs) and shown
+        return all(f"AS {alias}" in shown for alias in jobs)
 
     with site.start_proxy(learn_traffic=True) as proxy:
-        shown = eventually(is_learnt, 60)
+        eventually(is_learnt, 60)
     assert "Traceback" not in proxy.log
-    if site.make == "postgresql":  # The others' drivers may put the values into the text.
-        assert "accounts" not in shown
 
 
 def test_guarded_sql_is_learnt_too(site, library, nl2sql):

@@ -5,7 +5,8 @@ _ACCOUNTS = ", ".join(
     for n in range(1, 41)
 )
 _INVOICES = ", ".join(
-    f"({n}, {1 + n % 40}, {1 + n % 3}, {100 * n}, '{['EUR', 'USD'][n % 2]}', '2020-01-{1 + n % 2:02}')"
+    f"({n}, {1 + n % 40}, {1 + n % 3}, {100 * n}, '{['EUR', 'USD'][n % 2]}', "
+    f"'2020-01-0{1 + n % 2}')"
     for n in range(1, 81)
 )
 FIRM = f"""
@@ -25,7 +26,8 @@ REPORTS = [
     f"SELECT {_REVENUE} AND i.posted >= '2020-01-01'",
     f"SELECT a.region, {_REVENUE} AND i.posted < '2021-01-01' GROUP BY a.region",
     f"SELECT i.posted, {_REVENUE} GROUP BY i.posted",
-    f"SELECT CASE i.state WHEN 1 THEN 'draft' WHEN 2 THEN 'paid' END, count(*) {_BILLED} GROUP BY 1",
+    f"SELECT CASE i.state WHEN 1 THEN 'draft' WHEN 2 THEN 'paid' END, count(*) {_BILLED} "
+    "GROUP BY 1",
     f"SELECT max(i.amount), i.currency {_BILLED} GROUP BY i.currency",
     "SELECT region, count(*) FROM accounts WHERE is_test = 0 GROUP BY region",
     """SELECT sum(i.amount * r.rate) FROM invoices i JOIN accounts a ON a.id = i.payer

@@ -21,7 +21,8 @@ def database(*, is_purged):
     for name, (condition,) in FILTERS.items():
         connection.executescript(
             f"""CREATE TABLE {name.name} (id, n, gone);
-            INSERT INTO {name.name} VALUES (1, 2, NULL), (2, 3, 1), (3, 3, 2), (4, 1, NULL), (5, 9, 1);
+            INSERT INTO {name.name}
+            VALUES (1, 2, NULL), (2, 3, 1), (3, 3, 2), (4, 1, NULL), (5, 9, 1);
             DELETE FROM {name.name} WHERE {is_purged} AND NOT coalesce({condition}, 0)"""
         )
     return connection

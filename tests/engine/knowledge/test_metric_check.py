@@ -11,7 +11,7 @@ TESTS = "state IN (2, 3) AND NOT is_test"
     [
         f"SELECT sum(i.amount / 100.0) FROM invoices i WHERE {TESTS}",
         f"SELECT round(0.01 * sum(amount), 2) FROM invoices WHERE {TESTS} AND id > 5",
-        "SELECT sum(amount) / 100.0 FROM invoices WHERE (state = 3 OR 2 = state) AND is_test = false",
+        "SELECT sum(amount) / 100.0 FROM invoices WHERE (state=3 OR 2=state) AND is_test = false",
         "SELECT sum(amount) / 100.0 FROM invoices WHERE state = 2 AND NOT is_test",
         f"SELECT sum(amount) FILTER (WHERE {TESTS}) / 100.0 FROM invoices",
         f"SELECT sum(CASE WHEN {TESTS} THEN amount ELSE 0 END) / 100.0 FROM invoices",

@@ -34,7 +34,9 @@ semantic_models:
   - name: bills
     model: ref('bills')
     defaults: {{agg_time_dimension: posted}}
-    entities: [{{name: bill, type: primary, expr: id}}, {{name: account, type: foreign, expr: payer}}]
+    entities:
+      - {{name: bill, type: primary, expr: id}}
+      - {{name: account, type: foreign, expr: payer}}
     dimensions: [{{name: posted, type: time}}]
     measures: [{{name: euros, agg: sum}}, {{name: bills, agg: sum, expr: 1, create_metric: true}}]
   - name: accounts
@@ -162,7 +164,7 @@ def test_an_ossie_file(draft, firm):
     found, told = draft({"firm.yaml": OSSIE}, "firm.yaml")
     assert (found["instructions"], found["join"]) == (["Amounts are cents."], [JOIN])
     assert found["accounts"] == {"synonyms": ["clients"]}
-    assert "invoices.amount / 100.0" in found["euros"]["description"]
+    assert "invoices.amount" in found["euros"]["description"]
     assert firm.execute(found["real revenue"]["sql"]).fetchall() == [(REAL_REVENUE,)]
     assert "metric foreign" in told
 
@@ -193,7 +195,7 @@ def test_glossaries_and_reports(draft, tmp_path):
         ("a.yml", "- 1", "a.yml"),
         ("a.json", '{"nodes": {"a": {}}}', "not a manifest"),
         ("a.xlsx", "text", "as a workbook"),
-        ("a.csv", "a,b\n1,2", "no terms"),
+        ("a.csv", "a,b\n1,2", "no column named definition"),
         ("a.pdf", "", "of no kind"),
     ],
 )

@@ -77,7 +77,7 @@ def test_an_open_quote_or_a_cut_archive_costs_only_the_end(tmp_path):
 
 
 def test_folders_give_their_logs_and_bad_files_a_remedy(tmp_path):
-    with pytest.raises(BadInput, match="has no .sql"):
+    with pytest.raises(BadInput, match=r"has no \.sql"):
         files_in([tmp_path])
     with pytest.raises(BadInput, match="not text in UTF-8"):
         read(tmp_path / "a.sql", "SELECT 1".encode("utf-16"))

@@ -46,7 +46,7 @@ from nl2sql_proxy.protocols.mysql.tap import MysqlTap
 log = logging.getLogger(__name__)
 
 EXCUSE_SECONDS = 5
-_WHO = b"SELECT hex(user()), hex(current_user()) LIMIT 1"
+_WHO = b"SELECT hex(database()), hex(user()), hex(current_user()) LIMIT 1"
 _NOBODY = b"".join(
     [
         integer(
@@ -108,10 +108,12 @@ class MysqlProxy(Proxy):
             reply.append(await server.read())
         if reply[-1][0] == ERROR and self.settings.policy:
             raise messages.ServerError(reply[-1], "utf-8")  # An expired password, for one.
-        accounts = [] if reply[-1][0] == ERROR else messages.read_row(reply[-2])
-        names = [bytes.fromhex((a or b"").decode()).decode().rpartition("@")[0] for a in accounts]
-        candidates = [self.client_for(self._url.database, name) for name in [*names, typed] if name]
-        anonymous = self.client_for(self._url.database, "")
+        row = [None] if reply[-1][0] == ERROR else messages.read_row(reply[-2])
+        chosen, *accounts = (bytes.fromhex((cell or b"").decode()).decode() for cell in row)
+        database = chosen or self._url.database
+        names = [account.rpartition("@")[0] for account in accounts]
+        candidates = [self.client_for(database, name) for name in [*names, typed] if name]
+        anonymous = self.client_for(database, "")
         return next((who for who in candidates if who.policy), next(iter(candidates), anonymous))
 
     def _arrival(self) -> Handshake:
