@@ -32,7 +32,7 @@ def test_what_each_driver_prepares_is_learnt(site, library, nl2sql):
 
 def test_guarded_sql_is_learnt_too(site, library, nl2sql):
     library.run(FIRM)
-    client = site.clients["jdbc"]
+    client = site.clients["pymysql" if site.make == "mariadb" else "jdbc"]
 
     def is_learnt():
         sql = "SELECT sum(amount) AS guarded FROM invoices WHERE state = 2"
