@@ -87,7 +87,9 @@ def main():
             url = server.url("saas")
             teach = partial(teach_saas, url, arguments.saas, sources=arguments.taught)
             with proxy_for(url, teach) as proxy:
-                report("saas", proxy, items)
+                report("saas", proxy, [item for item in items if item["sql"]])
+                if unanswerable := [item for item in items if not item["sql"]]:
+                    report("saas, unanswerable", proxy, unanswerable)
     if "defog" in arguments.sets:
         defog = arguments.data / "defog"
         items = [
