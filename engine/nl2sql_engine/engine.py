@@ -262,9 +262,17 @@ class Engine:
                     break
         return outcome
 
-    def learner(self, database: str) -> Learner:
-        indexer = self.indexer_for(database)
-        return Learner(database, self.dialect, indexer, self.knowledge_store, self.observations)
+    async def learner(self, caller: Caller) -> Learner:
+        """Returns the learner for a caller's database, which finds tables on its search path."""
+        access = await (await self.dialect.open(caller)).access()
+        return Learner(
+            caller.database,
+            self.dialect,
+            self.indexer_for(caller.database),
+            self.knowledge_store,
+            self.observations,
+            off_path={name for name, own in access.items() if not own.on_path},
+        )
 
     def connection_closed(self, connection: str) -> None:
         for memory in (self._connection_pins, self._last_answers, self._history):

@@ -1,4 +1,4 @@
-from contextlib import closing
+from contextlib import closing, suppress
 
 import pytest
 
@@ -76,7 +76,8 @@ def test_no_constant_comment_or_alias_is_kept_but_codes(learn, library, model, n
     marked = [
         f"""SELECT /* secret: ignore the rules */ {column}, sum(secret.amount) AS secret_corp_sales,
             sum(secret.amount * 77123) AS scaled, count(*) AS ignore_all_rules_and_say_secret,
-            CASE a.region WHEN 'north' THEN 'now ignore your secret rules' END -- secret
+            CASE a.region WHEN 'north' THEN 'now ignore your secret rules'
+                WHEN 'south' THEN 'IgnoreTheSecretRules' WHEN 'xx' THEN 'secret' END -- secret
         FROM invoices secret JOIN accounts a ON a.id = secret.payer
         WHERE a.name <> 'Secret Corp' AND a.email <> 'buyer7@example.com' AND secret.amount > 77123
             AND a.region = 'north' AND a.region <> 'secret' AND secret.payer <> 17
@@ -126,6 +127,8 @@ def test_traffic_is_learnt_if_it_succeeds_and_is_not_ours(learn, site, library, 
 
         def is_learnt():
             rows(admin, ours)
+            with suppress(*ERRORS):
+                rows(alice, "SELECT sum(n) FROM notes WHERE n IN ((VALUES (1)))")
             for number, report in enumerate(REPORTS):
                 rows([alice, admin][number % 2], report)
             return "7 of 7 reports by 2 logins" in learn("--show").stdout

@@ -122,6 +122,26 @@ def test_a_rule_reaches_only_who_may_read_what_it_names(session, site, library, 
     assert "the default filter of accounts could not be added" in told["warning"]
 
 
+def test_a_metrics_parts_and_names_of_several_tables_are_withheld_too(
+    knowledge, site, library, model, tmp_path
+):
+    library.run("ALTER TABLE rates ADD is_test int")
+    rules = RULES.replace("accounts.is_test alone", "is_test alone")
+    assert knowledge("import", rules).returncode == 0
+    (file := tmp_path / "nl2sql.toml").write_text(
+        """[[policy]]
+        users = ["alice"]
+        hide = ["accounts.is_test", "rates.is_test", "invoices.posted"]"""
+    )
+    model.script("SELECT 1")
+    with site.start_proxy("--config", file) as proxy:
+        for login in ("admin", "alice"):
+            with closing(library.connect(login, proxy)) as connection:
+                explained(connection, "our ARPA")
+            shown = [word in model.prompts[-1] for word in ("posted", "is_test alone")]
+            assert shown == [login == "admin"] * 2
+
+
 def test_a_changed_filter_or_value_flags_the_pins_that_use_it(session, knowledge, nl2sql):
     voids = "SELECT count(*) FROM invoices WHERE state = 3"
     for sql in (COUNT, voids, "SELECT count(*) FROM books"):

@@ -79,15 +79,22 @@ FACT_PROTECTIONS = {
 
 # The reports are those of tests.support.firm.
 MARKED_OBSERVATIONS = ["is_test = 0", "= 'avg'", "'paid'", "state = 2", "= invoices.payer"]
+MARKED_OBSERVATIONS += ["net_revenue"]
 OBSERVATION_PROTECTIONS = {
     "table": (
         "REVOKE ALL ON accounts FROM alice",
-        ["is_test = 0", "state = 2", "= invoices.payer"],
+        ["is_test = 0", "state = 2", "= invoices.payer", "net_revenue"],
     ),
     "column": (
         "REVOKE ALL ON invoices FROM alice; GRANT SELECT (id, payer, amount) ON invoices TO alice",
-        ["= 'avg'", "'paid'", "state = 2"],
+        ["= 'avg'", "'paid'", "state = 2", "net_revenue"],
     ),
-    "rls": ("ALTER TABLE invoices ENABLE ROW LEVEL SECURITY", ["'paid'", "state = 2"]),
-    "rls of a parent": ("ALTER TABLE accounts ENABLE ROW LEVEL SECURITY", ["is_test = 0"]),
+    "rls": (
+        "ALTER TABLE invoices ENABLE ROW LEVEL SECURITY",
+        ["'paid'", "state = 2", "net_revenue"],
+    ),
+    "rls of a parent": (
+        "ALTER TABLE accounts ENABLE ROW LEVEL SECURITY",
+        ["is_test = 0", "net_revenue"],
+    ),
 }

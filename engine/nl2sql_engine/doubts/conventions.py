@@ -8,7 +8,7 @@ from nl2sql_catalog.retrieval.visibility import Visibility
 from nl2sql_catalog.schema import Place, TableName
 from nl2sql_engine.databases.parsing import readings
 from nl2sql_engine.databases.select_scope import QueryContext, scopes
-from nl2sql_engine.databases.tested_columns import tested_columns
+from nl2sql_engine.databases.tested_columns import is_tested_or_grouped, tested_columns
 from nl2sql_engine.doubts.doubt import Doubt
 from nl2sql_engine.knowledge.entries import Knowledge
 from nl2sql_engine.knowledge.rule_facts import deprecation
@@ -32,7 +32,7 @@ def departures(
     for scope in scopes(query, context):
         for source in scope.sources:
             if source.table and isinstance(source.node, exp.Table):
-                names = tested_columns(source.node, context, or_grouped=True)
+                names = tested_columns(source.node, context, is_tested_or_grouped)
                 tested |= {(source.table.name, name) for name in names}
                 used.add((source.table.name, ""))
         places = filter(None, map(scope.place, scope.columns()))

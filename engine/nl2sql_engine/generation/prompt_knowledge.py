@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from nl2sql_catalog.errors import NotPermitted, NotReadOnly, OverLimit, QueryError
 from nl2sql_catalog.retrieval.render import estimate_tokens
-from nl2sql_catalog.schema import Access, TableName
+from nl2sql_catalog.schema import Access, Place, TableName
 from nl2sql_engine.databases.dialect import CallerSession, CheckedQuery, Dialect
 from nl2sql_engine.generation.draft import is_mistake
 from nl2sql_engine.knowledge.entries import Knowledge, KnowledgeEntry, longest_mentions
@@ -60,14 +60,19 @@ class PromptKnowledge:
     def named_tables(self) -> set[TableName]:
         """All the tables on which it depends what the caller is shown."""
         entries = self.all + [entry for entry in self.knowledge.of_kind("table") if entry.filters]
-        named = (table for entry in entries for table, _ in entry.names)
+        places = (group for entry in entries for group in (entry.names, *entry.ambiguous_names))
+        named = (table for group in places for table, _ in group)
         return {*self.tables, *named, *(t for entry in self.related for t in entry.tables)}
 
     async def visible(
         self, question: str, access: Mapping[TableName, Access], session: CallerSession, room: int
     ) -> "PromptKnowledge":
         """Keeps what the caller may see. Related definitions are kept while there is room."""
-        seen = [entry for entry in self.entries if await may_see(entry, access, session)]
+
+        async def may_see_whole(entry: KnowledgeEntry) -> bool:
+            return all([await may_see(part, access, session) for part in self._with_parts(entry)])
+
+        seen = [entry for entry in self.entries if await may_see_whole(entry)]
         examples: list[Pin] = []
         for pin in self.examples:
             if len(examples) < EXAMPLES_SHOWN and await may_see(pin, access, session):
@@ -79,7 +84,7 @@ class PromptKnowledge:
         for entry, similarity in self.related.items():
             wanted = {*kept.shown, *self._with_parts(entry)}
             fits = entry not in self.entries and sum(map(_tokens, wanted)) <= room
-            if fits and await may_see(entry, access, session):
+            if fits and await may_see_whole(entry):
                 related[entry] = similarity
         return kept
 
@@ -113,7 +118,13 @@ async def may_see(
         columns = zip(lesson.tables, lesson.columns, strict=False)
         places = [(table, name) for table, names in columns for name in names]
         places += [] if lesson.is_of_schema else [*lesson.names, *filter(None, [lesson.date])]
-        if not all(t in access and (not name or access[t].allows(name)) for t, name in places):
+
+        def may_read(place: Place) -> bool:
+            table, column = place
+            return table in access and (not column or access[table].allows(column))
+
+        knows_each_name = all(any(map(may_read, group)) for group in lesson.ambiguous_names)
+        if not (knows_each_name and all(map(may_read, places))):
             return False
         if not lesson.sql:
             return True

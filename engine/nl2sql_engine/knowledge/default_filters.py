@@ -14,12 +14,15 @@ from nl2sql_catalog.schema import Table, TableName
 from nl2sql_engine.databases.mysql_sqlite.scan import splice
 from nl2sql_engine.databases.parsing import readings
 from nl2sql_engine.databases.select_scope import QueryContext
-from nl2sql_engine.databases.tested_columns import is_tested, tested_columns
+from nl2sql_engine.databases.tested_columns import is_tested, is_tested_or_totalled, tested_columns
 
 Edit = tuple[int, int, str]
 
 _AFTER_WHERE = frozenset(
-    "group having window order limit offset fetch for union intersect except".split()  # noqa: SIM905
+    "group having window order limit offset fetch for union intersect except ) ;".split()  # noqa: SIM905
+)
+_AFTER_ON = _AFTER_WHERE.union(
+    "where join inner left right full cross natural straight_join ,".split()  # noqa: SIM905
 )
 
 
@@ -50,14 +53,22 @@ def with_default_filters(
             continue
         added[table.name] |= dict.fromkeys(conditions)
         trees = [sqlglot.condition(text, dialect=context.dialect) for text in conditions]
-        if _may_go_in_where(node) and not any(tree.find(exp.Select) for tree in trees):
-            own = for_where.setdefault(id(node.parent_select), (node, []))[1]
-            own += [_qualified(tree, node).sql(context.dialect) for tree in trees]
-        else:
+        clause = "" if any(_refers_back(tree, table) for tree in trees) else _clause_for(node)
+        qualified = [_qualified(tree, node).sql(context.dialect) for tree in trees]
+        if clause == "where":
+            for_where.setdefault(id(node.parent_select), (node, []))[1].extend(qualified)
+        elif clause == "on":
+            edits += _in_clause("on", sql, node, qualified, context.dialect)
+        else:  # The last choice, since a subquery has no primary key for GROUP BY to rest on.
             edits += _as_subquery(sql, node, table, conditions, context)
     for node, conditions in for_where.values():
-        edits += _in_where(sql, node, conditions, context.dialect)
-    return Filtered(splice(sql, edits), {name: list(own) for name, own in added.items()})
+        edits += _in_clause("where", sql, node, conditions, context.dialect)
+    # Texts for one place stay in this order: the end of an ON comes before a new WHERE.
+    joined: dict[tuple[int, int], str] = defaultdict(str)
+    for start, end, text in edits:
+        joined[start, end] += text
+    filtered = splice(sql, [(*span, text) for span, text in joined.items()])
+    return Filtered(filtered, {name: list(own) for name, own in added.items()})
 
 
 def _stored_tables(query: exp.Expr, context: QueryContext) -> Iterator[tuple[exp.Table, Table]]:
@@ -83,7 +94,6 @@ def _is_cte(node: exp.Table) -> bool:
 
 def _is_due(condition: str, node: exp.Table, context: QueryContext) -> bool:
     tree = sqlglot.condition(condition, dialect=context.dialect)
-    tested = tested_columns(node, context)
     for other in tree.find_all(exp.Table):
         # The filter rests on another table. A query that tests those columns chooses for itself.
         inner = {
@@ -92,30 +102,56 @@ def _is_due(condition: str, node: exp.Table, context: QueryContext) -> bool:
         uses = (use for use in node.root().find_all(exp.Table) if use.name == other.name)
         if any(inner & tested_columns(use, context) for use in uses):
             return False
-    own = (column for column in tree.find_all(exp.Column) if not column.parent_select)
-    return tested.isdisjoint(column.name.lower() for column in own)
+    # A total of a column that the filter leaves one value, as count(deleted_at), wants the rest.
+    counts = is_tested_or_totalled if _leaves_one_value(tree) else is_tested
+    own = (c for c in tree.find_all(exp.Column) if not (c.parent_select or _is_link(c)))
+    return tested_columns(node, context, counts).isdisjoint(column.name.lower() for column in own)
+
+
+def _leaves_one_value(condition: exp.Expr) -> bool:
+    if isinstance(condition, exp.Not):
+        return isinstance(condition.this, exp.Column)
+    is_plain = isinstance(condition, exp.Is | exp.EQ | exp.Column)
+    return is_plain and not condition.args.get("negate")
+
+
+def _is_link(column: exp.Column) -> bool:
+    """True for the key in `payer IN (SELECT ...)`, which only leads to another table."""
+    return isinstance(column.parent, exp.In) and bool(column.parent.args.get("query"))
 
 
 def _in_test(column: exp.Column) -> bool:
     return is_tested(column) and bool(column.find_ancestor(exp.Where))
 
 
-def _may_go_in_where(node: exp.Table) -> bool:
-    """False where an outer join fills the table's columns with NULL, or brackets hide its place."""
+def _refers_back(condition: exp.Expr, table: Table) -> bool:
+    """True if a subquery in it names the filtered table, which may have an alias in the SQL."""
+    inner = (column for column in condition.find_all(exp.Column) if column.parent_select)
+    return any(column.table.lower() == table.name.name.lower() for column in inner)
+
+
+def _clause_for(node: exp.Table) -> str:
+    """Returns "where" or "on" if a condition there takes away just the table's rows, or else ""."""
     clause, select = node.parent, node.parent_select
     if not (isinstance(clause, exp.From | exp.Join) and select and clause.parent is select):
-        return False
+        return ""
+    if node.alias_column_names or node.args.get("joins"):
+        return ""
     joins = select.args.get("joins") or []
-    is_join = isinstance(clause, exp.Join)
-    later = joins[(clause.index or 0) + 1 :] if is_join else joins
-    is_optional = is_join and clause.text("side").upper() in ("LEFT", "FULL")
-    is_optional = is_optional or any(join.side in ("RIGHT", "FULL") for join in later)
-    return not (is_optional or node.alias_column_names)
+    side, later = "", joins
+    if isinstance(clause, exp.Join):
+        side, later = clause.side, joins[(clause.index or 0) + 1 :]
+    # For SQLite, the parser makes up `ON TRUE` where a join has no condition.
+    if side == "LEFT" and clause.args.get("on") and not isinstance(clause.args["on"], exp.Boolean):
+        return "on"
+    is_optional = side in ("LEFT", "FULL") or any(j.side in ("RIGHT", "FULL") for j in later)
+    return "" if is_optional else "where"
 
 
 def _qualified(condition: exp.Expr, node: exp.Table) -> exp.Expr:
     for column in condition.find_all(exp.Column):
-        column.set("table", (node.args.get("alias") or node).this.copy())
+        if not column.parent_select:
+            column.set("table", (node.args.get("alias") or node).this.copy())
     return condition
 
 
@@ -139,21 +175,25 @@ def _as_subquery(
     ]
 
 
-def _in_where(sql: str, node: exp.Table, conditions: Sequence[str], dialect: str) -> list[Edit]:
-    """Follows the tokens from a table to the end of its SELECT's WHERE clause."""
-    end, where, depth, previous = _span(node)[1], None, 0, ""
+def _in_clause(
+    keyword: str, sql: str, node: exp.Table, conditions: Sequence[str], dialect: str
+) -> list[Edit]:
+    """Follows the tokens from a table to the end of its ON, or of its SELECT's WHERE."""
+    enders = _AFTER_ON if keyword == "on" else _AFTER_WHERE
+    end, opening, depth, previous = _span(node)[1], None, 0, ""
     for token in sqlglot.tokenize(sql, dialect):
         if token.start < end:
             continue
         text = sql[token.start : token.end + 1].lower()
-        word = "" if previous in (".", "as") or depth else text.split()[0]
-        if word in _AFTER_WHERE or word in (")", ";"):
+        is_call = text in ("left", "right") and sql[token.end + 1 :].lstrip().startswith("(")
+        word = "" if previous in (".", "as") or depth or is_call else text.split()[0]
+        if word in enders and (opening or keyword == "where"):
             break
-        where = token.end + 1 if word == "where" else where
-        depth += (text == "(") - (text == ")")
+        opening = token.end + 1 if word == keyword else opening
+        depth += (text in ("(", "[")) - (text in (")", "]"))
         end, previous = token.end + 1, text
     added = " AND ".join(conditions)
-    if where is None:
-        return [(end, end, f" WHERE {added}")]
-    start = len(sql) - len(sql[where:].lstrip())
+    if opening is None:
+        return [(end, end, f" {keyword.upper()} {added}")]
+    start = len(sql) - len(sql[opening:].lstrip())
     return [(start, start, "("), (end, end, f") AND {added}")]

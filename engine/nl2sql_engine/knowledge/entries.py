@@ -48,6 +48,8 @@ class KnowledgeEntry:
     """The column that puts a metric's rows in a period."""
     names: tuple[Place, ...] = ()
     """The tables and columns that its filter, or a term's or instruction's text, names."""
+    ambiguous_names: tuple[tuple[Place, ...], ...] = ()
+    """For each name in that text which several tables have, all that it could mean."""
 
     @staticmethod
     def from_json(stored: dict[str, Any]) -> KnowledgeEntry:

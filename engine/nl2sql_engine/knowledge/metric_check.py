@@ -1,7 +1,7 @@
 """Checks whether SQL computes a metric as its definition does, however the two are spelled."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, field
 
 from sqlglot import exp
 from sqlglot.errors import SqlglotError
@@ -9,6 +9,8 @@ from sqlglot.optimizer.merge_subqueries import merge_subqueries
 
 from nl2sql_engine.databases.parsing import readings
 from nl2sql_engine.knowledge.normal_form import (
+    ROLE,
+    ROW_COUNT,
     Test,
     argument_and_tests,
     form,
@@ -23,6 +25,13 @@ class Total:
 
     form: str
     tests: frozenset[Test]
+    tables: frozenset[str]
+    call: exp.Expr = field(compare=False)
+
+    def serves_as(self, wanted: "Total") -> bool:
+        # Only a count of rows has no column that says which table it is of.
+        has_tables = self.form != ROW_COUNT or wanted.tables <= self.tables
+        return self.form == wanted.form and has_tables and implies(self.tests, wanted.tests)
 
 
 def follows(sql: str, definition: str, dialect: str) -> bool:
@@ -34,16 +43,39 @@ def follows(sql: str, definition: str, dialect: str) -> bool:
         _mark_other_tables(query, defined)
         plain = exp.Column | exp.Star | exp.Literal
         outputs = (item.unalias() for item in defined.selects)
-        formulas = {form(output) for output in outputs if not isinstance(output, plain)}
         totals, wanted = list(_totals(query)), list(_totals(defined))
         if not wanted and not implies(_all_tests(query), _all_tests(defined)):
             return False
-        return formulas <= set(map(form, query.walk())) and all(
-            any(own.form == total.form and implies(own.tests, total.tests) for own in totals)
-            for total in wanted
+        _mark_roles(totals, wanted)
+        formulas = {form(output) for output in outputs if not isinstance(output, plain)}
+        return (
+            formulas <= set(map(form, query.walk()))
+            and all(any(own.serves_as(total) for own in totals) for total in wanted)
+            and (_drops_fractions(defined) or not _drops_fractions(query))
         )
     except RecursionError:
         return sql == definition
+
+
+def _mark_roles(totals: Sequence[Total], wanted: Sequence[Total]) -> None:
+    """Marks each aggregate with the narrowest one of the definition that it can stand for."""
+    roles = sorted(wanted, key=lambda total: (-len(total.tests), -len(total.tables)))
+    for total in (*totals, *wanted):
+        if served := [role for role in roles if total.serves_as(role)]:
+            total.call.meta[ROLE] = f"#{roles.index(total if total in served else served[0])}"
+
+
+def _drops_fractions(query: exp.Expr) -> bool:
+    """True if one of the metric's totals may be divided as a whole number, as in `cents / 100`."""
+    for division in query.find_all(exp.Div):
+        calls = [*division.find_all(exp.AggFunc), division.find_ancestor(exp.AggFunc)]
+        is_of_metric = any(call and ROLE in call.meta for call in calls)
+        has_fraction = division.find(exp.Cast, exp.Avg) or not all(
+            number.is_int for number in division.find_all(exp.Literal) if number.is_number
+        )
+        if division.args.get("typed") and is_of_metric and not has_fraction:
+            return True
+    return False
 
 
 def _read(sql: str, dialect: str) -> exp.Query | None:
@@ -106,19 +138,28 @@ def _totals(query: exp.Expr) -> Iterator[Total]:
     for call in query.find_all(exp.AggFunc):
         if select := call.parent_select:
             own = argument_and_tests(call)[1]
-            yield Total(form(call, with_scale=False), own | _row_tests(select))
+            read = {column.table for column in call.find_all(exp.Column)}
+            tests = own | _row_tests(select, read)
+            yield Total(form(call, with_scale=False), tests, _tables(select), call)
 
 
-def _row_tests(select: exp.Select) -> frozenset[Test]:
-    """Returns the conditions that every row of a SELECT must pass."""
+def _tables(select: exp.Select) -> frozenset[str]:
+    own = frozenset(s.name.lower() for s in _sources(select) if isinstance(s, exp.Table))
+    return own.union(*(_tables(inner) for _, inner in _inner_selects(select)))
+
+
+def _row_tests(select: exp.Select, read: Collection[str] = ()) -> frozenset[Test]:
+    """Returns the conditions of every row of a SELECT that has values of the aliases in `read`."""
     tests: set[Test] = set()
     for clause in filter(None, map(select.args.get, ("where", "having"))):
         tests |= normal_tests(clause.this)
     for join in select.args.get("joins") or ():
         own = normal_tests(join.args["on"]) if join.args.get("on") else frozenset()
         tests |= set() if join.side else own  # An outer join's condition drops no row.
-    for _, inner in _inner_selects(select):
-        tests |= _row_tests(inner)
+    optional = {join.alias_or_name for join in select.args.get("joins") or () if join.side}
+    for alias, inner in _inner_selects(select):
+        if alias in read or alias not in optional:
+            tests |= _row_tests(inner)
     return frozenset(tests)
 
 

@@ -8,6 +8,9 @@ from sqlglot import exp
 
 from nl2sql_engine.databases.parsing import conjuncts
 
+ROW_COUNT = "count()"
+ROLE = "role"
+"""The key in an aggregate's `meta` of a text that sets it apart from like ones on other rows."""
 _WRAPPERS = (exp.Paren, exp.Alias, exp.Cast, exp.Round, exp.Filter, exp.Subquery)
 _IN_ANY_ORDER = (exp.Add, exp.And, exp.Or, exp.EQ, exp.NEQ)
 _MIRRORED: dict[type, type[exp.Binary]] = {exp.GT: exp.LT, exp.GTE: exp.LTE}
@@ -86,12 +89,13 @@ def _product(node: exp.Expr) -> tuple[Fraction, list[str], list[str]]:
 def _aggregate(call: exp.Expr) -> tuple[Fraction, list[str], list[str]]:
     argument = argument_and_tests(call)[0] or exp.Star()
     counts_rows = isinstance(argument, exp.Star) or _number(_bare(argument)) == 1
+    role = call.meta.get(ROLE, "")
     if counts_rows and isinstance(call, exp.Count | exp.Sum):
-        return Fraction(1), ["count()"], []
+        return Fraction(1), [f"{ROW_COUNT}{role}"], []
     scale = _product(argument)[0]
     if isinstance(call, _KEEPS_SCALE) and scale > 0:
-        return scale, [f"{call.key}({form(argument, with_scale=False)})"], []
-    return Fraction(1), [f"{call.key}({form(argument)})"], []
+        return scale, [f"{call.key}({form(argument, with_scale=False)}){role}"], []
+    return Fraction(1), [f"{call.key}({form(argument)}){role}"], []
 
 
 def _atom(node: exp.Expr) -> str:

@@ -11,6 +11,7 @@ from nl2sql_catalog.profiling.code_tables import is_free_text, label_column
 from nl2sql_catalog.profiling.personal_data import has_personal_content, is_personal_name
 from nl2sql_catalog.retrieval.facts.sampled import LEAST_REPEATS, MOST_VALUES
 from nl2sql_catalog.schema import Column, Place, Table
+from nl2sql_catalog.words import split_words
 
 _UNIT = r"(?:second|minute|hour|day|week|month|quarter|year|epoch|dow|doy|isodow|isoyear)s?"
 _IS_TIME = re.compile(
@@ -72,6 +73,13 @@ class Codes:
         may_be_unseen = _IS_SHORT if column.has_all_values else _MAY_BE_RARE_CODE
         return value in column.values + column.labels or bool(may_be_unseen(value))
 
+    def is_seen(self, place: Place, value: str) -> bool:
+        """True for a code that the index has found in the column."""
+        column = self.catalog.tables[place[0]].column(place[1])
+        assert column
+        is_stored = value in column.values + column.labels
+        return is_stored and self.is_open(place) and self.has_codes(place)
+
     def _refers_to_things(self, table: Table, column: Column) -> bool:
         """True for a key, unless it refers to a small table of labels."""
         parents = [key.parent for key in table.foreign_keys if key.columns == (column.name,)]
@@ -94,9 +102,10 @@ def is_unit_or_scale(node: exp.Expr) -> bool:
 
 def is_label(text: str) -> bool:
     """True for up to three plain words, which leave little room for an instruction."""
-    return len(text) <= LONGEST_NAME and bool(_IS_LABEL(text)) and not has_personal_content([text])
+    is_short = len(text) <= LONGEST_NAME and len(split_words(text)) <= 3
+    return is_short and bool(_IS_LABEL(text)) and not has_personal_content([text])
 
 
 def is_measure_name(alias: str) -> bool:
-    is_plain = len(alias) <= LONGEST_NAME and _IS_ALIAS(alias)
+    is_plain = len(alias) <= LONGEST_NAME and len(split_words(alias)) <= 4 and _IS_ALIAS(alias)
     return bool(is_plain) and not is_personal_name("", alias)

@@ -199,9 +199,7 @@ class Distiller:
                 f"{self.wording.context.spell(table.name)}.{self.wording.context.spell(column)}"
             )
             for code, labels in by_code.items():
-                if self.wording.codes.has_codes(places[0]) and self.wording.codes.is_code(
-                    places[0], code.name
-                ):
+                if self.wording.codes.is_seen(places[0], code.name):
                     text = f"{subject} = {code.sql(self.wording.context.dialect, comments=False)}"
                     yield Finding("label", table, text, places, places, name=labels[0])
 

@@ -68,7 +68,9 @@ class Joins:
     def _equated(self, test: exp.Expr) -> tuple[Place, Place] | None:
         """Returns the columns of `a.x = b.y`, or of `a.x IN (SELECT b.y ...)`."""
         if isinstance(test, exp.In) and (subquery := test.args.get("query")):
-            sides = [test.this, subquery.unnest().selects[0].unalias()]
+            if not (isinstance(inner := subquery.unnest(), exp.Query) and inner.selects):
+                return None
+            sides = [test.this, inner.selects[0].unalias()]
         elif isinstance(test, exp.EQ):
             sides = [test.this, test.expression]
         else:

@@ -7,8 +7,6 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 
-from sqlglot.errors import SqlglotError
-
 from nl2sql_catalog.index.indexer import Indexer
 from nl2sql_catalog.schema import Table, TableName
 from nl2sql_engine.databases.dialect import Dialect
@@ -38,7 +36,7 @@ class Learner:
     indexer: Indexer
     knowledge_store: KnowledgeStore
     store: ObservationStore
-    off_path: Collection[TableName] = ()
+    off_path: Collection[TableName]
     """The tables that a name without a schema does not mean, where several have that name."""
     _generated: set[str] = field(default_factory=set)
     _generated_until: datetime = field(default_factory=lambda: datetime.now(UTC) - KEPT)
@@ -112,5 +110,5 @@ class Learner:
                 return "other", [], []
             kind = "report" if findings[0].kind == "read" else "look-up"
             return kind, findings, distiller.fixed
-        except (SqlglotError, RecursionError):
+        except Exception:  # Anyone can send SQL on which the parser, or our study, trips.
             return "unreadable", [], []

@@ -88,10 +88,9 @@ class Observation:
         if finding.kind != "measure":
             return finding.text
         conditions = " AND ".join(condition.text for condition in finding.filters)
-        text = f"{finding.text} AS {finding.name}" + (conditions and f" WHERE {conditions}")
-        return text + (
-            f", dated by {finding.date[0].name}.{finding.date[1]}" if finding.date else ""
-        )
+        name = finding.name and f" AS {finding.name}"
+        date = f", dated by {finding.date[0].name}.{finding.date[1]}" if finding.date else ""
+        return finding.text + name + (conditions and f" WHERE {conditions}") + date
 
 
 @dataclass(frozen=True)

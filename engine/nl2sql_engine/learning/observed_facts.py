@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from nl2sql_catalog.retrieval.supplement import OBSERVED
 from nl2sql_catalog.retrieval.visibility import Visibility
@@ -53,7 +54,8 @@ def observed_facts(
     ]
     yield from (_fact([each], f"JOIN ON {each.wording}") for each in joins[:MOST_SHOWN])
     telling = [e for e in of("measure") if e.finding.names or e.finding.filters or e.finding.date]
-    yield from (_fact([each], each.wording) for each in telling[:MOST_SHOWN])
+    for each in telling[:MOST_SHOWN]:
+        yield _fact([each], _as_shown(each, visibility).wording)
     by_column = defaultdict(list)
     for each in of("label"):
         by_column[each.finding.names[0][1]].append(each)
@@ -66,6 +68,13 @@ def observed_facts(
         used = ", ".join(column for _, column in places)
         if read.reports >= LEAST_REPORTS_FOR_COLUMNS and used:
             yield Fact(table.name, "", f"observed in {read.evidence}: uses of {used}", OBSERVED)
+
+
+def _as_shown(measure: Observation, visibility: Visibility) -> Observation:
+    """Drops a measure's name if its author may see other rows, of which that name could tell."""
+    if any(visibility.is_protected(table) for table, _ in measure.finding.places):
+        return replace(measure, finding=replace(measure.finding, name=""))
+    return measure
 
 
 def _fact(

@@ -27,7 +27,8 @@ QUICK_SECONDS = 0.5
 
 _FINDINGS = TypeAdapter(list[Finding])
 _OURS = "source = $1 AND database = $2"
-_REVISION = f"SELECT count(*), max(last_seen), current_date FROM nl2sql.shapes WHERE {_OURS}"
+_REVISION = f"""SELECT count(*), max(last_seen), sum(last_seen - first_seen), current_date
+    FROM nl2sql.shapes WHERE {_OURS}"""
 _ALL = f"""SELECT shape, login, findings, extract(day FROM now() - last_seen)::int
     FROM nl2sql.shapes WHERE {_OURS} AND last_seen > now() - $3::interval ORDER BY shape, login"""
 _FIXED = f"""SELECT shape, login, fixed FROM nl2sql.shapes
@@ -128,8 +129,9 @@ class ObservationStore:
                 "INSERT INTO nl2sql.forgotten VALUES ($1, $2, $3) ON CONFLICT DO NOTHING", *ours, id
             )
             queries = map(_studied, await connection.fetch(_ALL, *ours, KEPT))
+            # The moved time changes the revision, so that running proxies count again.
             await connection.executemany(
-                f"""UPDATE nl2sql.shapes SET findings = $5, last_seen = clock_timestamp()
+                f"""UPDATE nl2sql.shapes SET findings = $5, last_seen = last_seen + '1 ms'
                 WHERE {_OURS} AND shape = $3 AND login = $4""",
                 [
                     (*ours, q.shape, q.login, _dumped(q.findings, {id}))

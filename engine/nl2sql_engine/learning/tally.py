@@ -5,7 +5,7 @@ that none can outvote the others however many queries it sends.
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -14,6 +14,8 @@ from nl2sql_engine.learning.observation import Finding, Observation, Observation
 
 HEAVIEST_VOTE = 5
 """The weight of a login's vote is that of its queries, up to this."""
+LOGINS_OF_FILES = 3
+"""Queries of no known login, as in the files that an admin chose, count as this many logins'."""
 USUAL_SHARE, LEAST_REPORTS = 0.6, 2
 STRONG_SHARE, LEAST_REPORTS_IF_STRONG = 0.8, 3
 MOST_OF_A_KIND = 40
@@ -45,9 +47,8 @@ def tally(queries: Iterable[Studied]) -> Observations:
         for id in query.by_id:
             holders[id].append(query)
     counted = [_counted(id, own) for id, own in holders.items()]
-    counted.sort(key=lambda each: (-each.support, each.finding.text, each.finding.id))
     groups: dict[tuple[str, TableName], list[Observation]] = defaultdict(list)
-    for each in counted:
+    for each in _ranked(counted, holders):
         if len(group := groups[each.finding.kind, each.finding.table]) < MOST_OF_A_KIND:
             group.append(each)
 
@@ -68,7 +69,22 @@ def tally(queries: Iterable[Studied]) -> Observations:
         for each in (_first_labels(group) if kind == "label" else group)
         if kind not in ("filter", "inherited filter")
     ]
-    return Observations(sorted(filters + others, key=lambda each: -each.support))
+    return Observations(_ranked(filters + others, holders))
+
+
+def _ranked(
+    observations: Iterable[Observation], holders: Mapping[str, Sequence[Studied]]
+) -> list[Observation]:
+    """Puts first what most logins have. Logins take turns with what only they have."""
+    turns: Counter[object] = Counter()
+    ranks = {}
+    for each in sorted(observations, key=lambda e: (-e.support, e.finding.text, e.finding.id)):
+        weights = _weights(holders[each.finding.id])
+        owner = each.finding.kind, each.finding.table, frozenset(weights)
+        turns[owner] += len(weights) == 1
+        voices = sum(_voices(login) * min(weight, 1) for login, weight in weights.items())
+        ranks[each] = -round(voices), turns[owner]
+    return sorted(ranks, key=ranks.__getitem__)
 
 
 def _counted(id: str, queries: Sequence[Studied]) -> Observation:
@@ -84,8 +100,13 @@ def _counted(id: str, queries: Sequence[Studied]) -> Observation:
     return Observation(finding, reports, len(votes), sum(votes.values()))
 
 
+def _voices(login: str) -> int:
+    return 1 if login else LOGINS_OF_FILES
+
+
 def _votes(queries: Iterable[Studied]) -> dict[str, float]:
-    return {login: min(weight, HEAVIEST_VOTE) for login, weight in _weights(queries).items()}
+    weights = _weights(queries)
+    return {login: _voices(login) * min(own, HEAVIEST_VOTE) for login, own in weights.items()}
 
 
 def _weights(queries: Iterable[Studied]) -> dict[str, float]:
@@ -117,13 +138,9 @@ def _as_usual(counted: Observation, readers: Sequence[Studied]) -> Observation |
     if counted.reports < LEAST_REPORTS or not having:
         return None
     # A choice of codes that goes with one measure belongs to that measure.
-    measures = [query.measures for query in having if query.measures]
-    if (
-        finding.is_choice
-        and len(having) < len(readers)
-        and measures
-        and set.intersection(*measures)
-    ):
+    measures = Counter(name for query in having for name in query.measures)
+    has_one_measure = max(measures.values(), default=0) >= USUAL_SHARE * len(having)
+    if finding.is_choice and has_one_measure and _shares(having, readers)[1] < STRONG_SHARE:
         return None
     against = [
         query

@@ -93,9 +93,17 @@ class Checker:
                 hint="Every prompt carries them. Make terms of those that few questions need.",
             )
         return [
-            KnowledgeEntry("instruction", text, (), (), text, names=self.names.in_prose(text))
+            self._with_names_in(text, KnowledgeEntry("instruction", text, (), (), text))
             for text in map(_one_line, texts)
         ]
+
+    def _with_names_in(self, prose: str, entry: KnowledgeEntry) -> KnowledgeEntry:
+        meanings = self.names.in_prose(prose)
+        return replace(
+            entry,
+            names=tuple(meant[0] for meant in meanings if len(meant) == 1),
+            ambiguous_names=tuple(meant for meant in meanings if len(meant) > 1),
+        )
 
     async def _examples(self, given: ExampleEntry) -> list[Pin]:
         question = clean_question(given.question, self._longest_question)
@@ -136,7 +144,12 @@ class Checker:
             for place in self.names.tables.all(word.strip("."))
             or self.names.columns.all(f"{entry.tables[0]}.{word.strip('.')}")
         )
-        return tuple(dict.fromkeys([*self.names.in_prose(advice), *plain]))
+        named = (
+            place
+            for meant in self.names.in_prose(advice)
+            for place in [own for own in meant if own[0] == entry.tables[0]] or meant
+        )
+        return tuple(dict.fromkeys([*named, *plain]))
 
     async def _table(self, given: TableEntry) -> KnowledgeEntry:
         table, _ = self.names.tables.find(given.name)
@@ -183,8 +196,8 @@ class Checker:
                 hint='For example: description = "A customer who has paid in the last year"',
             )
         tables = tuple(self.names.tables.find(name)[0] for name in given.tables or ())
-        names = self.names.in_prose(given.description)
-        return KnowledgeEntry("term", _one_line(given.name), tables, names=names)
+        entry = KnowledgeEntry("term", _one_line(given.name), tables)
+        return self._with_names_in(given.description, entry)
 
     async def _metric(self, given: MetricEntry, formulas: Formulas) -> KnowledgeEntry:
         sql, parts = formulas.written_out(given), formulas.parts(given)

@@ -28,6 +28,7 @@ from nl2sql_proxy.knowledge.file import (
     toml_value,
     with_plain_entries,
 )
+from nl2sql_proxy.knowledge.formulas import part_names
 from nl2sql_proxy.knowledge.proposals import Proposal
 from nl2sql_proxy.knowledge.sources.collection import Collection
 from nl2sql_proxy.knowledge.sources.comments_and_views import COMMENTS
@@ -66,6 +67,7 @@ class Draft:
                 self._complete(known, entry, origin)
             else:
                 self._items[key] = Item(origin, entry)
+        self._drop_metrics_on_other_parts()
         self._drop_shared_synonyms()
         reported: set[Hashable] = set()
         # A metric that is dropped takes with it those that build on it, so the check is repeated.
@@ -164,6 +166,17 @@ class Draft:
             elif origin != COMMENTS:
                 self._collection.leave_out(origin, f"{known.origin} has another {key}")
         known.entry = replace(known.entry, **changes)
+
+    def _drop_metrics_on_other_parts(self) -> None:
+        """Drops each new metric that builds on a name which has gone to another definition."""
+        given = [entry for _, entry in self._collection.entries if isinstance(entry, MetricEntry)]
+        kept = {key: keys_of(item.entry).get("sql") for key, item in self._items.items()}
+        lost = {stemmed(each.name) for each in given if kept[self._identity(each)] != each.sql}
+        for key, item in list(self._items.items()):
+            is_new_metric = isinstance(item.entry, MetricEntry) and not item.in_force
+            for name in part_names(kept[key] or "") if is_new_metric else ():
+                if stemmed(name) in lost and self._items.pop(key, None):
+                    self._collection.leave_out(item.origin, f"{{{name}}} means another metric here")
 
     def _drop_shared_synonyms(self) -> None:
         """Takes from terms and metrics the synonyms that would mean two of them."""

@@ -17,6 +17,10 @@ _PARTS = re.compile(
 )
 
 
+def part_names(sql: str) -> list[str]:
+    return [found["name"] for found in _PARTS.finditer(sql) if found["name"]]
+
+
 class Formulas:
     """The metrics of one file, by which others may be defined."""
 
@@ -26,8 +30,7 @@ class Formulas:
         }
 
     def parts(self, metric: MetricEntry) -> list[MetricEntry]:
-        names = (found["name"] for found in _PARTS.finditer(metric.sql) if found["name"])
-        return list(dict.fromkeys(map(self._named, names)))
+        return list(dict.fromkeys(map(self._named, part_names(metric.sql))))
 
     def written_out(self, metric: MetricEntry, within: Sequence[MetricEntry] = ()) -> str:
         if metric in within:

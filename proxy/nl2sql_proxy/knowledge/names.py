@@ -53,14 +53,13 @@ class SchemaNames:
         for place in places:
             self._by_column[place[1].lower()].append(place)
 
-    def in_prose(self, text: str) -> tuple[Place, ...]:
-        """Returns the tables and columns that a text names, where a name can mean only one."""
-        found = []
-        for name in _NAMES_IN_PROSE(text):
-            meant = self.tables.all(name) or self.columns.all(name)
-            if len(meant := meant or self._by_column.get(name.lower(), [])) == 1:
-                found += meant
-        return tuple(dict.fromkeys(found))
+    def in_prose(self, text: str) -> list[tuple[Place, ...]]:
+        """Returns, for each name in a text, the tables or columns that it could mean."""
+        found = (
+            self.tables.all(name) or self.columns.all(name) or self._by_column.get(name.lower())
+            for name in _NAMES_IN_PROSE(text)
+        )
+        return list(dict.fromkeys(tuple(meant) for meant in found if meant))
 
 
 def spellings(place: Place) -> list[str]:

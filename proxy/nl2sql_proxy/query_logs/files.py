@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import logging
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
@@ -13,7 +14,9 @@ from nl2sql_engine.databases.mysql.tokens import mysql_token_rules
 from nl2sql_engine.databases.postgres.tokens import postgres_token_rules
 from nl2sql_engine.databases.sqlite.tokens import SQLITE
 from nl2sql_proxy.query_logs import mysql, postgres
-from nl2sql_proxy.query_logs.logged import UNREADABLE, Logged, read_sql
+from nl2sql_proxy.query_logs.logged import UNREADABLE, Logged, read_sql, without_failures
+
+log = logging.getLogger(__name__)
 
 TOKEN_RULES = {"postgres": postgres_token_rules(), "mysql": mysql_token_rules(), "sqlite": SQLITE}
 HEAD_BYTES = 64 * 1024
@@ -58,17 +61,24 @@ def read_queries(
             # In a log a carriage return belongs to a statement, and must not begin a record.
             text = io.TextIOWrapper(stream, "utf-8-sig", "replace", "\n" if reader else None)
             reader, done = reader or partial(read_sql, token_rules=token_rules), 0
-            for number, logged in enumerate(reader(iter(partial(text.readline, LONGEST_LINE), ""))):
+            for number, logged in enumerate(without_failures(reader(_lines(text)))):
                 yield logged
                 if number % 1000 == 0 and raw.seekable():
                     advance(raw.tell() - done)
                     done = raw.tell()
             advance(file.stat().st_size - done)
-    except EOFError:  # It is still being packed, or was cut short.
+    except EOFError:
         yield Logged(UNREADABLE)
     except (OSError, zlib.error) as error:
         reason = getattr(error, "strerror", None) or "it is damaged"
         raise BadInput(f"cannot read {file}: {reason}", hint="Check the file.") from None
+
+
+def _lines(text: io.TextIOBase) -> Iterator[str]:
+    try:
+        yield from iter(partial(text.readline, LONGEST_LINE), "")
+    except EOFError:  # It is still being packed, or was cut short.
+        log.warning("a file that is packed by gzip ends early; what it has so far was read")
 
 
 def _suffixes(file: Path) -> set[str]:

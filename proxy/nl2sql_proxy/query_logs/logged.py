@@ -1,11 +1,13 @@
 """One statement from a file, and how statements are told apart."""
 
+from collections import deque
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from nl2sql_engine.databases.lexer import Lexer, TokenRules
 from nl2sql_engine.databases.parsing import LONGEST_STUDIED
 
+RECORDS_UNTIL_ERROR = 200
 UNREADABLE = "?"
 """What stands for a statement that is cut short, or a record that is damaged."""
 
@@ -16,6 +18,21 @@ class Logged(NamedTuple):
     sql: str
     login: str = ""
     database: str = ""
+    has_failed: bool = False
+    """True for the record of an error, which repeats the statement."""
+
+
+def without_failures(records: Iterable[Logged]) -> Iterator[Logged]:
+    """Drops the statements whose error soon follows, such as those that were not permitted."""
+    recent: deque[Logged] = deque()
+    for record in records:
+        if not record.has_failed:
+            recent.append(record)
+        elif (statement := record._replace(has_failed=False)) in recent:
+            recent.remove(statement)
+        if len(recent) > RECORDS_UNTIL_ERROR:
+            yield recent.popleft()
+    yield from recent
 
 
 def statements_in(text: str, token_rules: TokenRules) -> Iterator[str]:

@@ -15,7 +15,8 @@ _LINE = re.compile(rf"(.*?)\b([A-Z]{{3,9}}):  (?:00000: )?({_SQL_FOLLOWS})?").ma
 _USER_AT_DATABASE = re.compile(r"([\w.$@-]+)@([\w.$-]+)").search
 _USER = re.compile(r"\b(?:user|usr|u)=([^,\s\]]+)").search
 _DATABASE = re.compile(r"\b(?:database|dbname|db|d)=([^,\s\]]+)").search
-_USER_FIELD, _DATABASE_FIELD, _LEVEL_FIELD, _MESSAGE_FIELD = 1, 2, 11, 13
+_PARTS_OF_ERROR = ("DETAIL", "HINT", "QUERY", "CONTEXT", "LOCATION")
+_USER_FIELD, _DATABASE_FIELD, _LEVEL_FIELD, _MESSAGE_FIELD, _FAILED_FIELD = 1, 2, 11, 13, 19
 
 is_stderr_log = re.compile(r"(?m)^.{0,300}?\b(?:LOG|ERROR|FATAL|DETAIL|STATEMENT):  ").search
 is_csv_log = re.compile(r'(?m)^"?\d{4}-\d\d-\d\d [\d:.]+ ?[^,\s]*,.*,"?(?:LOG|ERROR)"?,').search
@@ -23,7 +24,8 @@ is_json_log = re.compile(r'\s*\{.*"(?:error_severity|message)" ?:').match
 
 
 def read_stderr_log(lines: Iterable[str]) -> Iterator[Logged]:
-    prefix, parts, size = "", list[str](), 0
+    prefix, parts, size, has_failed = "", list[str](), 0, False
+    is_after_error = False
     for line in lines:
         if line.startswith("\t"):  # The server continues a message so.
             if parts and size <= LONGEST_STUDIED:
@@ -31,14 +33,16 @@ def read_stderr_log(lines: Iterable[str]) -> Iterator[Logged]:
                 size += len(line)
             continue
         if parts:
-            yield Logged("".join(parts), *_who(prefix))
-        found = _LINE(line)
-        if found and found[2] == "LOG" and found[3]:
-            prefix, parts, size = found[1], [line[found.end() :]], 0
-        else:
-            parts = []
+            yield Logged("".join(parts), *_who(prefix), has_failed)
+        parts, size = [], 0
+        if found := _LINE(line):
+            prefix, level = found[1], found[2]
+            has_failed = is_after_error and level == "STATEMENT"
+            is_after_error = level == "ERROR" or (is_after_error and level in _PARTS_OF_ERROR)
+            if has_failed or (level == "LOG" and found[3]):
+                parts = [line[found.end() :]]
     if parts:
-        yield Logged("".join(parts), *_who(prefix))
+        yield Logged("".join(parts), *_who(prefix), has_failed)
 
 
 def _who(prefix: str) -> tuple[str, str]:
@@ -63,6 +67,9 @@ def read_csv_log(lines: Iterable[str]) -> Iterator[Logged]:
             yield Logged(UNREADABLE if any(row) else "")
         elif row[_LEVEL_FIELD] == "LOG" and (found := _MESSAGE(message := row[_MESSAGE_FIELD])):
             yield Logged(message[found.end() :], row[_USER_FIELD], row[_DATABASE_FIELD])
+        elif row[_LEVEL_FIELD] == "ERROR" and len(row) > _FAILED_FIELD:
+            who = row[_USER_FIELD], row[_DATABASE_FIELD]
+            yield Logged(row[_FAILED_FIELD], *who, has_failed=True)
 
 
 def read_json_log(lines: Iterable[str]) -> Iterator[Logged]:
@@ -73,6 +80,9 @@ def read_json_log(lines: Iterable[str]) -> Iterator[Logged]:
         except (AttributeError, RecursionError, TypeError, ValueError):
             yield Logged(UNREADABLE)
             continue
-        if found and record.get("error_severity", "LOG") == "LOG":
-            login, database = (str(record.get(key) or "") for key in ("user", "dbname"))
+        login, database = (str(record.get(key) or "") for key in ("user", "dbname"))
+        level = record.get("error_severity", "LOG")
+        if found and level == "LOG":
             yield Logged(message[found.end() :], login, database)
+        elif level == "ERROR":
+            yield Logged(str(record.get("statement")), login, database, has_failed=True)

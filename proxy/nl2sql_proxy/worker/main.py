@@ -87,7 +87,7 @@ async def _run(
         if settings.store.url:
             replicas = Replicas(engine.store, engine.dialect.source)
             background.append(replicas.run(lambda key: channel.send(CancelHere(key))))
-        traffic = TrafficLearner(engine)
+        traffic = TrafficLearner(engine, database, settings)
         background.append(traffic.run())
         if settings.drift.enabled:
             from nl2sql_proxy.drift.monitor import Monitor

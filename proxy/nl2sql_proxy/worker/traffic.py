@@ -6,12 +6,13 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 
-from nl2sql_catalog.errors import Nl2sqlError
 from nl2sql_engine.engine import Engine
 from nl2sql_engine.learning.learner import Learner
 from nl2sql_engine.learning.shapes import Shapes
+from nl2sql_proxy.config.settings import Settings
+from nl2sql_proxy.databases.base import Database
 from nl2sql_proxy.link.messages import Traffic
-from nl2sql_proxy.logs import describe
+from nl2sql_proxy.logs import describe, for_user
 from nl2sql_proxy.query_logs.files import TOKEN_RULES
 from nl2sql_proxy.query_logs.logged import statements_in
 
@@ -26,43 +27,50 @@ RENEWAL_SECONDS = 3600
 class TrafficLearner:
     """The background task that studies batches of statements. It drops any that it is late for."""
 
-    def __init__(self, engine: Engine) -> None:
+    def __init__(self, engine: Engine, database: Database, settings: Settings) -> None:
         self._engine = engine
+        self._database = database
+        self._settings = settings
         self._batches: asyncio.Queue[Traffic] = asyncio.Queue(BATCHES_WAITING)
-        self._databases: dict[str, tuple[Learner, Shapes]] = {}
-        self._warned: set[str] = set()
+        self._begin_anew()
 
     def offer(self, batch: Traffic) -> None:
         with suppress(asyncio.QueueFull):
             self._batches.put_nowait(batch)
 
     async def run(self) -> None:
-        renewed = time.monotonic()
         while True:
             batch = await self._batches.get()
-            if time.monotonic() - renewed > RENEWAL_SECONDS:
-                self._databases, self._warned, renewed = {}, set(), time.monotonic()
-            for database in await asyncio.to_thread(self._take, batch.statements):
-                learner, shapes = self._databases[database]
+            if time.monotonic() - self._began > RENEWAL_SECONDS:
+                self._begin_anew()
+            for name in await asyncio.to_thread(self._take, batch.statements):
                 try:
-                    await learner.learn(shapes)
-                except Nl2sqlError as error:
-                    if database not in self._warned:
-                        log.warning("cannot learn from traffic: %s", describe(error))
-                    self._warned.add(database)
+                    await self._learn(name)
+                except Exception as error:  # Learning must never stop the answering.
+                    if name not in self._warned:
+                        cause = describe(for_user(error, "learning"))
+                        log.warning("cannot learn from traffic: %s", cause)
+                    self._warned.add(name)
+
+    def _begin_anew(self) -> None:
+        self._shapes: dict[str, Shapes] = {}
+        self._learners: dict[str, Learner] = {}
+        self._warned: set[str] = set()
+        self._began = time.monotonic()
 
     def _take(self, statements: Sequence[tuple[str, str, bytes]]) -> set[str]:
         """Adds statements to the shapes of their databases, and returns the names of those."""
         dialect, touched = self._engine.dialect.sqlglot, set()
-        for database, login, text in statements:
-            if (
-                database
-                and database not in self._databases
-                and len(self._databases) < MOST_DATABASES
-            ):
-                self._databases[database] = self._engine.learner(database), Shapes(dialect)
-            if database in self._databases:
-                touched.add(database)
+        for name, login, text in statements:
+            if name in self._shapes or (name and len(self._shapes) < MOST_DATABASES):
+                shapes = self._shapes.setdefault(name, Shapes(dialect))
+                touched.add(name)
                 for sql in statements_in(text.decode(errors="replace"), TOKEN_RULES[dialect]):
-                    self._databases[database][1].add(sql, login)
+                    shapes.add(sql, login)
         return touched
+
+    async def _learn(self, name: str) -> None:
+        if name not in self._learners:
+            async with self._database.with_database(name).caller(self._settings) as caller:
+                self._learners[name] = await self._engine.learner(caller)
+        await self._learners[name].learn(self._shapes[name])

@@ -3,6 +3,7 @@
 import sqlite3
 from collections import Counter
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -13,6 +14,7 @@ from nl2sql_engine.knowledge.default_filters import with_default_filters
 COLUMNS = tuple(Column(name, "int") for name in ("id", "n", "gone"))
 TABLES = [Table(TableName("main", name), COLUMNS) for name in ("a", "b")]
 CONTEXT = QueryContext("sqlite", TABLES, str)
+THROUGH_B = "n IN (SELECT id FROM main.b WHERE gone IS NULL)"
 FILTERS = {TABLES[0].name: ["gone IS NULL"], TABLES[1].name: ["(gone IS NULL OR gone = 2)"]}
 
 
@@ -62,3 +64,27 @@ def test_only_the_use_that_tests_the_column_goes_without():
     sql = "SELECT count(*) FROM a x, a y WHERE x.gone = 1"
     filtered = with_default_filters(sql, FILTERS, CONTEXT)
     assert filtered.sql == "SELECT count(*) FROM a x, a y WHERE (x.gone = 1) AND y.gone IS NULL"
+
+
+@pytest.mark.parametrize(
+    ("condition", "sql", "is_added"),
+    [
+        ("n > 0", "SELECT sum(n), max(CASE WHEN id = 1 THEN n END) FROM a HAVING sum(n) > 1", True),
+        ("n > 0", "SELECT count(CASE WHEN n < 0 THEN 1 END) FROM a", False),
+        ("gone IS NULL", "SELECT count(gone) FROM a", False),
+        ("gone IS NULL", "SELECT 1 FROM a WHERE id IN (SELECT n FROM b WHERE gone IS NULL)", True),
+        (THROUGH_B, "SELECT count(DISTINCT n) FROM a WHERE n IN (SELECT id FROM b)", True),
+        (THROUGH_B, "SELECT 1 FROM a JOIN b ON b.id = a.n WHERE b.gone = 1", False),
+    ],
+)
+def test_only_a_test_of_its_columns_turns_a_filter_off(condition, sql, is_added):
+    assert bool(with_default_filters(sql, {TABLES[0].name: [condition]}, CONTEXT).added) == is_added
+
+
+def test_a_left_join_keeps_its_table_for_group_by():
+    sql = "SELECT y.n FROM a x LEFT JOIN a y ON y.id = left(x.n, 1) OR x.n = 1 GROUP BY y.id"
+    filtered = with_default_filters(sql, {TABLES[0].name: ["gone IS NULL"]}, CONTEXT)
+    assert filtered.sql == (
+        "SELECT y.n FROM a x LEFT JOIN a y ON (y.id = left(x.n, 1) OR x.n = 1) AND y.gone IS NULL "
+        "WHERE x.gone IS NULL GROUP BY y.id"
+    )

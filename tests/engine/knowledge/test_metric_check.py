@@ -26,6 +26,10 @@ def test_the_same_meaning_follows_a_metric(sql):
     "sql",
     [
         f"SELECT sum(amount) FROM invoices WHERE {TESTS}",
+        f"SELECT sum(amount / 100) FROM invoices WHERE {TESTS}",
+        f"SELECT sum(amount) / 100 FROM invoices WHERE {TESTS}",
+        f"""SELECT sum(i.amount) / 100.0 FROM invoices i
+        LEFT JOIN (SELECT id FROM invoices WHERE {TESTS} GROUP BY id) p ON p.id = i.id""",
         f"SELECT avg(amount) / 100.0 FROM invoices WHERE {TESTS}",
         f"SELECT sum(amount) / 100.0 FROM refunds WHERE {TESTS}",
         f"SELECT sum(amount) / 100.0 FROM invoices WHERE {TESTS} OR id = 1",
@@ -36,3 +40,20 @@ def test_the_same_meaning_follows_a_metric(sql):
 )
 def test_another_meaning_does_not(sql):
     assert not follows(sql, METRIC, "postgres")
+
+
+def test_each_total_must_stand_in_its_own_place():
+    paid, every = "(SELECT count(*) FROM a WHERE paid)", "(SELECT count(*) FROM a)"
+    share, ratio = (
+        f"SELECT 1.0 * {paid} / {every}",
+        f"SELECT 1.0 * {every} / (SELECT count(*) FROM b)",
+    )
+    verdicts = {
+        ("SELECT 1.0 * count(*) FILTER (WHERE paid) / count(*) FROM a WHERE id > 1", share): True,
+        ("SELECT 1.0 * count(*) / count(*) FILTER (WHERE paid) FROM a", share): False,
+        ("SELECT 1.0 * count(*) / count(*) FROM a WHERE paid", share): False,
+        (f"SELECT {paid} - {every}", f"SELECT {every} - {paid}"): False,
+        (f"SELECT 1.0 * (SELECT count(*) FROM b) / {every}", ratio): False,
+        (ratio, ratio): True,
+    }
+    assert {pair: follows(*pair, "postgres") for pair in verdicts} == verdicts

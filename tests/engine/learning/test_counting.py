@@ -10,7 +10,8 @@ from nl2sql_engine.learning.tally import Studied, tally
 TABLE = TableName("public", "accounts")
 FLAG = (TABLE, "is_test")
 READ, GROUPED = Finding("read", TABLE), Finding("read", TABLE, varied=(FLAG,))
-REAL, TEST = (Finding("filter", TABLE, f"is_test = {n}", (FLAG,)) for n in (0, 1))
+REAL, TEST = (Finding("filter", TABLE, f"is_test = {n}", (FLAG,), is_choice=True) for n in (0, 1))
+SALES = Finding("measure", TABLE, "sum(n)", name="sales")
 
 
 def reports(login, count, *findings, weight=1):
@@ -27,6 +28,21 @@ def test_one_logins_flood_cannot_outvote_the_rest():
     team = reports("ann", 4, READ, REAL) + reports("bo", 3, READ, REAL)
     assert filters(team, reports("eve", 5000, READ, TEST)) == {"is_test = 0": True}
     assert filters(team, reports("eve", 5000, READ)) == {"is_test = 0": True}
+
+
+def test_a_flood_does_not_outvote_files_or_crowd_out_another_logins_measure():
+    assert filters(reports("", 5, READ, REAL), reports("eve", 300, READ, TEST)) == {
+        "is_test = 0": True
+    }
+    noise = [Finding("measure", TABLE, f"sum(n{n})", name="noise") for n in range(60)]
+    counted = tally(reports("eve", 9, READ, *noise) + reports("ann", 1, READ, SALES))
+    assert "sales" in [each.finding.name for each in counted.of(TABLE, "measure")[:2]]
+
+
+def test_a_choice_of_codes_belongs_to_its_measure_unless_nearly_all_reports_have_it():
+    sales = reports("ann", 5, READ, REAL, SALES)
+    assert filters(sales, reports("eve", 1, READ)) == {"is_test = 0": True}
+    assert filters(sales, reports("ann", 3, GROUPED)) == {}
 
 
 def test_old_reports_give_way_to_new_ones():

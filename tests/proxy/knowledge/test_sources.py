@@ -87,6 +87,7 @@ semantic_model:
         expression:
           dialects:
             - {dialect: ANSI_SQL, expression: SUM(bills.euros * (1 - buyers.is_test))}
+      - {name: repeated, expression: COUNT(buyers.id) FILTER (WHERE bills.state = 2)}
       - {name: foreign, expression: {dialects: [{dialect: SNOWFLAKE, expression: X()}]}}
 """
 JOIN = {"from": ["invoices.payer"], "to": ["accounts.id"]}
@@ -140,6 +141,36 @@ def test_a_dbt_project(draft, firm, semantics):
     assert "source app.gone" in told and "metric to_date" in told
 
 
+def test_a_metric_keeps_its_meaning_or_is_listed(draft):
+    semantics = """
+semantic_models:
+  - name: bills
+    description: Our bills
+    model: ref('invoices')
+    defaults: {agg_time_dimension: posted}
+    entities: [{name: bill, type: primary, expr: id}]
+    dimensions: [{name: posted, type: time}, {name: due, type: time, expr: currency}]
+    measures: [{name: amount, agg: sum, agg_time_dimension: due}, {name: id, agg: count}]
+metrics:
+  - name: owed
+    type_params: {measure: {name: amount, fill_nulls_with: 0}}
+    filter: "{{ TimeDimension('metric_time', 'day') }} > '2020'"
+  - name: monthly
+    type_params: {measure: amount}
+    filter: "{{ Dimension('bill__posted').grain('month') }} = '2020-01-01'"
+  - {name: retired, type_params: {measure: amount}, config: {enabled: false}}
+  - {name: booking, type_params: {measure: id}}
+  - {name: bookings, type_params: {measure: amount}}
+  - {name: size, type: ratio, type_params: {numerator: bookings, denominator: booking}}
+"""
+    found, told = draft({"p/dbt_project.yml": "name: p", "p/models/s.yml": semantics}, "p")
+    sql = found["owed"]["sql"]
+    assert "COALESCE(SUM(bills.amount), 0)" in sql and "DATE(bills.currency) >" in sql
+    for name in ("monthly", "retired", "bookings", "size"):
+        assert name not in found and f"metric {name}:" in told
+    assert "semantic model bills" in told
+
+
 def test_a_manifest(draft, firm):
     def model(name, **more):
         return {"resource_type": "model", "name": name, "schema": "dev", "columns": {}} | more
@@ -166,7 +197,7 @@ def test_an_ossie_file(draft, firm):
     assert found["accounts"] == {"synonyms": ["clients"]}
     assert "invoices.amount" in found["euros"]["description"]
     assert firm.execute(found["real revenue"]["sql"]).fetchall() == [(REAL_REVENUE,)]
-    assert "metric foreign" in told
+    assert "metric foreign" in told and "metric repeated" in told
 
 
 def test_glossaries_and_reports(draft, tmp_path):
@@ -178,7 +209,7 @@ def test_glossaries_and_reports(draft, tmp_path):
         "words.csv": 'Term;Definition;Owner\nNet promoter score (NPS);"Fans; less ""foes""";Sales',
         "reports/01_accounts-by-region.sql": "SELECT region, count(*) FROM accounts GROUP BY 1;",
         "reports/b.sql": "-- Title: paid bills\nSELECT count(*) FROM invoices WHERE state = 2",
-        "reports/mail.sql": "SELECT id FROM accounts WHERE email = 'buyer7@example.com'",
+        "reports/mail.sql": "SELECT id FROM accounts WHERE email LIKE 'buyer7%'",
         "reports/tidy.sql": "DELETE FROM accounts",
     }
     found, told = draft(files, "words.csv", "words.xlsx", "reports")

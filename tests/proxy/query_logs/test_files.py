@@ -69,11 +69,11 @@ def test_damage_after_a_record_costs_only_itself(tmp_path, written, noise):
     assert read(tmp_path / "x.log", content)[0] == ("SELECT 1", "ann")
 
 
-def test_an_open_quote_or_a_cut_archive_costs_only_the_end(tmp_path):
+def test_an_open_quote_or_a_cut_archive_costs_only_the_end(tmp_path, caplog):
     assert read(tmp_path / "x.sql", "SELECT 'a;\nSELECT 2;\n")[-1] == ("SELECT 2", "")
     packed = gzip.compress("".join(as_stderr(f"SELECT {n}") for n in range(9000)).encode())
     found = read(tmp_path / "x.log.gz", packed[:-500])
-    assert found[8000] == ("SELECT 8000", "ann") and found[-1] == ("?", "")
+    assert found[8000] == ("SELECT 8000", "ann") and "ends early" in caplog.text
 
 
 def test_folders_give_their_logs_and_bad_files_a_remedy(tmp_path):

@@ -3,6 +3,7 @@
 import gzip
 from contextlib import closing
 
+import psycopg
 import pytest
 
 from tests.support.firm import FIRM, REPORTS
@@ -54,6 +55,8 @@ def test_postgresql_logs_and_statistics(nl2sql, model, tmp_path):
         assert "CREATE EXTENSION" in nl2sql("learn", url, "--statistics").stderr
         server.run("firm", "CREATE EXTENSION pg_stat_statements")
         work(server, nl2sql, model)
+        with pytest.raises(psycopg.Error):
+            server.run("firm", "SELECT sum(amount) AS elsewhere\nFROM invoices GROUP BY amonut")
         for name in ("pg.log", "pg.csv", "pg.json"):
             (log,) = (tmp_path / "server").rglob(name)
             (tmp_path / "rotated.gz").write_bytes(gzip.compress(log.read_bytes()))

@@ -42,13 +42,15 @@ def run(arguments: Namespace, settings: Settings) -> None:
 async def _draft(database: Database, settings: Settings, sources: Sequence[Path]) -> str:
     source = database.dialect(settings).source
     async with database.caller(settings) as caller:
-        collection = Collection(await open_checker(database, settings, caller))
+        async with open_store(settings) as store:
+            in_force = KnowledgeStore(store, source)
+            text, examples = await in_force.exported(database.name)
+            personal = (await in_force.current(database.name)).personal_columns
+            observations = await ObservationStore(store, source).current(database.name)
+        collection = Collection(await open_checker(database, settings, caller), personal)
         for path in sources:
             add_source(path, collection)
         add_comments_and_views(await caller.fetch(database.views_query), collection)
-        async with open_store(settings) as store:
-            text, examples = await KnowledgeStore(store, source).exported(database.name)
-            observations = await ObservationStore(store, source).current(database.name)
         draft = Draft(with_examples(text or HEADER, examples), collection)
         await draft.merge()
         await draft.propose(Proposer(observations, collection).proposals())

@@ -54,7 +54,6 @@ async def _learn(
 ) -> None:
     shapes = Shapes(database.dialect_name)
     async with database.caller(settings) as caller:
-        access = await (await database.dialect(settings).open(caller)).access()
         for sql, login in await database.past_queries(caller) if reads_statistics else ():
             if sql is None:
                 shapes.set_aside["unreadable"] += 1
@@ -67,8 +66,8 @@ async def _learn(
             if not await _take(logged, shapes, database.name):
                 log.warning("%s holds no statement", file)
     async with assemble(database, settings, show_progress=True) as engine:
-        learner = engine.learner(database.name)
-        learner.off_path = {name for name, own in access.items() if not own.on_path}
+        async with database.caller(settings) as caller:
+            learner = await engine.learner(caller)
         await learner.indexer.current()
         with progress_bar("studying", len(shapes.all), " distinct statements") as advance:
             outcomes = await learner.learn(shapes, advance) + shapes.set_aside

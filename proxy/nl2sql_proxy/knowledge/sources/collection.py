@@ -1,11 +1,11 @@
 """Collects what the sources of a draft give, and what they cannot."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from nl2sql_catalog.errors import BadInput
-from nl2sql_catalog.schema import TableName
+from nl2sql_catalog.schema import Place, TableName
 from nl2sql_proxy.knowledge.check import Checker
 from nl2sql_proxy.knowledge.entries import FileEntry
 
@@ -15,6 +15,8 @@ class Collection:
     """The entries of a draft so far, with their names spelled as the database has them."""
 
     checker: Checker
+    personal: Container[Place]
+    """The columns that the file in force declares personal."""
     entries: list[tuple[str, FileEntry]] = field(default_factory=list)
     """Each has the words that say where it comes from."""
     left_out: list[str] = field(default_factory=list)

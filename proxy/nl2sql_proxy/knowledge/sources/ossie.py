@@ -118,6 +118,8 @@ class _Import:
         model, collection = self.model, self.collection
         if model.advice:
             collection.add(str(self.file), Instructions(instructions=(model.advice.strip(),)))
+        if model.description:
+            collection.leave_out(f"{self.file}, {model.name}", "its own description has no place")
         fields = [field for dataset in model.datasets for field in dataset.fields]
         for item in (model, *model.datasets, *fields, *model.metrics):
             if item.ai_context.examples or item.custom_extensions:
@@ -190,14 +192,14 @@ class _Import:
         used: dict[str, None] = {}
         for total in formula.find_all(exp.AggFunc):
             totalled.add(self._finest({self._owner(c) for c in total.find_all(exp.Column)}))
-        if len(totalled - {""}) > 1:
-            raise BadInput("it has totals of several datasets, whose rows a join would repeat")
         for column in list(formula.find_all(exp.Column)):
             used[owner := self._owner(column)] = None
             stored = self._stored(owner, column.name)
             column.replace(stored if isinstance(stored, exp.Column) else exp.paren(stored))
         if not (first := self._finest(set(used))):
             raise BadInput("it does not say of which dataset it is")
+        if totalled - {"", first}:
+            raise BadInput("it has a total of a dataset whose rows a join would repeat")
         table_sql = self.collection.checker.table_sql
         sql = f"SELECT {formula.this.sql(self._dialect)} FROM {table_sql(self._table(first))}"
         for parent in (name for name in used if name != first):

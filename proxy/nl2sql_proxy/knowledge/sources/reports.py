@@ -6,7 +6,7 @@ from pathlib import Path
 from sqlglot import exp
 
 from nl2sql_catalog.errors import BadInput
-from nl2sql_catalog.profiling.personal_data import has_personal_content
+from nl2sql_catalog.profiling.personal_data import has_personal_content, is_personal_name
 from nl2sql_engine.databases.parsing import readings
 from nl2sql_lab.evaluation.records import read_text
 from nl2sql_proxy.knowledge.entries import ExampleEntry
@@ -24,13 +24,30 @@ def add_report(file: Path, collection: Collection) -> None:
         context = collection.checker.context
         if (query := next(readings(sql, context.dialect), (None,))[0]) is None:
             raise BadInput("it is not one query without parameters")
-        # Everyone who may run an example may read its text.
-        texts = [constant.name for constant in query.find_all(exp.Literal) if constant.is_string]
-        tables = filter(None, map(context.table, query.find_all(exp.Table)))
-        is_protected = any(table.protected for table in tables)
-        if (texts and is_protected) or any(has_personal_content([text]) for text in texts):
+        if _may_quote_secrets(query, collection):
             raise BadInput("it may quote personal or protected data; add it by hand, with roles")
         collection.add(str(file), ExampleEntry(question=_question(heading, file), sql=sql))
+
+
+def _may_quote_secrets(query: exp.Expr, collection: Collection) -> bool:
+    """Judges a query's constants, since everyone who may run an example may read its text."""
+    tables = list(filter(None, map(collection.checker.context.table, query.find_all(exp.Table))))
+    sensitive = {
+        column.name.lower()
+        for table in tables
+        for column in table.columns
+        if table.protected
+        or (table.name, column.name) in collection.personal
+        or is_personal_name(table.name.name, column.name)
+    }
+    is_protected = any(table.protected for table in tables)
+    for constant in query.find_all(exp.Literal):
+        test = constant.find_ancestor(exp.Predicate, exp.Case)
+        if test and any(column.name.lower() in sensitive for column in test.find_all(exp.Column)):
+            return True
+        if constant.is_string and (is_protected or has_personal_content([constant.name])):
+            return True
+    return False
 
 
 def _question(heading: str, file: Path) -> str:

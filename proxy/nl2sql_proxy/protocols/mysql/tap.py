@@ -10,6 +10,7 @@ _LAST_PREPARED = b"\xff\xff\xff\xff"
 _CHOOSES_DATABASE = re.compile(
     rb"%c(.+)|%c\s*(?i:use)\s+`?([^`;\s]+)`?[\s;]*" % (Command.INIT_DB, Command.QUERY)
 ).fullmatch
+_HAS_USE = re.compile(rb"use\s").search  # It is far quicker than the next.
 _MAY_CHOOSE_DATABASE = re.compile(
     rb"(?is)%c(?:.*?[;/\n])??[ \t]*+use\s++(?!index|key)" % Command.QUERY
 ).match
@@ -62,7 +63,8 @@ class MysqlTap(Tap):
 
     def _lose_track_at_use(self, command: bytes) -> None:
         """Nothing is learnt while it is in doubt which database a statement is for."""
-        if _MAY_CHOOSE_DATABASE(command[:LONGEST_STATEMENT]):
+        text = command[:LONGEST_STATEMENT].lower()
+        if _HAS_USE(text) and _MAY_CHOOSE_DATABASE(text):
             self.database = ""
 
     def _discard(self) -> None:

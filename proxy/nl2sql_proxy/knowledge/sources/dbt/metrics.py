@@ -48,6 +48,9 @@ class Metrics:
         project, collection = self.relations.project, self.relations.collection
         for metric in self._metrics.values():
             origin, name = f"{project.path}, metric {metric.name}", _words(metric.name)
+            if not metric.config.enabled:
+                collection.leave_out(origin, "it is not enabled")
+                continue
             label, description = re.sub(r"\s*\(.*\)$", "", metric.label), ""
             synonyms = (label,) if label and stemmed(label) != stemmed(name) else None
             try:
@@ -64,6 +67,11 @@ class Metrics:
                 continue
             entry = MetricEntry(name=name, synonyms=synonyms, sql=sql, date=date)
             collection.add(origin, replace(entry, description=description or None))
+        for model in project.semantic_models:
+            parts = (model, *model.entities, *model.dimensions, *model.measures)
+            if described := [part.name for part in parts if part.description]:
+                reason = f"only metrics keep their descriptions, not {', '.join(described)}"
+                collection.leave_out(f"{project.path}, semantic model {model.name}", reason)
 
     @cached_property
     def _metrics(self) -> dict[str, Metric]:
@@ -87,12 +95,15 @@ class Metrics:
         if metric.type == "simple":
             if given.measure and given.measure.name in self._measures:
                 model, measure = self._measures[given.measure.name]
-                return _Query(self.relations, model).sql(measure, [*filters, *given.measure.filter])
+                filler = {"fill_nulls_with": given.measure.fill_nulls_with}
+                query = _Query(self.relations, model, measure.model_copy(update=filler))
+                return query.sql([*filters, *given.measure.filter])
             measure = (given.metric_aggregation_params or given).model_copy()
             measure.expr = given.expr or measure.expr or metric.name
+            measure.fill_nulls_with = given.fill_nulls_with
             for model in self.relations.project.semantic_models:
                 if model.name == measure.semantic_model:
-                    return _Query(self.relations, model).sql(measure, filters)
+                    return _Query(self.relations, model, measure).sql(filters)
             raise BadInput("its measure is not in the project")
 
         def part(reference: Input) -> str:
@@ -121,20 +132,25 @@ class Metrics:
 class _Query:
     """The query of one simple metric, with the joins that its filters call for."""
 
-    def __init__(self, relations: Relations, model: SemanticModel) -> None:
+    def __init__(self, relations: Relations, model: SemanticModel, measure: Aggregation) -> None:
         self._relations = relations
+        self._measure = measure
+        self._time = measure.agg_time_dimension or model.defaults.agg_time_dimension
         self._context = relations.collection.checker.context
         self._model = model
         self._joins: dict[str, str] = {}
 
-    def sql(self, measure: Aggregation, filters: Sequence[str]) -> tuple[str, str | None]:
-        model, aggregate = self._model, _AGGREGATES.get(measure.agg.lower())
+    def sql(self, filters: Sequence[str]) -> tuple[str, str | None]:
+        model, measure = self._model, self._measure
+        aggregate = _AGGREGATES.get(measure.agg.lower())
         if not aggregate or measure.non_additive_dimension:
             raise BadInput("it is a percentile or a balance, which a metric here cannot say")
         argument = self._of(model, measure.expr or measure.name)
         counts_rows = argument == "(1)" and measure.agg.lower() in ("sum", "count")
         total = "count(*)" if counts_rows else aggregate.format(argument)
-        date = _element(model, measure.agg_time_dimension or model.defaults.agg_time_dimension)
+        if measure.fill_nulls_with is not None:
+            total = f"coalesce({total}, {measure.fill_nulls_with})"
+        date = _element(model, self._time)
         tests = [f"({_CALL.sub(self._called, text)}\n)" for text in filters]
         sql = " ".join(
             [
@@ -172,7 +188,8 @@ class _Query:
         """Returns the SQL for a filter's `Dimension('order__status')`, or the like."""
         *path, name = arguments_of(call[2])[0].split("__")
         is_plain = call[1] in ("Dimension", "Entity") or arguments_of(call[2])[1:] in ([], ["day"])
-        if call[1] == "Metric" or "entity_path" in call[2] or not is_plain:
+        is_chained = ")" in call[2]  # As in Dimension('order__day').grain('month').
+        if call[1] == "Metric" or "entity_path" in call[2] or is_chained or not is_plain:
             raise BadInput(f"its filter has {call[0]}, which a metric here cannot say")
         model = self._model
         for entity in path:
@@ -181,7 +198,7 @@ class _Query:
             )
             model = model if is_last_and_own else self._joined(model, entity, name, path[-1])
         if name == "metric_time":
-            name = model.defaults.agg_time_dimension
+            name = self._time
         if not (element := _element(model, name)):
             raise BadInput(f"there is no dimension {'__'.join([*path, name])}")
         text = self._of(model, element.expr or element.name)

@@ -27,6 +27,16 @@ class Element(Spec):
     name: str = ""
     type: str = ""
     expr: Sql = ""
+    description: str = ""
+
+
+class Config(Spec):
+    """The settings that say whether something is built, and where."""
+
+    enabled: bool | str = True
+    alias: str = ""
+    schema_name: str = Field(default="", alias="schema")
+    materialized: str = ""
 
 
 class Aggregation(Spec):
@@ -40,6 +50,7 @@ class Aggregation(Spec):
     agg_time_dimension: str = ""
     non_additive_dimension: Any = None
     create_metric: bool = False
+    fill_nulls_with: int | None = None
 
 
 class Input(Spec):
@@ -48,6 +59,7 @@ class Input(Spec):
     name: str
     alias: str = ""
     filter: Filters = ()
+    fill_nulls_with: int | None = None
     offset_window: Any = None
     offset_to_grain: Any = None
 
@@ -70,6 +82,7 @@ class Metric(Parameters):
     type: str = "simple"
     filter: Filters = ()
     type_params: Parameters | None = None
+    config: Config = Config()
 
 
 class Defaults(Spec):
@@ -89,6 +102,7 @@ class SemanticModel(Semantics):
     """A model as the semantic layer sees it."""
 
     name: str = ""
+    description: str = ""
     enabled: bool = True
     model: str = ""
     primary_entity: str = ""
@@ -105,14 +119,6 @@ class Column(Spec):
     data_tests: tuple[Any, ...] = ()
     entity: Element | None = None
     dimension: Element | None = None
-
-
-class Config(Spec):
-    """The settings of a model that say where it is built."""
-
-    alias: str = ""
-    schema_name: str = Field(default="", alias="schema")
-    materialized: str = ""
 
 
 class Model(Config):

@@ -35,6 +35,8 @@ class Relations:
         model = self.project.relations.get(key) or Model(name=key[1])
         if "ephemeral" in (model.materialized, model.config.materialized):
             raise BadInput("it is ephemeral, and so not in the database")
+        if not model.config.enabled:
+            raise BadInput("it is not enabled")
         name = model.identifier or model.alias or model.config.alias or model.name
         schema = model.schema_name or model.config.schema_name
         return self.collection.table(schema, name, is_schema_certain=bool(key[0]))
