@@ -69,7 +69,7 @@ def test_an_answer_names_the_definitions_that_it_used(session, model):
     assert (told["definitions"], "warning" in told) == ("metric stock value", False)
     for part in ("sum(price * 2) FROM books", "also called scribes; Only those", "(n) REFERENCES"):
         assert part in model.prompts[0]
-    assert "count(email)" not in model.prompts[0]
+    assert model.prompts[0].index("count(email)") < model.prompts[0].index("sum(price * 2)")
     told = explained(session, "stock values today")
     assert "does not follow the metric stock value" in told["warning"]
     assert "definitions" not in told

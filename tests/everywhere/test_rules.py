@@ -104,6 +104,28 @@ def test_rules_reach_the_prompt_and_are_named_with_their_source(session, model):
     assert "does not follow the metric ARPA" in told["warning"]
 
 
+def test_a_filter_through_a_parent_adds_no_doubt_and_hides_none(knowledge, library, model):
+    library.run("ALTER TABLE invoices ADD sent date; UPDATE invoices SET sent = posted")
+    rules = f"""{RULES}
+    [[table]]
+    name = "invoices"
+    filter = "payer IN (SELECT id FROM accounts WHERE is_test = 0)"
+    [[column]]
+    name = "invoices.currency"
+    deprecated = true"""
+    assert knowledge("import", rules).returncode == 0
+    revenue = "SELECT sum(amount) / 100.0{} FROM invoices WHERE state = 2 AND {} > '2020-01-01'"
+    with closing(library.connect()) as connection:
+        sql = "SELECT count(i.id) FROM invoices i RIGHT JOIN accounts a ON a.id = i.payer"
+        assert "warning" not in explained(connection, f"echo {sql}")
+        assert ask(connection, "SELECT count(*) FROM invoices WHERE payer > 0") == [(72,)]
+        model.script(revenue.format(" / count(*)", "posted"))
+        assert "does not follow the metric ARPA" in explained(connection, "ARPA")["warning"]
+        model.script(revenue.format("", "sent"))
+        assert "goes by sent" in explained(connection, "revenue since 2020")["warning"]
+        assert "warning" not in explained(connection, "revenue sent since 2020")
+
+
 def test_a_rule_reaches_only_who_may_read_what_it_names(session, site, library, model, tmp_path):
     (file := tmp_path / "nl2sql.toml").write_text(
         """[[policy]]

@@ -6,11 +6,12 @@ from sqlglot import exp
 
 from nl2sql_catalog.retrieval.visibility import Visibility
 from nl2sql_catalog.schema import Place, TableName
+from nl2sql_catalog.words import has_name, stems
 from nl2sql_engine.databases.parsing import readings
-from nl2sql_engine.databases.select_scope import QueryContext, scopes
+from nl2sql_engine.databases.select_scope import QueryContext, SelectScope, scopes
 from nl2sql_engine.databases.tested_columns import is_tested_or_grouped, tested_columns
 from nl2sql_engine.doubts.doubt import Doubt
-from nl2sql_engine.knowledge.entries import Knowledge
+from nl2sql_engine.knowledge.entries import Knowledge, longest_mentions
 from nl2sql_engine.knowledge.rule_facts import deprecation
 from nl2sql_engine.learning.observation import Observations
 from nl2sql_engine.learning.observed_facts import visible
@@ -18,30 +19,59 @@ from nl2sql_engine.learning.observed_facts import visible
 
 def departures(
     sql: str,
+    filtered_sql: str,
     context: QueryContext,
     knowledge: Knowledge,
     observations: Observations,
     visibility: Visibility,
 ) -> list[Doubt]:
+    """Judges the model's SQL. `filtered_sql` is the same with its default filters."""
     if not (knowledge.entries or observations.all):
         return []
-    if (query := next(readings(sql, context.dialect), (None,))[0]) is None:
-        return []
-    tested: set[Place] = set()
     used: set[Place] = set()
-    for scope in scopes(query, context):
-        for source in scope.sources:
-            if source.table and isinstance(source.node, exp.Table):
-                names = tested_columns(source.node, context, is_tested_or_grouped)
-                tested |= {(source.table.name, name) for name in names}
-                used.add((source.table.name, ""))
+    for scope in _scopes(sql, context):
+        used |= {(source.table.name, "") for source in scope.sources if source.table}
         places = filter(None, map(scope.place, scope.columns()))
         used |= {(source.table.name, name) for source, name in places if source.table}
+    tested = {
+        (source.table.name, name)
+        for scope in _scopes(filtered_sql, context)
+        for source in scope.sources
+        if source.table and isinstance(source.node, exp.Table)
+        for name in tested_columns(source.node, context, is_tested_or_grouped)
+    }
     tables = sorted({table for table, _ in used})
     return [
         *_missing_filters(tables, tested, observations, visibility),
         *_deprecated(tables, used, knowledge, visibility),
+        *_other_dates(used & tested, context, knowledge, visibility),
     ]
+
+
+def _scopes(sql: str, context: QueryContext) -> list[SelectScope]:
+    query = next(readings(sql, context.dialect), (None,))[0]
+    return scopes(query, context) if query else []
+
+
+def _other_dates(
+    tested: set[Place], context: QueryContext, knowledge: Knowledge, visibility: Visibility
+) -> Iterator[Doubt]:
+    """Finds a period that goes by another date than its metric's, unless the question says so."""
+    asked = set(stems(context.question))
+    for metric in longest_mentions(knowledge.mentioned(context.question), context.question):
+        if not (metric.date and visibility.exists(metric.date)):
+            continue
+        table, date = metric.date
+        if (table, date.lower()) in tested or not visibility.may_read(metric.date):
+            continue
+        for column in visibility.catalog.tables[table].columns:
+            is_date = "date" in column.type.lower() or "timestamp" in column.type.lower()
+            is_meant = has_name(metric.sql, column.name) or asked.intersection(stems(column.name))
+            if is_date and (table, column.name.lower()) in tested and not is_meant:
+                yield Doubt(
+                    f"the SQL goes by {column.name}, but the date of what it totals is {date}",
+                    is_grave=False,
+                )
 
 
 def _missing_filters(

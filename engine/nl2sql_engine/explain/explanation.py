@@ -36,7 +36,7 @@ def explain(asked: AskedQuestion, found: FoundSql, dialect: Dialect) -> dict[str
         "meaning": in_plain_words(checked.sql, dialect.sqlglot),
         "reading": pin.reading,
         "definitions": ", ".join(used),
-        "warning": " ".join(warnings),
+        "warning": " Also, ".join(warnings),
         "verified": published or (f"taught by {pin.author}" if pin.is_verified else ""),
         "confidence": "" if pin.confidence is None else f"{pin.confidence:.2f}",
         "pin": str(pin.id or ""),

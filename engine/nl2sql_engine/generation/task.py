@@ -268,6 +268,7 @@ class Task:
         doubts += stale_reads([table.name for table in read], self.retriever, self.checker.question)
         doubts += await asyncio.to_thread(
             departures,
+            sql,
             draft.checked.sql,
             self.checker.context(read),
             self.prompt_knowledge.knowledge,

@@ -61,6 +61,8 @@ class Learner:
                 key = shape.id, shape.login
                 outcome, findings, conditions = self._study(shape, codes, by_name, fixed.get(key))
                 outcomes[outcome] += shape.statements
+                if outcome == "unreadable":
+                    shapes.note_unreadable(shape.sql)
                 if findings:
                     fixed[key] = conditions
                     studied.append((Studied(*key, findings), conditions))

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from dataclasses import dataclass, field
 from functools import cache
+from textwrap import shorten
 
 from nl2sql_catalog.schema import digest
 from nl2sql_engine.databases.lexer import ESCAPED_STRING, PLAIN_STRING
@@ -12,6 +13,7 @@ from nl2sql_engine.databases.parsing import LONGEST_STUDIED
 MOST_SHAPES = 20_000
 MOST_SHAPES_A_LOGIN = 5000
 MOST_CHARACTERS = 40_000_000
+UNREADABLE_SHOWN = 3
 PARAMETER = "'?'"
 """What stands for a bind parameter, or for a constant that changes from run to run."""
 
@@ -76,6 +78,8 @@ class Shapes:
     dialect: str
     all: dict[tuple[str, bool, tuple[str, ...]], Shape] = field(default_factory=dict)
     set_aside: Counter[str] = field(default_factory=Counter)
+    unreadable: set[str] = field(default_factory=set)
+    """The beginnings of a few statements that could not be read."""
     _per_login: Counter[str] = field(default_factory=Counter)
     _characters: int = 0
 
@@ -84,14 +88,24 @@ class Shapes:
         if opening and opening["written"]:
             self._add_shape(f"SELECT * FROM {opening['written']}", login, is_write=True)
         elif opening and not opening["query"]:
-            if verb := opening["other"].lower():
-                self.set_aside["other" if verb in _OTHER_STATEMENTS else "unreadable"] += 1
+            if (verb := opening["other"].lower()) in _OTHER_STATEMENTS:
+                self.set_aside["other"] += 1
+            elif verb:
+                self._set_aside_unreadable(sql)
         elif "nl2sql" in sql or "NL2SQL" in sql:
             self.set_aside["ours"] += 1
         elif not opening or len(sql) > LONGEST_STUDIED:
-            self.set_aside["unreadable"] += 1
+            self._set_aside_unreadable(sql)
         else:
             self._add_shape(sql, login, is_write=False)
+
+    def note_unreadable(self, sql: str) -> None:
+        if len(self.unreadable) < UNREADABLE_SHOWN:
+            self.unreadable.add(shorten(sql[:1000], 100))
+
+    def _set_aside_unreadable(self, sql: str) -> None:
+        self.set_aside["unreadable"] += 1
+        self.note_unreadable(sql)
 
     def _add_shape(self, sql: str, login: str, *, is_write: bool) -> None:
         texts, constants = zip(*_pieces(self.dialect).findall(sql), strict=True)

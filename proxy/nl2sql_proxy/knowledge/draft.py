@@ -149,7 +149,9 @@ class Draft:
         """Gives an entry the keys that it lacks, and lists each that is already taken."""
         own, fixed = keys_of(known.entry), keys_of(known.in_force) if known.in_force else {}
         if own.get("sql") != keys_of(other).get("sql"):
-            self._collection.leave_out(origin, f"{known.origin} defines the same in another way")
+            where = " of the file in force" if known.in_force else ""
+            reason = f"{known.origin}{where} defines the same in another way, and has been kept"
+            self._collection.leave_out(origin, reason)
             return
         changes: dict[str, Any] = {}
         for key, value in keys_of(other).items():
@@ -173,10 +175,11 @@ class Draft:
         kept = {key: keys_of(item.entry).get("sql") for key, item in self._items.items()}
         lost = {stemmed(each.name) for each in given if kept[self._identity(each)] != each.sql}
         for key, item in list(self._items.items()):
-            is_new_metric = isinstance(item.entry, MetricEntry) and not item.in_force
-            for name in part_names(kept[key] or "") if is_new_metric else ():
-                if stemmed(name) in lost and self._items.pop(key, None):
-                    self._collection.leave_out(item.origin, f"{{{name}}} means another metric here")
+            if isinstance(item.entry, MetricEntry) and not item.in_force:
+                parts = [name for name in part_names(item.entry.sql) if stemmed(name) in lost]
+                if parts:
+                    self._collection.leave_out(item.origin, f"{parts[0]} means another metric here")
+                    del self._items[key]
 
     def _drop_shared_synonyms(self) -> None:
         """Takes from terms and metrics the synonyms that would mean two of them."""
@@ -188,8 +191,9 @@ class Draft:
         for item in items:
             assert isinstance(item.entry, TermEntry | MetricEntry)
             for synonym in item.entry.synonyms or ():
-                if owners.setdefault((item.entry.kind, stemmed(synonym)), item) is not item:
-                    reason = f'its synonym "{synonym}" already means something else'
+                owner = owners.setdefault((item.entry.kind, stemmed(synonym)), item)
+                if owner is not item:
+                    reason = f'its synonym "{synonym}" already means {_phrases(owner.entry)[0]}'
                     self._collection.leave_out(item.origin, reason)
                     kept = tuple(each for each in item.entry.synonyms or () if each != synonym)
                     item.entry = replace(item.entry, synonyms=kept)

@@ -53,6 +53,8 @@ def _trimmed_meanings(codes: Mapping[str, str]) -> Mapping[str, str]:
 def _as_advice(value: object) -> object:
     if isinstance(value, bool):
         return "" if value else None
+    if isinstance(value, str) and value.lower() in ("true", "false"):
+        raise ValueError("Write true or false without quotes, or say what to use instead.")
     return value
 
 

@@ -40,8 +40,11 @@ def files_in(paths: Sequence[Path]) -> list[Path]:
     for path in paths:
         if not path.exists():
             raise BadInput(f"there is no {path}", hint="Check the path.")
-        inside = (file for file in sorted(path.rglob("[!.]*")) if _suffixes(file) & _SUFFIXES)
-        if not (found := list(filter(Path.is_file, inside)) if path.is_dir() else [path]):
+        inside = [file for file in sorted(path.rglob("[!.]*")) if file.is_file()]
+        found = [file for file in inside if _suffixes(file) & _SUFFIXES] if inside else [path]
+        if skipped := sorted({*inside} - {*found}):
+            log.warning("skipped for their names: %d files, such as %s", len(skipped), skipped[0])
+        if not found or found[0].is_dir():
             raise BadInput(
                 f"{path} has no .sql, .log, .csv or .json file", hint="Name the files themselves."
             )
@@ -89,7 +92,7 @@ def _suffixes(file: Path) -> set[str]:
 def _reader_for(file: Path, head: str) -> Reader | None:
     """Returns the reader of a log, or None for plain SQL."""
     if "\0" in head[:1000]:
-        raise BadInput(f"{file} is not text in UTF-8", hint="Save it as UTF-8, or pack it by gzip.")
+        raise BadInput(f"{file} is not text in UTF-8", hint="Save it as UTF-8, or unpack it.")
     if ".sql" in _suffixes(file):
         return None
     return next((reader for matches, reader in _LOGS if matches(head)), None)

@@ -25,6 +25,7 @@ sources:
           - name: state
             description: 2 is paid
             data_tests: [not_null, {accepted_values: {arguments: {values: [1, 2, 3]}}}]
+          - {name: posted, description: Deprecated bills keep it, meta: {contains_pii: true}}
           - name: payer
             tests: [{relationships: {to: "source('app', 'accounts')", field: id}}]
 """
@@ -134,6 +135,7 @@ def test_a_dbt_project(draft, firm, semantics):
     assert found["accounts"] == {"description": "Who buys"}
     assert found["rates"] == {"deprecated": "use invoices.currency"}
     assert found["invoices.state"] == {"description": "2 is paid", "values": ["1", "2", "3"]}
+    assert found["invoices.posted"] == {"description": "Deprecated bills keep it", "personal": True}
     assert found["join"] == [JOIN]
     assert firm.execute(found["net revenue"]["sql"]).fetchall() == [(REAL_REVENUE,)]
     assert found["per bill"]["sql"] == "SELECT 1.0 * {net revenue} / nullif({bills}, 0)"
@@ -159,6 +161,7 @@ metrics:
     type_params: {measure: amount}
     filter: "{{ Dimension('bill__posted').grain('month') }} = '2020-01-01'"
   - {name: retired, type_params: {measure: amount}, config: {enabled: false}}
+  - {name: half, type: derived, type_params: {expr: owed/2, metrics: [owed]}}
   - {name: booking, type_params: {measure: id}}
   - {name: bookings, type_params: {measure: amount}}
   - {name: size, type: ratio, type_params: {numerator: bookings, denominator: booking}}
@@ -168,7 +171,7 @@ metrics:
     assert "COALESCE(SUM(bills.amount), 0)" in sql and "DATE(bills.currency) >" in sql
     for name in ("monthly", "retired", "bookings", "size"):
         assert name not in found and f"metric {name}:" in told
-    assert "semantic model bills" in told
+    assert "semantic model bills" in told and found["half"]["sql"] == "SELECT {owed} * 1.0 / 2"
 
 
 def test_a_manifest(draft, firm):
@@ -204,19 +207,23 @@ def test_glossaries_and_reports(draft, tmp_path):
     workbook = openpyxl.Workbook()
     for row in (["Our words"], [], ["Term", "Definition"], ["Whale", "Pays a lot"], ["Blank"]):
         workbook.active.append(row)
+    for title in ("Sales", "Old"):
+        workbook.create_sheet(title).append(["Business Term", "Description"])
+        workbook[title].append([title, "Of its own sheet"])
+    workbook["Old"].sheet_state = "hidden"
     workbook.save(tmp_path / "words.xlsx")
     files = {
         "words.csv": 'Term;Definition;Owner\nNet promoter score (NPS);"Fans; less ""foes""";Sales',
-        "reports/01_accounts-by-region.sql": "SELECT region, count(*) FROM accounts GROUP BY 1;",
+        "reports/01_accounts-by-region.sql": "-- Copyright 2031\nSELECT region FROM accounts;",
         "reports/b.sql": "-- Title: paid bills\nSELECT count(*) FROM invoices WHERE state = 2",
         "reports/mail.sql": "SELECT id FROM accounts WHERE email LIKE 'buyer7%'",
         "reports/tidy.sql": "DELETE FROM accounts",
     }
     found, told = draft(files, "words.csv", "words.xlsx", "reports")
     assert found["Net promoter score"] == {"description": 'Fans; less "foes"', "synonyms": ["NPS"]}
-    assert found["Whale"] == {"description": "Pays a lot"}
+    assert found["Whale"] == {"description": "Pays a lot"} and "Sales" in found
     assert [each["question"] for each in found["example"]] == ["accounts by region", "paid bills"]
-    assert all(name in told for name in ("owner", "row 5", "mail.sql", "tidy.sql"))
+    assert all(name in told for name in ("owner", "row 5", "sheet Old", "mail.sql", "tidy.sql"))
 
 
 @pytest.mark.parametrize(

@@ -29,9 +29,7 @@ def work(server, nl2sql, model):
 def learnt(nl2sql, url, *sources):
     nl2sql("learn", url, "--forget")
     told = nl2sql("learn", url, *sources)
-    assert " 7 reports" in told.stdout, told
-    # MySQL's statistics cut long statements short.
-    assert " 0 could not be read" in told.stdout or "--statistics" in sources, told
+    assert " 7 reports" in told.stdout and " 0 could not be read" in told.stdout, told
     shown = nl2sql("learn", url, "--show").stdout
     assert "our_own" not in shown and "elsewhere" not in shown
     return " ".join(shown.split())

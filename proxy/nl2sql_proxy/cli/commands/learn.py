@@ -17,6 +17,7 @@ from nl2sql_proxy.cli.output import counted, print_rows
 from nl2sql_proxy.config.settings import Settings
 from nl2sql_proxy.config.validation import unknown_name
 from nl2sql_proxy.databases.base import Database, database_at
+from nl2sql_proxy.logs import printable
 from nl2sql_proxy.query_logs.files import TOKEN_RULES, files_in, read_queries
 from nl2sql_proxy.query_logs.logged import Logged, statements_in
 
@@ -29,6 +30,7 @@ _OUTCOMES = {
     "ours": "written by nl2sql",
     "elsewhere": "on other tables or databases",
     "over the limit": "over the limit on distinct statements",
+    "withheld": "cut short by the server, or withheld from a login without pg_read_all_stats",
     "unreadable": "could not be read",
 }
 _KINDS = ("filter", "inherited filter", "join", "label", "measure", "read", "use")
@@ -52,18 +54,18 @@ def run(arguments: Namespace, settings: Settings) -> None:
 async def _learn(
     database: Database, settings: Settings, files: Sequence[Path], reads_statistics: bool
 ) -> None:
-    shapes = Shapes(database.dialect_name)
+    shapes, other_databases = Shapes(database.dialect_name), set[str]()
     async with database.caller(settings) as caller:
         for sql, login in await database.past_queries(caller) if reads_statistics else ():
             if sql is None:
-                shapes.set_aside["unreadable"] += 1
+                shapes.set_aside["withheld"] += 1
             else:
                 shapes.add(sql, login)
     size = sum(file.stat().st_size for file in files)
     with progress_bar("reading", size, "B", quiet=not files) as advance:
         for file in files:
             logged = read_queries(file, TOKEN_RULES[database.dialect_name], advance)
-            if not await _take(logged, shapes, database.name):
+            if not await _take(logged, shapes, database.name, other_databases):
                 log.warning("%s holds no statement", file)
     async with assemble(database, settings, show_progress=True) as engine:
         async with database.caller(settings) as caller:
@@ -76,22 +78,29 @@ async def _learn(
     for outcome, words in _OUTCOMES.items():
         if outcomes[outcome] or outcome == "unreadable":
             print(f"{outcomes[outcome]:>11,} {words}")
+    for beginning in sorted(shapes.unreadable):
+        print(printable(f"{'':11} such as: {beginning}"))
     if not (outcomes["report"] or outcomes["look-up"]):
+        others = ", ".join(sorted(other_databases)[:5])
         raise Nl2sqlError(
             f'no statement that was read says anything of "{database.name}"',
-            hint="Give its log with statements in it, or SQL with a semicolon after each "
-            "statement. For --statistics on PostgreSQL, the login needs pg_read_all_stats.",
+            hint=f"The files are of other databases: {others}. The URL must name one of those."
+            if others
+            else "Give its log with statements in it, or SQL with a semicolon after each.",
         )
     print(f'known of "{database.name}": {_summary(observations.all)}; see --show')
 
 
-async def _take(statements: Iterable[Logged], shapes: Shapes, database: str) -> bool:
-    """Adds statements to the shapes, and returns whether there was any."""
+async def _take(
+    statements: Iterable[Logged], shapes: Shapes, database: str, others: set[str]
+) -> bool:
+    """Adds statements to the shapes, and notes other databases. Returns whether there was any."""
     has_any, token_rules = False, TOKEN_RULES[shapes.dialect]
     for number, logged in enumerate(statements):
         has_any = has_any or bool(logged.sql.strip("; \t\r\n"))
         if logged.database not in ("", database):
             shapes.set_aside["elsewhere"] += bool(logged.sql)
+            others.add(logged.database)
         else:
             for sql in statements_in(logged.sql, token_rules):
                 shapes.add(sql, logged.login)

@@ -42,6 +42,12 @@ class Collection:
         schemas = {table.name.schema.lower() for table in self.checker.context.tables}
         if is_schema_certain and schema.lower() in schemas:
             raise BadInput(f"there is no table {schema}.{name}")
+        alike = [table for table, _ in tables.all(name)]
+        if len(on_path := [t for t in alike if t not in self.checker.context.off_path]) == 1:
+            return on_path[0]
+        if len(alike) > 1:
+            choices = " or ".join(map(str, alike))
+            raise BadInput(f"{name} could be {choices}; put one on the login's search path")
         return tables.find(name)[0]
 
     def table_name(self, table: TableName) -> str:

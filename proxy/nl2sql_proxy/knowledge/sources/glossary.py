@@ -2,7 +2,7 @@
 
 import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from zipfile import BadZipFile
 
@@ -17,18 +17,28 @@ from nl2sql_proxy.knowledge.sources.collection import Collection
 NAMES = ("term", "business_term", "term_name", "name", "metric", "kpi", "concept", "word")
 DEFINITIONS = ("definition", "business_definition", "description", "meaning", "explanation")
 SYNONYMS = ("synonyms", "synonym", "aliases", "alias", "also_known_as", "aka", "abbreviation")
+_HEADER_HINT = 'Give it a header row with "term" and "definition", and a row for each term.'
 _WITH_BRACKETS = re.compile(r"(.+?)\s*\((.+)\)").fullmatch
 
 
 def add_glossary(file: Path, collection: Collection) -> None:
     is_workbook = file.suffix.lower() in (".xlsx", ".xlsm")
-    records = list(_sheets(file, collection)) if is_workbook else read_records(file, DEFINITIONS)
+    try:
+        lists = (
+            list(_sheets(file, collection)) if is_workbook else [read_records(file, DEFINITIONS)]
+        )
+    except BadInput as error:
+        error.hint = _HEADER_HINT if "no column" in error.message else error.hint
+        raise
+    if not sum(_add_terms(records, file, collection) for records in lists):
+        raise BadInput(f"{file} has no terms with definitions", hint=_HEADER_HINT)
+
+
+def _add_terms(records: Sequence[Record], file: Path, collection: Collection) -> bool:
+    """Adds the rows under one header. Returns False if they are no terms."""
     filled = {name for record in records for name in record.fields if record.text(name)}
     if filled.isdisjoint(NAMES) or filled.isdisjoint(DEFINITIONS):
-        raise BadInput(
-            f"{file} has no terms with definitions",
-            hint='Give it a header row with "term" and "definition", and a row for each term.',
-        )
+        return False
     # Of two columns that could hold the same, such as "term" and "name", the first counts.
     name, definition = (next(filter(filled.__contains__, own)) for own in (NAMES, DEFINITIONS))
     for other in sorted(filled - {name, definition, *SYNONYMS}):
@@ -43,6 +53,7 @@ def add_glossary(file: Path, collection: Collection) -> None:
         description = " ".join(record.text(definition).split())
         entry = TermEntry(name=term, description=description, synonyms=tuple(synonyms) or None)
         collection.add(record.place, entry)
+    return True
 
 
 def _with_abbreviation(term: str) -> list[str]:
@@ -54,7 +65,7 @@ def _with_abbreviation(term: str) -> list[str]:
     return [term]
 
 
-def _sheets(file: Path, collection: Collection) -> Iterator[Record]:
+def _sheets(file: Path, collection: Collection) -> Iterator[list[Record]]:
     try:
         with warnings.catch_warnings(action="ignore"):  # They are about styles, which we ignore.
             workbook = openpyxl.load_workbook(file, data_only=True)
@@ -64,6 +75,7 @@ def _sheets(file: Path, collection: Collection) -> Iterator[Record]:
         ) from None
     for sheet in workbook.worksheets:
         header: list[str] = []
+        records = []
         for number, row in enumerate(sheet.iter_rows(values_only=True), 1):
             cells = ["" if cell is None else str(cell).strip() for cell in row]
             names = list(map(field_name, cells))
@@ -71,6 +83,9 @@ def _sheets(file: Path, collection: Collection) -> Iterator[Record]:
                 header = names
             elif header and any(cells):
                 place = f"{file}, sheet {sheet.title}, row {number}"
-                yield Record(place, dict(zip(header, cells, strict=False)))
-        if not header:
-            collection.leave_out(f"{file}, sheet {sheet.title}", "it has no header of a glossary")
+                records.append(Record(place, dict(zip(header, cells, strict=False))))
+        if header and sheet.sheet_state == "visible":
+            yield records
+        else:
+            reason = "it is hidden" if header else "it has no header of a glossary"
+            collection.leave_out(f"{file}, sheet {sheet.title}", reason)

@@ -61,7 +61,8 @@ class Item(Spec):
 
     @property
     def described(self) -> dict[str, Any]:
-        text = " ".join(f"{self.description} {self.advice}".split())
+        parts = (part.strip().rstrip(".") for part in (self.description, self.advice))
+        text = " ".join(". ".join(filter(None, parts)).split())
         return {"description": text or None, "synonyms": self.ai_context.synonyms or None}
 
     def parsed(self) -> exp.Expr:

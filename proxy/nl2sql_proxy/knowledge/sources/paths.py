@@ -12,6 +12,7 @@ from nl2sql_proxy.knowledge.sources.dbt.project import (
     read_manifest,
 )
 from nl2sql_proxy.knowledge.sources.dbt.relations import Relations
+from nl2sql_proxy.knowledge.sources.dbt.semantic_models import add_semantic_models
 from nl2sql_proxy.knowledge.sources.glossary import add_glossary
 from nl2sql_proxy.knowledge.sources.ossie import add_ossie
 from nl2sql_proxy.knowledge.sources.reports import add_report
@@ -47,6 +48,8 @@ def _add_folder(folder: Path, collection: Collection) -> None:
     if (folder / PROJECT_FILE).is_file():
         _add_project(read_folder(folder), collection)
         return
+    if folder.name == "models" and (folder.parent / PROJECT_FILE).is_file():
+        raise BadInput(f"{folder} is a part of a dbt project", hint=f"Give {folder.parent}.")
     files = [file for file in sorted(folder.rglob("[!.]*")) if file.is_file()]
     if not any(file.suffix.lower() == ".sql" for file in files):
         raise BadInput(f"{folder} has no {PROJECT_FILE} and no .sql file", hint=_KINDS)
@@ -60,6 +63,7 @@ def _add_folder(folder: Path, collection: Collection) -> None:
 def _add_project(project: Project, collection: Collection) -> None:
     relations = Relations(project, collection)
     relations.add_all()
+    add_semantic_models(relations)
     Metrics(relations).add_all()
     for other in project.others:
         collection.leave_out(f"{project.path}, {other}", "a knowledge file has no place for it")

@@ -15,6 +15,8 @@ from nl2sql_proxy.knowledge.sources.collection import Collection
 _HEADING = re.compile(r"(?:\s*+(?:--[^\n]*+|/\*.*?\*/))*+", re.DOTALL).match
 _TITLE = re.compile(r"(?im)^\W*(?:question|title|name|report)\s*:\s*(.*?)[\s*/]*$").search
 
+_IS_NO_TITLE = re.compile(r"(?i)[:=©]|^(select|with|copyright|licen[cs]e|todo|fixme)\b").search
+
 
 def add_report(file: Path, collection: Collection) -> None:
     with collection.listing_failure(str(file)):
@@ -23,7 +25,7 @@ def add_report(file: Path, collection: Collection) -> None:
         sql = text.removeprefix(heading).strip().rstrip(";").strip()
         context = collection.checker.context
         if (query := next(readings(sql, context.dialect), (None,))[0]) is None:
-            raise BadInput("it is not one query without parameters")
+            raise BadInput("it has a syntax error, parameters, Jinja, or several statements")
         if _may_quote_secrets(query, collection):
             raise BadInput("it may quote personal or protected data; add it by hand, with roles")
         collection.add(str(file), ExampleEntry(question=_question(heading, file), sql=sql))
@@ -55,6 +57,6 @@ def _question(heading: str, file: Path) -> str:
     if (title := _TITLE(heading)) and title[1]:
         return title[1]
     lines = [line for raw in heading.splitlines() if (line := raw.strip(" \t-*/="))]
-    if len(lines) == 1 and ":" not in lines[0]:
+    if lines and not _IS_NO_TITLE(lines[0]):
         return lines[0]
     return " ".join(re.sub(r"^\d{1,3}[\W_]|[_-]", " ", file.stem).split())

@@ -67,11 +67,6 @@ class Metrics:
                 continue
             entry = MetricEntry(name=name, synonyms=synonyms, sql=sql, date=date)
             collection.add(origin, replace(entry, description=description or None))
-        for model in project.semantic_models:
-            parts = (model, *model.entities, *model.dimensions, *model.measures)
-            if described := [part.name for part in parts if part.description]:
-                reason = f"only metrics keep their descriptions, not {', '.join(described)}"
-                collection.leave_out(f"{project.path}, semantic model {model.name}", reason)
 
     @cached_property
     def _metrics(self) -> dict[str, Metric]:
@@ -125,7 +120,8 @@ class Metrics:
         parts = {
             each.alias or each.name: part(each) for each in given.metrics + given.input_metrics
         }
-        formula = re.sub(r"\w+", lambda word: parts.get(word[0], word[0]), given.expr)
+        with_fractions = re.sub(r"(?<!\*)/(?!\*)", " * 1.0 / ", given.expr)
+        formula = re.sub(r"\w+", lambda word: parts.get(word[0], word[0]), with_fractions)
         return f"SELECT {' '.join(formula.split())}", None
 
 
@@ -145,6 +141,8 @@ class _Query:
         aggregate = _AGGREGATES.get(measure.agg.lower())
         if not aggregate or measure.non_additive_dimension:
             raise BadInput("it is a percentile or a balance, which a metric here cannot say")
+        if measure.agg.lower() == "median" and self._context.dialect != "postgres":
+            raise BadInput("this database has no median")
         argument = self._of(model, measure.expr or measure.name)
         counts_rows = argument == "(1)" and measure.agg.lower() in ("sum", "count")
         total = "count(*)" if counts_rows else aggregate.format(argument)

@@ -37,6 +37,7 @@ class Config(Spec):
     alias: str = ""
     schema_name: str = Field(default="", alias="schema")
     materialized: str = ""
+    meta: dict[Any, Any] = Field(default_factory=dict)
 
 
 class Aggregation(Spec):
@@ -119,6 +120,13 @@ class Column(Spec):
     data_tests: tuple[Any, ...] = ()
     entity: Element | None = None
     dimension: Element | None = None
+    meta: dict[Any, Any] = Field(default_factory=dict)
+    config: Config = Config()
+
+    @property
+    def is_personal(self) -> bool:
+        meta = self.meta | self.config.meta
+        return any(meta.get(key) is True for key in ("contains_pii", "is_pii", "pii"))
 
 
 class Model(Config):

@@ -12,7 +12,11 @@ from nl2sql_proxy.knowledge.sources.collection import Collection
 from nl2sql_proxy.knowledge.sources.dbt.project import Project, relation_key
 from nl2sql_proxy.knowledge.sources.dbt.properties import Model
 
-_DEPRECATED = re.compile(r"\W*deprecated\b[\s.:,;!*)\]-]*(.*)", re.IGNORECASE).fullmatch
+# "Deprecated orders keep their date" describes some rows, and does not retire the column.
+_DEPRECATED = re.compile(
+    r"\W*(?:DEPRECATED\b|(?i:deprecated(?=\s*(?:[^\w\s]|$|(?:use|since|in favou?r|as of)\b))))"
+    r"[\s.:,;!*)\]-]*(.*)"
+).fullmatch
 _JINJA = re.compile(r"\{#.*?#\}|\{\{(.*?)\}\}|(\{%.*?%\})", re.DOTALL)
 MOST_NESTED_MODELS = 6
 
@@ -69,7 +73,8 @@ class Relations:
         tests = list(_tests([*model.tests, *model.data_tests], ""))
         for column in model.columns:
             tests += _tests([*column.tests, *column.data_tests], column.name)
-            if said := self._said(column.description, own := f"{origin}, column {column.name}"):
+            said = self._said(column.description, own := f"{origin}, column {column.name}")
+            if said := said | ({"personal": True} if column.is_personal else {}):
                 with collection.listing_failure(own):
                     name = collection.column_name(table, column.name)
                     collection.add(own, ColumnEntry(name=name, **said))
@@ -101,6 +106,8 @@ class Relations:
             key = self.collection.column_name(parent, str(arguments.get("field")).strip('"'))
             self.collection.add(origin, JoinEntry(from_=(column,), to=(key,)))
         elif isinstance(values := arguments.get("values"), list) and "{{" not in str(values):
+            if len({isinstance(value, bool) for value in values}) > 1:
+                raise BadInput(f"YAML reads a value of {column} as true or false; put it in quotes")
             codes = (str(v).lower() if isinstance(v, bool) else str(v) for v in values)
             self.collection.add(origin, ColumnEntry(name=column, values=dict.fromkeys(codes, "")))
         else:
