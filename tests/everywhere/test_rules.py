@@ -85,6 +85,11 @@ def test_a_default_filter_is_added_unless_the_sql_tests_its_column(session):
     assert rows(session, COUNT) == [(40,)]
 
 
+def test_a_cte_in_other_letter_case_is_no_way_round_a_filter(session, site):
+    name = {"postgresql": '"Accounts"', "mysql": "Accounts", "sqlite": "other"}[site.make]
+    assert ask(session, f"WITH {name} AS (SELECT 1 AS n) {COUNT}") == [(35,)]
+
+
 def test_rules_reach_the_prompt_and_are_named_with_their_source(session, model):
     model.script("SELECT count(*) FROM rates")
     told = explained(session, "ARPA of whales, by rates and invoices")

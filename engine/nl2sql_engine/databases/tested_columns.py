@@ -1,10 +1,11 @@
 """Finds the columns of a table that a query puts conditions on."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 from sqlglot import exp
 
-from nl2sql_engine.databases.select_scope import QueryContext, SelectScope, Source
+from nl2sql_engine.databases.lineage import Lineage
+from nl2sql_engine.databases.select_scope import QueryContext
 
 _USES = (exp.Select, exp.AggFunc, exp.Predicate, exp.Where, exp.Having, exp.If, exp.Case)
 
@@ -20,8 +21,9 @@ def is_tested(column: exp.Expr) -> bool:
 
 
 def is_tested_or_totalled(column: exp.Expr) -> bool:
-    use = column.find_ancestor(exp.Select, exp.AggFunc, exp.Coalesce)
-    return is_tested(column) or isinstance(use, exp.AggFunc | exp.Coalesce)
+    return is_tested(column) or isinstance(
+        column.find_ancestor(exp.Select, exp.AggFunc), exp.AggFunc
+    )
 
 
 def is_tested_or_grouped(column: exp.Expr) -> bool:
@@ -37,29 +39,6 @@ def tested_columns(
 
     That use may also stand in a query around the table's own, which selects the column.
     """
-    found, passed_on = set(), set()
-    for column in filter(counts, table.root().find_all(exp.Column)):
-        sources = _possible_sources(column, context)
-        if any(source.node is table for source in sources):
-            found.add(column.name.lower())
-        elif not sources or any(source.table is None for source in sources):
-            passed_on.add(column.name.lower())
-    return found | set(_selected_as(table, passed_on))
-
-
-def _possible_sources(column: exp.Column, context: QueryContext) -> list[Source]:
-    """Returns the sources that may have a column, of the innermost SELECT that has any."""
-    reach = SelectScope(select, context).in_reach if (select := column.parent_select) else []
-    named = (source for source in reach if column.table.lower() in ("", source.alias))
-    holders = [source for source in named if source.table is None or source.column(column.name)]
-    return [s for s in holders if s.node.parent_select is holders[0].node.parent_select]
-
-
-def _selected_as(table: exp.Table, names: set[str]) -> Iterator[str]:
-    """Yields the columns that the table's SELECT hands on under one of these names."""
-    select = table.parent_select
-    for item in select.selects if select else ():
-        if item.is_star:
-            yield from names
-        elif item.alias_or_name.lower() in names:
-            yield from (column.name.lower() for column in item.find_all(exp.Column))
+    uses = filter(counts, table.root().find_all(exp.Column))
+    origins = (origin for column in uses for origin in Lineage(context).of(column))
+    return {name for node, name in origins if node is table}

@@ -11,7 +11,7 @@ from nl2sql_engine.databases.parsing import readings
 from nl2sql_engine.databases.select_scope import QueryContext, SelectScope, scopes
 from nl2sql_engine.databases.tested_columns import is_tested_or_grouped, tested_columns
 from nl2sql_engine.doubts.doubt import Doubt
-from nl2sql_engine.knowledge.entries import Knowledge, longest_mentions
+from nl2sql_engine.knowledge.entries import Knowledge, KnowledgeEntry
 from nl2sql_engine.knowledge.rule_facts import deprecation
 from nl2sql_engine.learning.observation import Observations
 from nl2sql_engine.learning.observed_facts import visible
@@ -21,11 +21,16 @@ def departures(
     sql: str,
     filtered_sql: str,
     context: QueryContext,
+    *,
     knowledge: Knowledge,
+    metrics: Sequence[KnowledgeEntry],
     observations: Observations,
     visibility: Visibility,
 ) -> list[Doubt]:
-    """Judges the model's SQL. `filtered_sql` is the same with its default filters."""
+    """Judges the model's SQL, which `filtered_sql` repeats with its default filters.
+
+    `metrics` are those that the question names, and its caller may see.
+    """
     if not (knowledge.entries or observations.all):
         return []
     used: set[Place] = set()
@@ -44,7 +49,7 @@ def departures(
     return [
         *_missing_filters(tables, tested, observations, visibility),
         *_deprecated(tables, used, knowledge, visibility),
-        *_other_dates(used & tested, context, knowledge, visibility),
+        *_other_dates(used & tested, context.question, metrics, visibility),
     ]
 
 
@@ -54,15 +59,15 @@ def _scopes(sql: str, context: QueryContext) -> list[SelectScope]:
 
 
 def _other_dates(
-    tested: set[Place], context: QueryContext, knowledge: Knowledge, visibility: Visibility
+    tested: set[Place], question: str, metrics: Sequence[KnowledgeEntry], visibility: Visibility
 ) -> Iterator[Doubt]:
     """Finds a period that goes by another date than its metric's, unless the question says so."""
-    asked = set(stems(context.question))
-    for metric in longest_mentions(knowledge.mentioned(context.question), context.question):
+    asked = set(stems(question))
+    for metric in metrics:
         if not (metric.date and visibility.exists(metric.date)):
             continue
         table, date = metric.date
-        if (table, date.lower()) in tested or not visibility.may_read(metric.date):
+        if (table, date.lower()) in tested:
             continue
         for column in visibility.catalog.tables[table].columns:
             is_date = "date" in column.type.lower() or "timestamp" in column.type.lower()

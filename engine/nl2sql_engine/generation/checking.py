@@ -63,6 +63,13 @@ class Checker:
         }
         context = self.context([self.retriever.as_seen(t) for t in checked.tables if t in indexed])
         filtered = with_default_filters(self.session.normalise(sql), usable, context)
+        try:
+            if filtered and filtered.added:
+                checked = await self.session.check(filtered.sql, self.retriever.access)
+        except QueryError as error:  # The model's own SQL has passed, so the fault is ours.
+            if not is_mistake(error):
+                raise
+            filtered = None
         warnings = [
             Doubt(f"the default filter of {table.name} could not be added", is_grave=False)
             for table in rules
@@ -74,7 +81,7 @@ class Checker:
             f"default filter of {table.name} ({' AND '.join(conditions)})"
             for table, conditions in filtered.added.items()
         ]
-        return await self.session.check(filtered.sql, self.retriever.access), labels, warnings
+        return checked, labels, warnings
 
     def context(self, tables: Sequence[Table]) -> QueryContext:
         return QueryContext(

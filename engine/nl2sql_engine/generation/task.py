@@ -271,9 +271,10 @@ class Task:
             sql,
             draft.checked.sql,
             self.checker.context(read),
-            self.prompt_knowledge.knowledge,
-            self.observations,
-            self.retriever.visibility,
+            knowledge=self.prompt_knowledge.knowledge,
+            metrics=self.prompt_knowledge.metrics,
+            observations=self.observations,
+            visibility=self.retriever.visibility,
         )
         if may_have_dates(sql) and (today := self.today or await checked_today(self.session)):
             definitions = (entry.sql + entry.description for entry in self.prompt_knowledge.all)

@@ -11,6 +11,8 @@ import sqlglot
 from sqlglot import exp
 
 from nl2sql_catalog.schema import Table, TableName
+from nl2sql_catalog.words import has_name
+from nl2sql_engine.databases.lineage import cte_named_by
 from nl2sql_engine.databases.mysql_sqlite.scan import splice
 from nl2sql_engine.databases.parsing import readings
 from nl2sql_engine.databases.select_scope import QueryContext
@@ -59,6 +61,8 @@ def with_default_filters(
             for_where.setdefault(id(node.parent_select), (node, []))[1].extend(qualified)
         elif clause == "on":
             edits += _in_clause("on", sql, node, qualified, context.dialect)
+        elif has_name(sql, "rowid") or has_name(sql, "_rowid_"):  # A subquery's would be NULL.
+            return None
         else:  # The last choice, since a subquery has no primary key for GROUP BY to rest on.
             edits += _as_subquery(sql, node, table, conditions, context)
     for node, conditions in for_where.values():
@@ -73,23 +77,9 @@ def with_default_filters(
 
 def _stored_tables(query: exp.Expr, context: QueryContext) -> Iterator[tuple[exp.Table, Table]]:
     for node in query.find_all(exp.Table):
-        is_named = isinstance(node.this, exp.Identifier) and not _is_cte(node)
+        is_named = isinstance(node.this, exp.Identifier) and not cte_named_by(node, context.dialect)
         if is_named and (table := context.table(node)):
             yield node, table
-
-
-def _is_cte(node: exp.Table) -> bool:
-    """True if the name means a CTE. Within `WITH orders AS (...)`, orders is still the table."""
-    inner: exp.Expr = node
-    while not node.db and (outer := inner.parent):
-        clause = outer if isinstance(outer, exp.With) else outer.args.get("with_")
-        ctes = clause.expressions if clause and clause is not inner else []
-        if isinstance(outer, exp.With) and not outer.args.get("recursive"):
-            ctes = ctes[: inner.index]
-        if any(cte.alias.lower() == node.name.lower() for cte in ctes):
-            return True
-        inner = outer
-    return False
 
 
 def _is_due(condition: str, node: exp.Table, context: QueryContext) -> bool:
@@ -99,7 +89,9 @@ def _is_due(condition: str, node: exp.Table, context: QueryContext) -> bool:
         inner = {
             c.name.lower() for c in tree.find_all(exp.Column) if c.parent_select and _in_test(c)
         }
-        uses = (use for use in node.root().find_all(exp.Table) if use.name == other.name)
+        uses = (
+            use for use in node.root().find_all(exp.Table) if use.name.lower() == other.name.lower()
+        )
         if any(inner & tested_columns(use, context) for use in uses):
             return False
     # A total of a column that the filter leaves one value, as count(deleted_at), wants the rest.
@@ -180,7 +172,9 @@ def _in_clause(
 ) -> list[Edit]:
     """Follows the tokens from a table to the end of its ON, or of its SELECT's WHERE."""
     enders = _AFTER_ON if keyword == "on" else _AFTER_WHERE
-    end, opening, depth, previous = _span(node)[1], None, 0, ""
+    alias = node.args.get("alias")
+    end = alias.this.meta["end"] + 1 if alias else _span(node)[1]
+    opening, depth, previous = None, 0, ""
     for token in sqlglot.tokenize(sql, dialect):
         if token.start < end:
             continue

@@ -65,8 +65,9 @@ class TrafficLearner:
             if name in self._shapes or (name and len(self._shapes) < MOST_DATABASES):
                 shapes = self._shapes.setdefault(name, Shapes(dialect))
                 touched.add(name)
-                for sql in statements_in(text.decode(errors="replace"), TOKEN_RULES[dialect]):
-                    shapes.add(sql, login)
+                with suppress(Exception):  # No text that a client sends may end this task.
+                    for sql in statements_in(text.decode(errors="replace"), TOKEN_RULES[dialect]):
+                        shapes.add(sql, login)
         return touched
 
     async def _learn(self, name: str) -> None:

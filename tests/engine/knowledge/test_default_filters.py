@@ -14,6 +14,7 @@ from nl2sql_engine.knowledge.default_filters import with_default_filters
 COLUMNS = tuple(Column(name, "int") for name in ("id", "n", "gone"))
 TABLES = [Table(TableName("main", name), COLUMNS) for name in ("a", "b")]
 CONTEXT = QueryContext("sqlite", TABLES, str)
+LIVE, ONLY_GONE = "gone IS NULL", "SELECT 1 FROM y WHERE g = 1"
 THROUGH_B = "n IN (SELECT id FROM main.b WHERE gone IS NULL)"
 FILTERS = {TABLES[0].name: ["gone IS NULL"], TABLES[1].name: ["(gone IS NULL OR gone = 2)"]}
 
@@ -73,8 +74,14 @@ def test_only_the_use_that_tests_the_column_goes_without():
         ("n > 0", "SELECT count(CASE WHEN n < 0 THEN 1 END) FROM a", False),
         ("gone IS NULL", "SELECT count(gone) FROM a", False),
         ("gone IS NULL", "SELECT 1 FROM a WHERE id IN (SELECT n FROM b WHERE gone IS NULL)", True),
+        (LIVE, "SELECT 1 FROM (SELECT rank() OVER (ORDER BY gone) r FROM a) t WHERE r > 0", True),
+        (LIVE, "SELECT 1 FROM (SELECT * FROM a) x JOIN (SELECT 0 AS gone) z ON z.gone = 0", True),
+        (LIVE, "SELECT coalesce(gone, 0) FROM a", True),
+        (LIVE, "WITH x(g) AS (SELECT gone FROM a), y AS (SELECT * FROM x) " + ONLY_GONE, False),
+        (LIVE, "WITH y AS (SELECT 1 AS g UNION ALL SELECT gone FROM a) " + ONLY_GONE, False),
+        (LIVE, "WITH a AS (SELECT * FROM a WHERE gone = 1) SELECT * FROM a", False),
         (THROUGH_B, "SELECT count(DISTINCT n) FROM a WHERE n IN (SELECT id FROM b)", True),
-        (THROUGH_B, "SELECT 1 FROM a JOIN b ON b.id = a.n WHERE b.gone = 1", False),
+        (THROUGH_B, "SELECT 1 FROM a JOIN B ON b.id = a.n WHERE b.gone = 1", False),
     ],
 )
 def test_only_a_test_of_its_columns_turns_a_filter_off(condition, sql, is_added):
