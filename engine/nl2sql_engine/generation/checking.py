@@ -52,8 +52,13 @@ class Checker:
         self, sql: str, checked: CheckedQuery, knowledge: Knowledge
     ) -> tuple[CheckedQuery, list[str], list[Doubt]]:
         """Returns the filtered query, the filters' labels, and a warning of each one left out."""
+        if not any(entry.filters for entry in knowledge.entries):
+            return checked, [], []
         visibility, indexed = self.retriever.visibility, set(self.retriever.names)
-        entries = (e for table in checked.tables for e in knowledge.by_table.get(table, ()))
+        # MySQL reads a table where the guard saw a CTE, if their names differ in letter case.
+        named = (table.name for table in self.tables_named_in(sql))
+        tables = list(dict.fromkeys([*checked.tables, *named]))
+        entries = (e for table in tables for e in knowledge.by_table.get(table, ()))
         if not (rules := {e.tables[0]: e for e in entries if e.filters}):
             return checked, [], []
         usable = {
@@ -61,7 +66,7 @@ class Checker:
             for table, entry in rules.items()
             if table in indexed and all(map(visibility.may_read, entry.names))
         }
-        context = self.context([self.retriever.as_seen(t) for t in checked.tables if t in indexed])
+        context = self.context([self.retriever.as_seen(t) for t in tables if t in indexed])
         filtered = with_default_filters(self.session.normalise(sql), usable, context)
         try:
             if filtered and filtered.added:
@@ -73,7 +78,7 @@ class Checker:
         warnings = [
             Doubt(f"the default filter of {table.name} could not be added", is_grave=False)
             for table in rules
-            if filtered is None or table not in usable
+            if table in checked.tables and (filtered is None or table not in usable)
         ]
         if not (filtered and filtered.added):
             return checked, [], warnings
