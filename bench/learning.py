@@ -19,7 +19,8 @@ from pathlib import Path
 
 from bench.data import saas_server
 from bench.relay import DATABASE, NO_MODEL, select_rate, three_routes
-from nl2sql_proxy.query_logs.files import TOKEN_RULES, read_queries
+from nl2sql_engine.databases.token_rules import TOKEN_RULES
+from nl2sql_proxy.query_logs.files import read_queries
 from tests.support.servers import NL2SQL, environment, run_proxy
 from tests.support.web import HTTP
 

@@ -10,13 +10,19 @@ from enum import Enum
 from functools import cached_property
 from typing import Any, Protocol
 
+from nl2sql_engine.parameters import Parameter
+
 Rows = Sequence[Sequence[Any]]
 """Each value is text, or None."""
 
 SHORT_QUERY_SECONDS = 0.5
 _REMARKS = {
     "question": "The full question",
+    "template": "Verified template",
+    "values": "Values",
     "reading": "The question was read as",
+    "other readings": "It could also mean",
+    "model": "Written by another model",
     "definitions": "Definitions used",
     "warning": "Warning",
 }
@@ -29,6 +35,7 @@ class Use(Enum):
     WITHIN = "runs it within SQL of its own"
     TEXT = "only shows it"
     PROMPTS = "shows it with the prompts behind it"
+    COLUMNS = "learns its columns, and gives a template's values later"
 
 
 class Caller(Protocol):
@@ -135,6 +142,10 @@ class Answer:
     """The names of its columns. They are left out where the way in does not need them."""
     cache_key: str = ""
     """The key under which its rows may be cached, or "" if they must not be."""
+    parameters: Sequence[Parameter] = ()
+    """Those of its template, in the order of the arguments."""
+    listed: Rows | None = None
+    """The rows, if the engine has them, and the SQL only lists them."""
 
     @property
     def remarks(self) -> list[str]:

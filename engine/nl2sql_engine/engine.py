@@ -1,4 +1,4 @@
-"""The engine turns a question into SQL in four steps: recall, retrieve, generate and pin."""
+"""The engine, which turns a question into SQL, within limits and with a record in the audit."""
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import TypeVar
 
-from nl2sql_catalog.errors import Cancelled, NotPermitted, OverLimit
+from nl2sql_catalog.errors import Cancelled, Nl2sqlError, NotPermitted, OverLimit, Unanswerable
 from nl2sql_catalog.index.indexer import Indexer
 from nl2sql_catalog.retrieval.retriever import Retriever
 from nl2sql_catalog.retrieval.selection import Selection
@@ -17,14 +17,15 @@ from nl2sql_catalog.system.background import detach
 from nl2sql_engine.audit.log import AuditLog
 from nl2sql_engine.caller import Answer, Caller, Rows, Scope, Use
 from nl2sql_engine.databases.dialect import CallerSession, CheckedQuery, Dialect
+from nl2sql_engine.discovery import Discovery
+from nl2sql_engine.english.phrasing import asks_what_to_ask
 from nl2sql_engine.explain import summary
 from nl2sql_engine.explain.explanation import explain
+from nl2sql_engine.finder import Finder
 from nl2sql_engine.generation.abstention import in_doubt
 from nl2sql_engine.generation.auxiliary import AuxiliaryModels
-from nl2sql_engine.generation.draft import Draft
-from nl2sql_engine.generation.prompt_knowledge import may_see
 from nl2sql_engine.generation.task import Task
-from nl2sql_engine.generation.write_sql import with_strategy, write_sql
+from nl2sql_engine.generation.write_sql import with_strategy
 from nl2sql_engine.knowledge.store import KnowledgeStore
 from nl2sql_engine.learning.learner import Learner
 from nl2sql_engine.learning.store import ObservationStore
@@ -33,15 +34,16 @@ from nl2sql_engine.memory.connections import ConnectionMemory
 from nl2sql_engine.memory.examples import ExampleSearch
 from nl2sql_engine.memory.first_runs import FirstRuns
 from nl2sql_engine.memory.history import AskedQuestion, History, nothing_to_follow
-from nl2sql_engine.memory.pins import Pin, PinStore
-from nl2sql_engine.memory.recall import FoundSql, Recall, StalePin
+from nl2sql_engine.memory.pins import Pin, PinStore, Stored
+from nl2sql_engine.memory.recall import FoundSql, NoVerifiedAnswer, Recall
 from nl2sql_engine.model.base import Model, PromptTooLong
 from nl2sql_engine.model.calls import ModelCalls
 from nl2sql_engine.options import AnswerOptions, CacheOptions, LimitOptions
+from nl2sql_engine.parameters import Value
 from nl2sql_engine.preparation import Preparation
-from nl2sql_engine.prompts.templates import fill
 from nl2sql_engine.question import clean_question
 from nl2sql_engine.teaching import Teacher, check_example
+from nl2sql_engine.templates.binding import bind
 from nl2sql_engine.trace import Trace
 
 T = TypeVar("T")
@@ -60,6 +62,8 @@ class Engine:
     indexer_for: Callable[[str], Indexer]
     """Gives the index of the database with this name."""
     model: Model
+    model_name: str
+    """What pins record of the model that wrote them."""
     auxiliary: AuxiliaryModels
     knowledge_store: KnowledgeStore
     audit: AuditLog
@@ -74,16 +78,17 @@ class Engine:
         self.calls = ModelCalls(self.model, self.limits.model_queue)
         # These hold SQL shaped by rows that another caller of the same scope might not see.
         self._connection_pins: ConnectionMemory[Pin] = ConnectionMemory()
-        self._last_answers: ConnectionMemory[tuple[Scope, CheckedQuery]] = ConnectionMemory()
+        self._last_answers: ConnectionMemory[tuple[Scope, FoundSql]] = ConnectionMemory()
         self._history = History(self.limits.question_characters)
         self._rate = RateLimit(self.limits.questions_per_minute)
-        self._recall = Recall(self.pins, self.dialect, self.options)
+        self._recall = Recall(self.pins, self.dialect, self.options, self.cache)
         self._first_runs = FirstRuns(self.pins, self.limits.statement_timeout)
         self.audit.on_run.append(self._first_runs.ended)
         self._examples = ExampleSearch(self.store)
         self.observations = ObservationStore(self.store, self.dialect.source)
         self.teacher = Teacher(
             recall=self._recall,
+            indexer_for=self.indexer_for,
             knowledge_store=self.knowledge_store,
             history=self._history,
             rate=self._rate,
@@ -100,105 +105,69 @@ class Engine:
             options=self.options,
             show_values=self.show_values,
         )
+        self._finder = Finder(
+            recall=self._recall,
+            preparation=self._preparation,
+            first_runs=self._first_runs,
+            connection_pins=self._connection_pins,
+            rate=self._rate,
+            model_name=self.model_name,
+        )
+        longest = self.limits.question_characters
+        self.discovery = Discovery(self._recall, self._preparation, self._rate, longest)
 
     async def answer(
-        self, text: str, caller: Caller, follows: str | None = None, *, use: Use = Use.ALONE
+        self,
+        text: str,
+        caller: Caller,
+        follows: str | None = None,
+        *,
+        use: Use = Use.ALONE,
+        arguments: Sequence[Value] = (),
     ) -> Answer:
         """Returns the SQL for a question, within the time limit, and records it in the audit.
 
         A caller that keeps its own history passes `follows`: the question that this one follows
         up, or "" for none. The connection's history is then neither read nor written.
+        `arguments` are the values for the names in the question's braces.
         """
         trace = Trace(caller)
         with self.audit.recording(text[: self.limits.question_characters], caller, trace) as record:
+            if asks_what_to_ask(text.strip()):
+                return replace(await self.discovery.examples("", caller), audit_id=record.id)
             if follows is None:
                 asked = self._history.begin(text, caller.connection)
             else:
                 asked = self._history.after(follows, text)
+            asked.take(arguments)
+            asked.wants_only_columns = use is Use.COLUMNS and bool(arguments)
             if asked.before:
                 record.question = asked.question
             async with self._time_limit(trace):
                 session, stored = await self._open_session(asked, caller, trace)
-                found = await self._find_sql(asked, stored, session, caller, trace)
-                if found.pin.doubts and self.options.on_doubt == "refuse":
-                    # It was pinned under another setting.
-                    raise in_doubt(found.pin.doubts, found.checked.sql)
+                async with self._naming_nearest(asked.question, session):
+                    found = await self._finder.find(asked, stored, session, trace)
+                doubts = (found.picked_by or found.pin).doubts
+                if doubts and self.options.on_doubt == "refuse":
+                    raise in_doubt(
+                        doubts, found.checked.sql
+                    )  # It was pinned under another setting.
                 if use is Use.PROMPTS and not trace.prompts:
                     await self._write_prompt(asked, session, trace)
                 sql = found.checked.sql
                 wants_columns = caller.verified_role or self.dialect.names_columns
                 columns = await session.column_names(sql) if wants_columns else ()
                 cache_key = await self._cache_key(found.checked, session)
-            record.sql = asked.sql = sql
-            asked.is_pinned = bool(found.pin.id)
+            record.sql, asked.sql = sql, found.pin.sql if asked.values else sql
+            asked.is_pinned = bool((found.picked_by or found.pin).id)
             if follows is None:
                 self._history.answered(asked, caller.connection)
         drop = partial(self._connection_pins.forget, caller.connection, found.pin.__eq__)
         self._first_runs.watch(record.id, found.pin, use, drop)
-        self._last_answers.keep(caller.connection, asked.question, (session.scope, found.checked))
-        explanation = explain(asked, found, self.dialect) | trace.explanation()
+        self._last_answers.keep(caller.connection, asked.question, (session.scope, found))
+        explanation = explain(asked, found, self.dialect, self.model_name) | trace.explanation()
         explanation |= {"audit": record.id} | (trace.what_was_sent() if use is Use.PROMPTS else {})
-        return Answer(sql, explanation, record.id, columns, cache_key)
-
-    async def _find_sql(
-        self,
-        asked: AskedQuestion,
-        stored: list[Pin],
-        session: CallerSession,
-        caller: Caller,
-        trace: Trace,
-    ) -> FoundSql:
-        """Takes a question through the four steps. `stored` are the pins that it has already."""
-        # 1. Recall the question's own pin, or else that of a paraphrase.
-        stale = None
-        if pin := await self._recall.choose(stored, session):
-            try:
-                return await self._recall.use_stored(pin, session, trace)
-            except StalePin as error:
-                stale = error
-                trace.steps.append("the pinned SQL no longer fits the schema")
-        self._rate.count(caller.login)
-        may_borrow = self.cache.paraphrases and not stale
-        if may_borrow and (found := await self._recall.paraphrased(asked.question, session, trace)):
-            return await self._pin_for_scope(found, None, session, trace)
-
-        # What broke the old pin may yet be rolled back, so then its successor is not shared.
-        may_share = not (stale and await session.has_uncommitted_changes())
-        context = ""
-        if earlier := await self._followed_answer(asked, session, caller, trace):
-            context = fill("follow_up", sql=earlier.checked.sql, addition=asked.addition)
-            may_share = may_share and bool(earlier.pin.id)
-
-        for schema_tokens in self._preparation.schema_budgets(trace):
-            # 2. Retrieve the tables, values, definitions and examples that the model is shown.
-            task = await self._preparation.retrieve(
-                asked.question, context, session, schema_tokens, trace
-            )
-            task = await self._with_last_failure(await self._preparation.with_live_values(task))
-            is_shared = may_share and task.values_are_shareable
-            if not is_shared and (pin := self._connection_pins.find(caller.connection, task.key)):
-                return await self._recall.use(pin, session, trace)
-
-            # 3. Generate SQL. If the prompt is too long, go round again with less of the schema.
-            with suppress(PromptTooLong):
-                draft = await write_sql(task)
-                break
-
-        # 4. Pin it, so that the same question gives the same SQL from now on.
-        doubts = [doubt.text for doubt in draft.doubts]
-        found = FoundSql(draft.checked, self._new_pin(task, draft), doubts)
-        if task.has_failed(draft):  # The caller runs it, and gets the server's own error.
-            trace.failed_trial = True
-            trace.steps.append("not pinned, since it failed its trial")
-        elif any(doubt.outdates for doubt in draft.doubts):
-            trace.steps.append("not pinned, since its dates may go out of date")
-        elif is_shared:
-            found = await self._flagged_if_outdated(found, task)
-            return await self._pin_for_scope(found, stale, session, trace)
-        else:
-            self._connection_pins.keep(caller.connection, task.key, found.pin)
-            trace.steps.append("pinned for this connection only")
-        return found
+        return Answer(sql, explanation, record.id, columns, cache_key, found.pin.parameters)
 
     async def admit(self, sql: str, caller: Caller) -> Answer:
         """Guards and audits the caller's own query, as if the model had written it."""
@@ -209,7 +178,7 @@ class Engine:
                 raise OverLimit("the SQL is too long", hint="See [limits] statement_bytes.")
             session = await self.dialect.open(caller)
             trace.role, access = session.scope.role, await session.access()
-            record.sql = (await check_example("", sql, access, session, self.dialect)).sql
+            record.sql = (await check_example("", sql, access, session, self.dialect))[1].sql
         return Answer(record.sql, {}, record.id)
 
     async def summarise(
@@ -296,15 +265,17 @@ class Engine:
 
     async def _open_session(
         self, asked: AskedQuestion, caller: Caller, trace: Trace
-    ) -> tuple[CallerSession, list[Pin]]:
+    ) -> tuple[CallerSession, Stored]:
         """Asks the caller's connection who it is, and fetches the question's pins in that scope."""
         with trace.stage("recall"):
             await self._first_runs.settled_failures()
-            last = self._last_answers.find(caller.connection, asked.question)
-            last_scope, last_query = last or (None, None)
+            last_scope, last = self._last_answers.find(caller.connection, asked.question) or (
+                None,
+                None,
+            )
             # For a repeated question, the store and the caller are asked at the same time.
             fetching = detach(self.pins.find(last_scope, asked.question)) if last_scope else None
-            session = await self.dialect.open(caller, last_query)
+            session = await self.dialect.open(caller, self._expected(last, asked) if last else None)
             if fetching and last_scope == session.scope:
                 stored = await fetching
             else:
@@ -313,6 +284,14 @@ class Engine:
         if asked.before and not asked.before.is_named and asked.before.scope != session.scope:
             raise nothing_to_follow()
         return session, stored
+
+    def _expected(self, last: FoundSql, asked: AskedQuestion) -> CheckedQuery:
+        """Returns the query that a repeated question will get if nothing has changed."""
+        if asked.values and not asked.wants_only_columns:
+            with suppress(Nl2sqlError):
+                sql = bind(last.pin.sql, last.pin.parameters, asked.values, self.dialect)
+                return replace(last.checked, sql=sql)
+        return last.checked
 
     async def _write_prompt(
         self, asked: AskedQuestion, session: CallerSession, trace: Trace
@@ -323,62 +302,25 @@ class Engine:
         task = await preparation.retrieve(
             asked.question, "", session, preparation.schema_tokens, own
         )
+        task = replace(task, slots=list(asked.values or ()))
         task, _ = await with_strategy(await preparation.with_live_values(task))
         trace.facts, trace.rules = own.facts, own.rules
         trace.prompts = [task.prompts.sql_request().text]
         trace.steps.append("wrote the prompt that it would get now, and did not send it")
 
-    async def _followed_answer(
-        self, asked: AskedQuestion, session: CallerSession, caller: Caller, trace: Trace
-    ) -> FoundSql | None:
-        """Finds the SQL of the question that a follow-up changes, as its caller may see it now."""
-        before = asked.before
-        if not (before and (before.sql or before.is_named)):
-            return None
-        stored = await self.pins.find(session.scope, before.question)
-        found = await self._find_sql(before, stored, session, caller, trace)
-        asked.rests_on_new_sql = bool(trace.calls)
-        return found
-
-    def _new_pin(self, task: Task, draft: Draft) -> Pin:
-        return Pin(
-            question=task.question,
-            sql=draft.checked.sql,
-            tables=draft.checked.tables,
-            confidence=draft.confidence,
-            reading=draft.reading,
-            definitions=task.prompt_knowledge.definitions(draft.checked, self.dialect)
-            | dict.fromkeys(draft.default_filters, True),
-            doubts=[doubt.lasting_text or doubt.text for doubt in draft.doubts],
-            failed_runs=0,
-        )
-
-    async def _with_last_failure(self, task: Task) -> Task:
-        """Tells the model of SQL that was retired, which it would otherwise write again."""
-        if failed := await self._first_runs.last_failure(task.session.scope, task.question):
-            pin, failure = failed
-            if await may_see(pin, task.retriever.access, task.session):
-                note = fill("failed_run", sql=pin.sql, failure=failure)
-                return replace(task, notes=[*task.notes, note])
-        return task
-
-    async def _flagged_if_outdated(self, found: FoundSql, task: Task) -> FoundSql:
-        current = await self.knowledge_store.current(task.session.scope.database)
-        if current.revision == task.prompt_knowledge.knowledge.revision:
-            return found
-        flag = "the knowledge file changed while it was written"
-        return replace(found, pin=replace(found.pin, flag=flag))
-
-    async def _pin_for_scope(
-        self, found: FoundSql, stale: StalePin | None, session: CallerSession, trace: Trace
-    ) -> FoundSql:
-        """Stores the pin. If another caller's came first, that one answers the question."""
-        replaced = (stale.pin, stale.message) if stale else None
-        new = replace(found.pin, stands_in=bool(stale))
-        pin = await self.pins.pin(session.scope, new, replaced)
-        if pin.sql == found.pin.sql:
-            return replace(found, pin=pin)
-        return await self._recall.use(pin, session, trace)
+    @asynccontextmanager
+    async def _naming_nearest(self, question: str, session: CallerSession) -> AsyncIterator[None]:
+        """Adds to a refusal the verified questions that the caller might have meant."""
+        try:
+            yield
+        except (NoVerifiedAnswer, Unanswerable) as refusal:
+            with suppress(Nl2sqlError):
+                if nearest := await self.discovery.nearest(question, session):
+                    listed = ", ".join(f'"{each}"' for each in nearest)
+                    refusal.hint += f" The nearest verified questions are: {listed}."
+                elif isinstance(refusal, NoVerifiedAnswer):
+                    refusal.hint += " SELECT * FROM nl2sql_examples() lists those that you have."
+            raise
 
     async def _cache_key(self, checked: CheckedQuery, session: CallerSession) -> str:
         """Returns the key under which the rows may be cached, or "" if they must not be."""

@@ -118,7 +118,9 @@ class Preparation:
                 wanted = prompt_knowledge.named_tables | company.named_tables
                 visible = dict(await _visible(search, wanted, session, budget))
                 room = int(SHARE_FOR_DEFINITIONS * budget)
-                prompt_knowledge = await prompt_knowledge.visible(question, visible, session, room)
+                prompt_knowledge = await prompt_knowledge.visible(
+                    question, visible, session, self.dialect, room
+                )
                 retriever = Retriever(
                     catalog,
                     visible,
@@ -184,6 +186,7 @@ class Preparation:
         definitions = knowledge.of_kind("term", "metric")
         related = await self._definitions.nearest(question, definitions, indexer.semantic)
         if self.calls.model.is_small:  # It would use whatever it is shown.
+            examples = [pin for pin in examples if not pin.parameters]
             related = dict([item for item in related.items() if item[1] >= CLOSE][:1])
         named, instructions = knowledge.mentioned(question), knowledge.of_kind("instruction")
         return PromptKnowledge(knowledge, named, examples, related, instructions)

@@ -3,6 +3,7 @@
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, nullcontext
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from nl2sql_catalog.index.embedding import Embedder, make_embedder
@@ -12,12 +13,14 @@ from nl2sql_catalog.store.store import Store
 from nl2sql_catalog.system.background import in_thread
 from nl2sql_catalog.system.folders import home_folder
 from nl2sql_engine.audit.log import AuditLog
+from nl2sql_engine.caller import Scope
 from nl2sql_engine.engine import Engine
 from nl2sql_engine.generation.auxiliary import AuxiliaryModels
 from nl2sql_engine.generation.plan_examples import PlanExample, read_plan_examples
 from nl2sql_engine.knowledge.annotated_source import AnnotatedSource
 from nl2sql_engine.knowledge.entries import Knowledge
 from nl2sql_engine.knowledge.store import CandidateKnowledge, KnowledgeStore
+from nl2sql_engine.memory.broken_pins import flag_broken
 from nl2sql_engine.model.base import Model
 from nl2sql_engine.model.calls import ModelCalls
 from nl2sql_engine.model.embedded.model import EmbeddedModel
@@ -110,6 +113,7 @@ async def assemble(
         def indexer_for(name: str) -> Indexer:
             if name not in indexers:
                 stored = StoredIndex(common.store, indexed_as, name)
+                pins_of = Scope(dialect.source, name)
                 indexers[name] = Indexer(
                     name,
                     source,
@@ -117,6 +121,7 @@ async def assemble(
                     common.embedder,
                     settings.index,
                     show_progress=show_progress,
+                    on_change=partial(flag_broken, common.store, pins_of, dialect.sqlglot),
                 )
             return indexers[name]
 
@@ -125,6 +130,7 @@ async def assemble(
             store=common.store,
             indexer_for=indexer_for,
             model=common.model,
+            model_name=settings.model.name or ("endpoint" if settings.model.url else "embedded"),
             auxiliary=_auxiliary_models(common, settings),
             knowledge_store=knowledge_store,
             audit=AuditLog(common.store, dialect.source, settings.audit),

@@ -46,7 +46,7 @@ def test_a_question_gives_what_its_sql_gives(setup, model, name, mode, form):
     assert through == direct
     assert "SELECT id" in through or "gua Viva" in through
     (prompt,) = model.prompts
-    assert f"Question: {question}\n" in prompt
+    assert prompt.endswith(f"Question: {question}")
 
 
 @pytest.fixture(scope="module")

@@ -36,7 +36,7 @@ def test_a_question_gives_what_its_sql_gives(site, library, model):
             statements += [f"ASK {quoted(tricky)}", question]
         for statement in statements:
             assert fetch(site.address(), statement) == direct, (name, mode, statement)
-        assert any(f"Question: {tricky}\n" in prompt for prompt in model.prompts), (name, mode)
+        assert any(prompt.endswith(f"Question: {tricky}") for prompt in model.prompts), (name, mode)
         if mark := client.placeholder:
             calls = len(model.prompts)
             assert "ORDER BY id" in fetch(site.address(), f"SELECT nl2sql({mark})", tricky)

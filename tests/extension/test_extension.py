@@ -12,7 +12,8 @@ from tests.support.servers import PASSWORD, SMALL_MODEL
 pytestmark = pytest.mark.timeout(900)
 
 BOOK = echo(
-    "SELECT b.id, title, price, country FROM books b JOIN authors a USING (id) WHERE id = 2"
+    "SELECT b.id, title, price, country FROM books b JOIN authors a ON a.id = author_id "
+    "WHERE b.id = 2"
 )
 OBJECTS = """SELECT (SELECT count(*) FROM pg_proc), (SELECT count(*) FROM pg_class),
     (SELECT count(*) FROM pg_namespace), (SELECT count(*) FROM pg_extension)"""

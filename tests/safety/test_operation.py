@@ -34,7 +34,7 @@ def test_every_question_is_audited(proxy, database, nl2sql):
     assert [(r["outcome"], r["sqlstate"], r["prompt_tokens"]) for r in records] == [
         ("ran", None, 11),
         ("ran", None, 0),
-        ("failed", "22012", 44),
+        ("failed", "22012", 33),
         ("unanswered", "25006", 11),
     ]
     first = records[0]

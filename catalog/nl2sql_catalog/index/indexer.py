@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 
@@ -28,6 +28,9 @@ log = logging.getLogger(__name__)
 INDEX_FORMAT = 3
 RETRY_SECONDS = 60
 
+SchemaListener = Callable[[Mapping[TableName, Table], Mapping[TableName, Table]], Awaitable[None]]
+"""Is given the tables as they were and as they are, whenever the index is rebuilt."""
+
 
 class Indexer:
     """The keeper of one database's index, which rebuilds it when the schema has changed."""
@@ -41,7 +44,9 @@ class Indexer:
         options: IndexOptions,
         *,
         show_progress: bool = False,
+        on_change: SchemaListener | None = None,
     ) -> None:
+        self._on_change = on_change
         self._database = database
         self._source = source
         self._stored = stored
@@ -168,6 +173,8 @@ class Indexer:
             if embedding_text(old[name]) == embedding_text(tables[name])
         }
         snapshot = Snapshot(dict(sorted(tables.items())), fingerprint, sampled_at)
+        if old and self._on_change:  # First, so that it is called again if it fails.
+            await self._on_change(old, snapshot.tables)
         await self._stored.save(snapshot, before, same_text)
         self._catalog = await in_thread(lambda: Catalog(snapshot))
         self._retry_samples_at = time.monotonic() + RETRY_SECONDS

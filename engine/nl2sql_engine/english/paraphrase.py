@@ -66,11 +66,18 @@ def gist(question: str) -> str:
 
 def is_paraphrase(question: str, other: str, its_sql: str) -> bool:
     """True if both have one gist, and spell alike what the other's SQL took for a value."""
-    if gist(question) != gist(other):
-        return False
+    is_alike = gist(question.lower()) == gist(other.lower())
+    return is_alike and spells_values_alike(question, other, its_sql)
+
+
+def spells_values_alike(question: str, other: str, its_sql: str) -> bool:
+    """True if two questions have the same words of the SQL's texts, in the same letter case."""
     values = {w.lower() for text in _TEXT_IN_SQL.findall(its_sql) for w in re.findall(r"\w+", text)}
-    ours, theirs = (re.findall(r"\w+", text.lower()) for text in (question, other))
-    return [word for word in ours if word in values] == [word for word in theirs if word in values]
+    ours, theirs = (
+        [word for word in re.findall(r"\w+", text[:1].lower() + text[1:]) if word.lower() in values]
+        for text in (question, other)
+    )
+    return ours == theirs
 
 
 def _singular(word: str) -> str:

@@ -30,12 +30,17 @@ _SIGNS_OF_COMPLEXITY = [
         r"ratio|percent\w*|share|proportion|growth|change|difference|compar\w+|rank\w*|running",
     )
 ]
+_ASKS_WHAT_TO_ASK = re.compile(r"what (questions )?(can|could|may) (i|we) ask( you)?\W*", re.I)
 _FINAL_MARK = re.compile(r"""(?<=[\w'")])[?!.]$""")
 
 
 def asks_for_change(question: str) -> bool:
     """True if the question is unmistakably an order to change data."""
     return bool(_ASKS_FOR_CHANGE.match(question))
+
+
+def asks_what_to_ask(question: str) -> bool:
+    return bool(_ASKS_WHAT_TO_ASK.fullmatch(question))
 
 
 def may_be_about_schema(question: str) -> bool:

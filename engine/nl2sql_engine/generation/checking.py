@@ -49,7 +49,7 @@ class Checker:
         raise outcome
 
     async def with_default_filters(
-        self, sql: str, checked: CheckedQuery, knowledge: Knowledge
+        self, sql: str, checked: CheckedQuery, knowledge: Knowledge, *, plan: bool = True
     ) -> tuple[CheckedQuery, list[str], list[Doubt]]:
         """Returns the filtered query, the filters' labels, and a warning of each one left out."""
         if not any(entry.filters for entry in knowledge.entries):
@@ -70,7 +70,7 @@ class Checker:
         filtered = with_default_filters(self.session.normalise(sql), usable, context)
         try:
             if filtered and filtered.added:
-                checked = await self.session.check(filtered.sql, self.retriever.access)
+                checked = await self.session.check(filtered.sql, self.retriever.access, plan=plan)
         except QueryError as error:  # The model's own SQL has passed, so the fault is ours.
             if not is_mistake(error):
                 raise

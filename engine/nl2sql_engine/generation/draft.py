@@ -6,6 +6,8 @@ from nl2sql_catalog.errors import Nl2sqlError
 from nl2sql_engine.databases.dialect import CheckedQuery
 from nl2sql_engine.doubts.doubt import Doubt
 from nl2sql_engine.generation import confidence
+from nl2sql_engine.memory.pins import Basis
+from nl2sql_engine.templates.checking import Template
 
 # Syntax and names, bad values, unsupported features, grouping, limits. Not locks or timeouts.
 _MISTAKES = ("42", "22", "0A", "21", "3F", "54")
@@ -28,6 +30,11 @@ class Draft:
     """A label for each default filter that `checked` has and `sql` lacks."""
     is_settled: bool = False
     """True once the model has had its say on the doubts."""
+    other_readings: str = ""
+    template: Template | None = None
+    """If the question has slots, the template of which `checked` is a sample."""
+    basis: Basis | None = None
+    """If the model picked a verified template, which one and with what values."""
 
     def weighed(self, factor: float) -> "Draft":
         return replace(self, confidence=confidence.weighed(self.confidence, factor))

@@ -42,6 +42,7 @@ class PromptBuilder:
     notes: Sequence[str]
     is_for_small_model: bool
     may_look: bool
+    slots: Sequence[str] = ()
 
     def request(self, name: str, /, **fields: str) -> Request:
         return Request(self.part(name, **fields), grammar=OF_PROMPT.get(name, ""))
@@ -78,6 +79,9 @@ class PromptBuilder:
             lines.append(fill("values", values=", ".join(plain)))
         if nested := [self._hint(found) for found in hints if found.path]:
             lines.append(fill("nested_values", values=", ".join(nested)))
+        if self.slots:
+            listed = ", ".join(f":{name}" for name in self.slots)
+            lines.append(fill("placeholders", placeholders=listed))
         if self.context:
             lines.append(fill("context", context=self.context))
         lines.append(f"Question: {self.question}")
@@ -108,10 +112,14 @@ class PromptBuilder:
             texts.append("\n".join([fill("related"), *map(self._definition, reversed(others))]))
         if listed := "\n".join(f"- {entry.description}" for entry in known.instructions):
             texts.append(fill("house_rules", instructions=listed))
-        texts += [
-            fill("example", question=pin.question, sql=self._as_shown(pin.sql, pin.tables))
-            for pin in reversed(known.examples)
-        ]
+        for pin in reversed(known.examples):
+            prompt, sql = (
+                "template" if pin.parameters else "example",
+                self._as_shown(pin.sql, pin.tables),
+            )
+            texts.append(fill(prompt, question=pin.question, sql=sql))
+        if any(pin.parameters for pin in known.examples) and not self.slots:
+            texts.append(fill("pick_template"))
         return texts + list(map(self._definition, named))
 
     def _definition(self, entry: KnowledgeEntry) -> str:

@@ -11,6 +11,7 @@ from nl2sql_engine.databases.dialect import CallerSession, CheckedQuery, Dialect
 from nl2sql_engine.generation.draft import is_mistake
 from nl2sql_engine.knowledge.entries import Knowledge, KnowledgeEntry, longest_mentions
 from nl2sql_engine.memory.pins import Pin
+from nl2sql_engine.templates.binding import with_samples
 
 EXAMPLES_SHOWN = 3
 CLOSE = 0.5
@@ -65,19 +66,26 @@ class PromptKnowledge:
         return {*self.tables, *named, *(t for entry in self.related for t in entry.tables)}
 
     async def visible(
-        self, question: str, access: Mapping[TableName, Access], session: CallerSession, room: int
+        self,
+        question: str,
+        access: Mapping[TableName, Access],
+        session: CallerSession,
+        dialect: Dialect,
+        room: int,
     ) -> "PromptKnowledge":
         """Keeps what the caller may see. Related definitions are kept while there is room."""
 
         async def may_see_whole(entry: KnowledgeEntry) -> bool:
-            return all([await may_see(part, access, session) for part in self._with_parts(entry)])
+            return all(
+                [await may_see(part, access, session, dialect) for part in self._with_parts(entry)]
+            )
 
         seen = [entry for entry in self.entries if await may_see_whole(entry)]
         examples: list[Pin] = []
         for pin in self.examples:
-            if len(examples) < EXAMPLES_SHOWN and await may_see(pin, access, session):
+            if len(examples) < EXAMPLES_SHOWN and await may_see(pin, access, session, dialect):
                 examples.append(pin)
-        instructions = [e for e in self.instructions if await may_see(e, access, session)]
+        instructions = [e for e in self.instructions if await may_see(e, access, session, dialect)]
         related: dict[KnowledgeEntry, float] = {}
         entries = longest_mentions(seen, question)
         kept = PromptKnowledge(self.knowledge, entries, examples, related, instructions)
@@ -109,7 +117,10 @@ def _tokens(entry: KnowledgeEntry) -> int:
 
 
 async def may_see(
-    lesson: KnowledgeEntry | Pin, access: Mapping[TableName, Access], session: CallerSession
+    lesson: KnowledgeEntry | Pin,
+    access: Mapping[TableName, Access],
+    session: CallerSession,
+    dialect: Dialect,
 ) -> bool:
     """True if the caller may be shown this. SQL is shown only to one who could run it now."""
     if not all(table in access for table in lesson.tables):
@@ -128,13 +139,14 @@ async def may_see(
             return False
         if not lesson.sql:
             return True
+    sql = with_samples(lesson.sql, lesson.parameters if isinstance(lesson, Pin) else (), dialect)
     try:
         with suppress(OverLimit):  # Too costly as it stands, which a question may yet narrow.
-            await session.check(lesson.sql, None)
+            await session.check(sql, None)
     except (NotPermitted, NotReadOnly, QueryError) as error:
         if isinstance(lesson, KnowledgeEntry) and not (
             isinstance(error, NotReadOnly) or is_mistake(error)
         ):
             raise  # A locked table costs an example, but must not cost a definition.
         return False
-    return await session.may_read(lesson.sql, lesson.tables)
+    return await session.may_read(sql, lesson.tables)

@@ -31,6 +31,7 @@ from nl2sql_engine.generation.filter_values import filter_values
 from nl2sql_engine.generation.looks import Look, Looker, looks_in
 from nl2sql_engine.generation.prompt_builder import PromptBuilder
 from nl2sql_engine.generation.prompt_knowledge import PromptKnowledge
+from nl2sql_engine.generation.template_pick import picked_template
 from nl2sql_engine.learning.observation import Observations
 from nl2sql_engine.model.base import Reply, Request
 from nl2sql_engine.model.calls import ModelCalls
@@ -38,6 +39,7 @@ from nl2sql_engine.model.reasoning import without_reasoning
 from nl2sql_engine.options import AnswerOptions
 from nl2sql_engine.prompts.templates import fill
 from nl2sql_engine.question import canonical
+from nl2sql_engine.templates.checking import Marked
 from nl2sql_engine.trace import Trace
 
 MOST_ROUNDS_OF_LOOKS = 3
@@ -72,6 +74,8 @@ class Task:
     access: dict[TableName, Access] = field(default_factory=dict)
     """The mapping that `retriever` reads. In a large schema, looks add to it."""
     may_look: bool = False
+    slots: Sequence[str] = ()
+    """The names in the question's braces, if it has arguments. Its SQL is then a template."""
     findings: list[str] = field(default_factory=list)
     """What the model's looks have shown, one text for each reply that asked for some."""
     samples: dict[Request, Draft | None] = field(default_factory=dict)
@@ -105,6 +109,7 @@ class Task:
             notes=self.notes,
             is_for_small_model=self.calls.model.is_small,
             may_look=self.may_look,
+            slots=self.slots,
         )
 
     @cached_property
@@ -120,6 +125,7 @@ class Task:
         return self.session.scope.key(
             canonical(self.question),
             self.context,
+            *self.slots,
             self.selection.text,
             repr(self.selection.values),
             self.prompt_knowledge.knowledge.revision,
@@ -197,12 +203,20 @@ class Task:
         """Takes the SQL out of a reply, and has it guarded, planned and if need be fixed."""
         raise_if_declined(reply)
         reading, written = split_remark(reply, "Reading")
+        others, written = split_remark(written, "Others")
+        likelihood = confidence.of_reply(token_probabilities)
         self.trace.report("checking the SQL")
         try:
-            if (sql := await asyncio.to_thread(extract_sql, written, self.dialect.parses)) is None:
+            shown = () if self.slots else self.prompt_knowledge.examples
+            if pick := picked_template(written, shown, self.dialect):
+                checked = await self.session.check(pick[1], None)
+                checked, width = await with_unique_columns(checked, self.session, self.dialect)
+                return Draft(pick[1], checked, width, likelihood, reading, basis=pick[0])
+            if (sql := await asyncio.to_thread(extract_sql, written, self._parses)) is None:
                 raise QueryError("the reply held no SQL")
             self.trace.last_sql = written = sql
-            draft = await self._checked(sql, confidence.of_reply(token_probabilities), reading)
+            draft = await self._checked(sql, likelihood, reading)
+            draft = replace(draft, other_readings=others if reading else "")
             return await self._with_stored_values(draft) if self.calls.model.is_small else draft
         except Nl2sqlError as error:
             if not is_mistake(error):
@@ -216,6 +230,8 @@ class Task:
         return self._doubts[draft.sql]
 
     async def trial(self, draft: Draft) -> Trial:
+        if draft.template:  # A run with sample values would show nothing.
+            return Trial()
         if draft.checked.sql not in self._trials:
             with self.trace.stage("try"):
                 self._trials[draft.checked.sql] = await self.checker.trial(
@@ -243,7 +259,28 @@ class Task:
             else:
                 yield name.name
 
+    def _parses(self, sql: str) -> bool:
+        return self.dialect.parses(
+            Marked.of(self.question, sql, self.dialect).sql if self.slots else sql
+        )
+
+    async def _checked_template(self, sql: str, likelihood: float, reading: str) -> Draft:
+        session, checker = self.session, self.checker
+        marked = Marked.of(self.question, session.normalise(sql), self.dialect)
+        marked.require_all_slots()
+        checked = await session.check(marked.sql, self.retriever.access, plan=False)
+        checked, filters, warnings = await checker.with_default_filters(
+            marked.sql, checked, self.prompt_knowledge.knowledge, plan=False
+        )
+        context = checker.context(checker.tables_named_in(checked.sql))
+        template, checked = await marked.template(checked, context, session, self.dialect)
+        draft = Draft(sql, checked, 0, likelihood, reading, tuple(warnings), tuple(filters))
+        return replace(draft, template=template)
+
     async def _checked(self, sql: str, likelihood: float, reading: str) -> Draft:
+        if self.slots:
+            with self.trace.stage("check"):
+                return await self._checked_template(sql, likelihood, reading)
         with self.trace.stage("check"):
             fixed, checked = await self.checker.check_or_fix(sql)
             checked, filters, warnings = await self.checker.with_default_filters(
@@ -266,15 +303,19 @@ class Task:
 
         doubts = await find_doubts(sql, self.checker.context(read), probes, is_blank)
         doubts += stale_reads([table.name for table in read], self.retriever, self.checker.question)
-        doubts += await asyncio.to_thread(
-            departures,
-            sql,
-            draft.checked.sql,
-            self.checker.context(read),
-            knowledge=self.prompt_knowledge.knowledge,
-            metrics=self.prompt_knowledge.metrics,
-            observations=self.observations,
-            visibility=self.retriever.visibility,
+        doubts += (
+            []
+            if draft.basis
+            else await asyncio.to_thread(
+                departures,
+                sql,
+                draft.checked.sql,
+                self.checker.context(read),
+                knowledge=self.prompt_knowledge.knowledge,
+                metrics=self.prompt_knowledge.metrics,
+                observations=self.observations,
+                visibility=self.retriever.visibility,
+            )
         )
         if may_have_dates(sql) and (today := self.today or await checked_today(self.session)):
             definitions = (entry.sql + entry.description for entry in self.prompt_knowledge.all)

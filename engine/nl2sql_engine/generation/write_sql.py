@@ -29,6 +29,8 @@ STRATEGIES: dict[str, Callable[[Task], Awaitable[Draft]]] = {
 async def with_strategy(task: Task) -> tuple[Task, str]:
     """Returns the task as its strategy is to get it, and the name of that strategy."""
     name = strategy_named(task.session.strategy) or task.options.strategy
+    if task.slots and name != "direct":  # The others run parts of a question, which needs values.
+        name = "auto"
     is_strong = not task.calls.model.is_small
     if is_strong or needs_today(f"{task.question} {task.context}"):
         task = replace(task, today=await checked_today(task.session))
@@ -62,7 +64,8 @@ async def _true_to_definitions(task: Task, draft: Draft) -> Draft:
 
     The draft stays if the model insists, since it may have written the same in another way.
     """
-    if not (ignored := ", ".join(task.prompt_knowledge.ignored_by(draft.checked, task.dialect))):
+    ignored = ", ".join(task.prompt_knowledge.ignored_by(draft.checked, task.dialect))
+    if not ignored or draft.basis:  # A verified template is right as it is.
         return draft
     task.note(f"the SQL does not follow the {ignored}")
     with task.budget.extra(), suppress(RejectedSql, NotReadOnly, Unanswerable):

@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from nl2sql_catalog.errors import BadInput
 from nl2sql_engine.caller import Scope
 from nl2sql_engine.english.phrasing import without_final_mark
 from nl2sql_engine.memory.connections import ConnectionMemory
+from nl2sql_engine.parameters import Value
 from nl2sql_engine.question import canonical, clean_question
+from nl2sql_engine.templates.binding import Values
+from nl2sql_engine.templates.placeholders import slot_names
 
 _THEN = re.compile(r"\s*then\b[\s,:]*", re.IGNORECASE)
 _ANSWERED = "answered"
@@ -26,11 +30,39 @@ class AskedQuestion:
     before: AskedQuestion | None = None
     scope: Scope | None = None
     sql: str = ""
-    """Its SQL, once it has been answered."""
+    """Its SQL, once it has been answered. That of a template has its placeholders."""
     is_pinned: bool = False
     rests_on_new_sql: bool = False
     is_named: bool = False
     """True if the caller gave its words, so that it needs no past on this connection."""
+    values: Values | None = None
+    """The arguments for its slots, if it was asked as a template."""
+    wants_only_columns: bool = False
+    """True if the values are still to come, so that samples stand in for them."""
+
+    def follow(self, earlier: str) -> None:
+        """Makes it a follow-up of that question, if it was asked in its full form."""
+        if not self.before:
+            self.before = AskedQuestion(earlier, is_named=True)
+            self.addition = self.question[len(without_final_mark(earlier)) :].removeprefix(
+                "; then "
+            )
+            self.take(list((self.values or {}).values()))
+
+    def take(self, arguments: Sequence[Value]) -> None:
+        """Gives the slots their arguments. A follow-up keeps those of the question before."""
+        if not arguments:
+            self.values = self.before.values if self.before else None
+            arguments = list((self.values or {}).values())
+        names = slot_names(self.question)
+        if arguments and len(names) != len(arguments):
+            raise BadInput(
+                f"the question has {len(names)} names in braces, but {len(arguments)} values",
+                hint="Write, for example, nl2sql_ask('orders of {customer}', 'Acme').",
+            )
+        self.values = dict(zip(names, arguments, strict=True)) if arguments else None
+        if self.before and self.before.is_named:
+            self.before.take(arguments[: len(slot_names(self.before.question))])
 
 
 class History:

@@ -15,6 +15,8 @@ from nl2sql_catalog.system.background import detach
 from nl2sql_engine.engine import Engine
 from nl2sql_proxy.api.runner import Runner
 from nl2sql_proxy.api.schemas import (
+    Arguments,
+    Examples,
     Follows,
     MaxRows,
     Question,
@@ -31,6 +33,7 @@ from nl2sql_proxy.logs import describe, for_user
 T = TypeVar("T")
 
 ROWS = 100
+_REPORTS = ToolAnnotations(read_only_hint=False, destructive_hint=False, open_world_hint=False)
 _READS = ToolAnnotations(read_only_hint=True, open_world_hint=False)
 
 
@@ -50,33 +53,53 @@ class Tools:
             version=version("nl2sql-proxy"),
             log_level=None,
         )
-        for tool in (self.ask, self.write_sql, self.search_schema, self.run_sql):
+        for tool in (
+            self.ask,
+            self.write_sql,
+            self.search_schema,
+            self.run_sql,
+            self.list_examples,
+        ):
             server.add_tool(tool, annotations=_READS)
+        server.add_tool(self.flag_answer, annotations=_REPORTS)
         return server
 
     async def ask(
-        self, context: Context, question: Question, follows: Follows = "", max_rows: MaxRows = ROWS
+        self,
+        context: Context,
+        question: Question,
+        follows: Follows = "",
+        max_rows: MaxRows = ROWS,
+        arguments: Arguments = (),
     ) -> RowsAnswer:
         """Answer a question from the database, with the team's definitions and verified answers."""
 
         async def work(runner: Runner) -> RowsAnswer:
-            answer = await self.engine.answer(question, runner.caller, follows)
+            answer = await runner.answer(question, follows, arguments)
             result = await runner.first_rows(answer, max_rows)
             return RowsAnswer(**dict(SqlAnswer.of(answer, question)), **vars(result))
 
         return await self._connected(context, work)
 
     async def write_sql(
-        self, context: Context, question: Question, follows: Follows = ""
+        self, context: Context, question: Question, follows: Follows = "", arguments: Arguments = ()
     ) -> SqlAnswer:
         """Give checked SQL for a question, and what it does in plain words, but no rows."""
 
         async def work(runner: Runner) -> SqlAnswer:
-            return SqlAnswer.of(
-                await self.engine.answer(question, runner.caller, follows), question
-            )
+            return SqlAnswer.of(await runner.answer(question, follows, arguments), question)
 
         return await self._connected(context, work)
+
+    async def list_examples(self, context: Context, words: str = "") -> Examples:
+        """List the verified questions, templates and metrics; with words, those that have them."""
+        examples = self.engine.discovery.examples
+        return Examples.of(await self._connected(context, lambda r: examples(words, r.caller)))
+
+    async def flag_answer(self, context: Context, question: Question, reason: str) -> str:
+        """Report a question's answer as wrong to the admins. It changes no data."""
+        flag = self.engine.teacher.flag
+        return await self._connected(context, lambda r: flag(question, reason, r.caller))
 
     async def search_schema(self, context: Context, question: Question) -> Schema:
         """Find the tables that bear on a question, best first, with their columns and joins."""

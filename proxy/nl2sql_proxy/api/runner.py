@@ -11,6 +11,7 @@ from typing import Literal
 from nl2sql_catalog.errors import Cancelled, OverLimit
 from nl2sql_engine.caller import Answer, GuardedStatement
 from nl2sql_engine.engine import Engine
+from nl2sql_engine.parameters import as_value
 from nl2sql_proxy.config.settings import Settings
 from nl2sql_proxy.databases.base import DirectCaller, Row
 from nl2sql_proxy.statements.answering import make_runnable
@@ -75,6 +76,10 @@ class Runner:
     engine: Engine
     settings: Settings
     caller: DirectCaller
+
+    async def answer(self, question: str, follows: str, arguments: Sequence[object]) -> Answer:
+        values = list(map(as_value, arguments))
+        return await self.engine.answer(question, self.caller, follows, arguments=values)
 
     @asynccontextmanager
     async def running(

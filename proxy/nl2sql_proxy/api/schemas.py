@@ -1,8 +1,9 @@
 """The objects that HTTP and MCP give out. Their names and fields are public."""
 
+from collections.abc import Sequence
 from typing import Annotated
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, StrictBool, StrictFloat, StrictInt, StrictStr
 
 from nl2sql_catalog.retrieval.render import Renderer
 from nl2sql_catalog.schema import Table
@@ -12,6 +13,11 @@ from nl2sql_proxy.api.runner import MOST_ROWS, Column
 Question = Annotated[str, Field(description="In plain language.")]
 Follows = Annotated[
     str, Field(description="For a follow-up: the `question` of the answer that it follows.")
+]
+Scalar = StrictStr | StrictBool | StrictInt | StrictFloat | None
+Arguments = Annotated[
+    Sequence[Scalar | list[Scalar]],
+    Field(description="A value for each {name} in the question, in order. A list fills IN."),
 ]
 MaxRows = Annotated[int, Field(ge=1, le=MOST_ROWS, description="More sets `truncated`.")]
 
@@ -46,6 +52,25 @@ class Rows(BaseModel):
 
 class RowsAnswer(Rows, SqlAnswer):
     """The SQL that answers a question, with its explanation and its first rows."""
+
+
+class Example(BaseModel):
+    """A verified question, a template or a metric that the caller can use."""
+
+    kind: str
+    question: str
+    description: str
+
+
+class Examples(BaseModel):
+    """What the caller can ask, and be sure of."""
+
+    examples: list[Example]
+
+    @staticmethod
+    def of(answer: Answer) -> "Examples":
+        rows = (dict(zip(answer.columns, row, strict=True)) for row in answer.listed or ())
+        return Examples(examples=[Example(**row) for row in rows])
 
 
 class SchemaColumn(BaseModel):

@@ -231,13 +231,21 @@ def _add_teaching(command: Callable[..., Any]) -> None:
         name: command(name, job, url=None, among=among)
         for name, job in {
             "show": "one pin, with the history of its question",
-            "forget": "take one out of use",
+            "forget": "take one out of use, or all of the model's that pass some tests",
             "restore": "put an earlier one back in use, or clear a flag",
             "publish": "give a taught one to all members of a role",
         }.items()
     }
-    for parser in of_one.values():
-        parser.add_argument("id", metavar="ID", type=_count)
+    for name, parser in of_one.items():
+        parser.add_argument(
+            "id", metavar="ID", type=_count, nargs="?" if name == "forget" else None
+        )
+    forget = of_one["forget"]
+    forget.add_argument("--model", metavar="NAME", help="that this model wrote; '' for unknown")
+    forget.add_argument("--table", metavar="NAME", default="", help="that read this table")
+    forget.add_argument("--match", metavar="TEXT", help="in question, SQL or scope", **unset)
+    forget.add_argument("--dry-run", action="store_true", help="only list them")
+    of_one["publish"].add_argument("--url", help="the database, to check the role and the SQL")
     of_one["publish"].add_argument(
         "--role", required=True, type=_name, help="a role or login; public for everyone"
     )

@@ -91,6 +91,11 @@ class Database(Protocol):
     async def logins(self, caller: DirectCaller, settings: Settings) -> list[str] | None:
         """Returns the server's logins, or None if the URL's login may not know them."""
 
+    async def members(
+        self, role: str, caller: DirectCaller, settings: Settings
+    ) -> list[str] | None:
+        """Returns the logins that are or have a role, or None if the URL's login may not know."""
+
     async def past_queries(self, caller: DirectCaller) -> list[tuple[str | None, str]]:
         """Returns the queries in the server's statistics, each with its login if that is known.
 

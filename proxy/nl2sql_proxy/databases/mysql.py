@@ -18,6 +18,7 @@ from nl2sql_catalog.profiling.sampling import profiled_columns
 from nl2sql_catalog.schema import Table
 from nl2sql_engine.caller import OwnConnection, Rows
 from nl2sql_engine.databases.mysql.time_limit import with_short_timeout
+from nl2sql_engine.databases.mysql_sqlite.dialect import reach
 from nl2sql_engine.options import LimitOptions
 from nl2sql_proxy.config.settings import Settings
 from nl2sql_proxy.databases.base import ALL_ROWS, DirectCaller
@@ -84,6 +85,22 @@ class MysqlDatabase:
             return [name for (name,) in await caller.fetch("SELECT user FROM mysql.user")]
         except NotPermitted:
             return None
+
+    async def members(
+        self, role: str, caller: DirectCaller, settings: Settings
+    ) -> list[str] | None:
+        ((version,),) = await caller.fetch("SELECT version()")
+        grants = "SELECT from_user, to_user FROM mysql.role_edges"
+        if "MariaDB" in version:
+            grants = "SELECT role, user FROM mysql.roles_mapping"
+        try:
+            edges = await caller.fetch(grants)
+        except NotPermitted:
+            return None
+        if (logins := await self.logins(caller, settings)) is None:
+            return None
+        holders = reach([role], lambda held: [holder for given, holder in edges if given == held])
+        return sorted(holders.intersection(logins))
 
     async def past_queries(self, caller: DirectCaller) -> list[tuple[str | None, str]]:
         digests = "performance_schema.events_statements_summary_by_digest"

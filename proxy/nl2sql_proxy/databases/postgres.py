@@ -12,7 +12,7 @@ import asyncpg
 
 from nl2sql_catalog.databases.batches import in_batches
 from nl2sql_catalog.databases.postgres.connect import CONNECTION_ERRORS, connect, connection_failure
-from nl2sql_catalog.databases.postgres.quoting import identifier
+from nl2sql_catalog.databases.postgres.quoting import identifier, literal
 from nl2sql_catalog.databases.postgres.source import PostgresSource, as_text
 from nl2sql_catalog.databases.postgres.url import PostgresUrl, parse_url
 from nl2sql_catalog.errors import Nl2sqlError, revive
@@ -86,6 +86,18 @@ class PostgresDatabase:
 
     async def logins(self, caller: DirectCaller, settings: Settings) -> list[str]:
         rows = await caller.fetch("SELECT rolname FROM pg_catalog.pg_roles WHERE rolcanlogin")
+        return [name for (name,) in rows]
+
+    async def members(self, role: str, caller: DirectCaller, settings: Settings) -> list[str]:
+        rows = await caller.fetch(
+            f"""WITH RECURSIVE holder(oid) AS (
+                SELECT oid FROM pg_catalog.pg_roles WHERE rolname = {literal(role)}
+                UNION SELECT member FROM pg_catalog.pg_auth_members m
+                JOIN holder ON roleid = holder.oid
+                WHERE NOT to_jsonb(m) @> '{{"inherit_option": false, "set_option": false}}')
+            SELECT rolname FROM pg_catalog.pg_roles JOIN holder USING (oid)
+            WHERE rolcanlogin ORDER BY 1"""
+        )
         return [name for (name,) in rows]
 
     async def past_queries(self, caller: DirectCaller) -> list[tuple[str | None, str]]:

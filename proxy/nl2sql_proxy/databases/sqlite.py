@@ -61,6 +61,13 @@ class SqliteDatabase:
     async def logins(self, caller: DirectCaller, settings: Settings) -> list[str]:
         return list(settings.sqlite.users)
 
+    async def members(
+        self, role: str, caller: DirectCaller, settings: Settings
+    ) -> list[str] | None:
+        """Without [sqlite] users, a client may give any name."""
+        users = settings.sqlite.users
+        return [user for user in users if user == role] if users else None
+
     async def past_queries(self, caller: DirectCaller) -> list[tuple[str | None, str]]:
         raise BadInput(
             "SQLite keeps no statistics of queries", hint="Give files, or set [learn] traffic."

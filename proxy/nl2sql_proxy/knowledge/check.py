@@ -107,10 +107,11 @@ class Checker:
 
     async def _examples(self, given: ExampleEntry) -> list[Pin]:
         question = clean_question(given.question, self._longest_question)
-        sql = given.sql
-        checked = await check_example(question, sql, self._access, self._session, self._dialect)
+        pin, _ = await check_example(
+            question, given.sql, self._access, self._session, self._dialect, self.context
+        )
         return [
-            Pin(question, checked.sql, checked.tables, "knowledge", published_to=role)
+            replace(pin, origin="knowledge", published_to=role)
             for role in dict.fromkeys(given.roles or [EVERYONE])
         ]
 

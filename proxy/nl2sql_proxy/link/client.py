@@ -11,6 +11,7 @@ from typing import TypeVar
 from nl2sql_catalog.errors import Cancelled
 from nl2sql_engine.caller import Answer, GuardedStatement, Rows, Use
 from nl2sql_engine.options import PolicyOptions
+from nl2sql_engine.parameters import Value
 from nl2sql_proxy.link.messages import ConnectionClosed
 from nl2sql_proxy.link.requests import Ask, ExtensionVerifier, GuardStatement, Request
 from nl2sql_proxy.link.result_cache import ResultCache
@@ -77,8 +78,10 @@ class EngineClient(ABC):
     def result_cache(self) -> ResultCache | None:
         return self._supervisor.result_cache
 
-    async def ask(self, question: str, use: Use = Use.TEXT) -> Answer:
-        return await self.submit_with_notices(Ask(question, use))
+    async def ask(
+        self, question: str, use: Use = Use.TEXT, arguments: Sequence[Value] = ()
+    ) -> Answer:
+        return await self.submit_with_notices(Ask(question, use, tuple(arguments)))
 
     async def guard_statement(self, sql: str) -> GuardedStatement:
         return await self._submit(GuardStatement(sql))

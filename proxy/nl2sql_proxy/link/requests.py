@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Generic, TypeVar
 
 from nl2sql_engine.caller import Answer, Caller, GuardedStatement, Use
+from nl2sql_engine.parameters import Value
 
 if TYPE_CHECKING:  # The relay's process does without the engine's libraries.
     from nl2sql_engine.engine import Engine
@@ -32,9 +33,30 @@ class Ask(Request[Answer]):
 
     question: str
     use: Use
+    arguments: tuple[Value, ...] = ()
 
     async def serve(self, engine: Engine, caller: Caller) -> Answer:
-        return await engine.answer(self.question, caller, use=self.use)
+        return await engine.answer(self.question, caller, use=self.use, arguments=self.arguments)
+
+
+@dataclass(frozen=True)
+class ListExamples(Request[Answer]):
+    """A call of `nl2sql_examples`."""
+
+    words: str | None = None
+
+    async def serve(self, engine: Engine, caller: Caller) -> Answer:
+        return await engine.discovery.examples(self.words or "", caller)
+
+
+@dataclass(frozen=True)
+class ListTables(Request[Answer]):
+    """A call of `nl2sql_tables`."""
+
+    words: str | None
+
+    async def serve(self, engine: Engine, caller: Caller) -> Answer:
+        return await engine.discovery.tables(self.words or "", caller)
 
 
 @dataclass(frozen=True)
@@ -66,6 +88,17 @@ class Forget(Request[str]):
 
     async def serve(self, engine: Engine, caller: Caller) -> str:
         return await engine.teacher.forget(self.question or "", caller)
+
+
+@dataclass(frozen=True)
+class Flag(Request[str]):
+    """A call of `nl2sql_flag`."""
+
+    question: str | None
+    reason: str | None
+
+    async def serve(self, engine: Engine, caller: Caller) -> str:
+        return await engine.teacher.flag(self.question or "", self.reason or "", caller)
 
 
 @dataclass(frozen=True)

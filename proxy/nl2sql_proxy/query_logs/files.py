@@ -10,15 +10,11 @@ from pathlib import Path
 
 from nl2sql_catalog.errors import BadInput
 from nl2sql_engine.databases.lexer import TokenRules
-from nl2sql_engine.databases.mysql.tokens import mysql_token_rules
-from nl2sql_engine.databases.postgres.tokens import postgres_token_rules
-from nl2sql_engine.databases.sqlite.tokens import SQLITE
 from nl2sql_proxy.query_logs import mysql, postgres
 from nl2sql_proxy.query_logs.logged import UNREADABLE, Logged, read_sql, without_failures
 
 log = logging.getLogger(__name__)
 
-TOKEN_RULES = {"postgres": postgres_token_rules(), "mysql": mysql_token_rules(), "sqlite": SQLITE}
 HEAD_BYTES = 64 * 1024
 LONGEST_LINE = 1024 * 1024
 _SUFFIXES = {".sql", ".log", ".csv", ".json"}

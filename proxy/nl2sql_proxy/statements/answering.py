@@ -17,16 +17,20 @@ from typing import Protocol
 from nl2sql_catalog.errors import Nl2sqlError
 from nl2sql_catalog.schema import digest
 from nl2sql_engine.caller import Answer, GuardedStatement, Use
+from nl2sql_engine.parameters import Parameter
 from nl2sql_proxy.link.client import EngineClient
 from nl2sql_proxy.link.result_cache import NOT_CACHED, CacheSlot, ResultCache
 from nl2sql_proxy.statements.commands import COMMANDS
+from nl2sql_proxy.statements.listings import LISTINGS
 from nl2sql_proxy.statements.statement import (
+    Bound,
     Form,
     Placeholder,
     Statement,
     Substitution,
     known_question,
     text_of,
+    value_of,
 )
 
 Translation = Callable[[str], str]
@@ -83,6 +87,14 @@ class Runnable:
         return _auditing_failure(self.engine, self.audit_ids)
 
 
+@dataclass(frozen=True)
+class Description:
+    """SQL that has a statement's columns, and the templates' parameters by their bind numbers."""
+
+    sql: str
+    parameters: Mapping[int, Parameter]
+
+
 class Answering:
     """The steps from a statement to a `Runnable`, for one connection of the relay."""
 
@@ -94,7 +106,7 @@ class Answering:
     async def answer(
         self,
         statement: Statement,
-        parameters: Sequence[bytes | None],
+        parameters: Sequence[Bound],
         codec: str,
         notify: Callable[[str], None],
         translate: Translation = str,
@@ -106,11 +118,13 @@ class Answering:
                 request = COMMANDS[placeholder.command].request(*texts)
                 outcome = await self._engine.submit_with_notices(request)
                 answers[placeholder] = Answer(outcome, {})  # It is shown as nl2sql() shows SQL.
+            elif placeholder.command:
+                listing = LISTINGS[placeholder.command].request(texts[0])
+                answers[placeholder] = await self._engine.submit_with_notices(listing)
             else:
-                question = placeholder.opening + (texts[0] or "")
-                answers[placeholder] = await self._engine.ask(
-                    question, _use(placeholder, statement)
-                )
+                question, use = placeholder.opening + (texts[0] or ""), _use(placeholder, statement)
+                values = [value_of(value, parameters, codec) for value in placeholder.values]
+                answers[placeholder] = await self._engine.ask(question, use, values)
         for notice in _notices(answers):
             notify(notice)
 
@@ -129,22 +143,36 @@ class Answering:
             return runnable
         return replace(runnable, on_success=partial(self._engine.observe, sql))
 
-    async def sql_to_describe(self, statement: Statement, translate: Translation = str) -> str:
-        """Returns SQL that has the statement's columns, for a driver that asks for them first.
+    async def describe(self, statement: Statement, translate: Translation = str) -> Description:
+        """Serves a driver that asks for the columns first.
 
-        A question is put to the engine only if its answer decides those columns.
+        A question is put to the engine only if its answer decides those, or a parameter's type.
         """
-        answers = {}
+        answers, parameters = {}, {}
         for placeholder in statement.placeholders:
-            if placeholder.form in (Form.ASK, Form.ROWS) and not placeholder.has_column_types:
-                answers[placeholder] = await self._engine.ask(known_question(placeholder))
+            has_own_columns = placeholder.form in (Form.ASK, Form.ROWS)
+            has_typed_binds = placeholder.parameters and isinstance(placeholder.question, str)
+            if placeholder.command in LISTINGS:
+                answer = _stand_in(LISTINGS[placeholder.command].columns)
+            elif (has_own_columns and not placeholder.has_column_types) or (
+                placeholder.values and has_typed_binds
+            ):
+                unknown = [None] * len(placeholder.values)
+                answer = await self._engine.ask(known_question(placeholder), Use.COLUMNS, unknown)
+                for value, parameter in zip(placeholder.values, answer.parameters, strict=False):
+                    if isinstance(value, int):
+                        parameters[value] = parameter
+                    elif isinstance(value, tuple):
+                        item = replace(parameter, is_list=False)
+                        parameters |= {each: item for each in value if isinstance(each, int)}
             else:
-                names = [str(place) for place in range(len(placeholder.columns) or 1)]
-                nulls = f"SELECT {', '.join('NULL' for _ in names)}"
-                answers[placeholder] = Answer(nulls, {"": ""}, columns=names)
+                answer = _stand_in([f"c{n}" for n in range(len(placeholder.columns) or 1)])
+            answers[placeholder] = answer
         sql = translate(statement.substituted(answers, self._substitute))
-        needs_guard = self._needs_guard(statement)
-        return (await make_runnable(self._engine, sql, (), needs_guard=needs_guard)).sql
+        runnable = await make_runnable(
+            self._engine, sql, (), needs_guard=self._needs_guard(statement)
+        )
+        return Description(runnable.sql, parameters)
 
     def _needs_guard(self, statement: Statement) -> bool:
         # Where the database cannot make a run read-only, only the guard stops the client's own
@@ -168,6 +196,12 @@ async def make_runnable(
     return Runnable(engine, sql, audit_ids, cache_key)
 
 
+def _stand_in(names: Sequence[str]) -> Answer:
+    """Returns an answer that has only its columns."""
+    cells = ", ".join(f"NULL AS {name}" for name in names)
+    return Answer(f"SELECT {cells}", {"": ""}, columns=names)
+
+
 def _use(placeholder: Placeholder, statement: Statement) -> Use:
     if not placeholder.gives_rows:
         return Use.PROMPTS if placeholder.is_verbose else Use.TEXT
@@ -176,7 +210,7 @@ def _use(placeholder: Placeholder, statement: Statement) -> Use:
 
 def _notices(answers: Mapping[Placeholder, Answer]) -> Iterator[str]:
     for placeholder, answer in answers.items():
-        if placeholder.gives_rows:
+        if placeholder.gives_rows and answer.listed is None:
             yield answer.sql
         if placeholder.form is not Form.EXPLAIN:
             yield from answer.remarks

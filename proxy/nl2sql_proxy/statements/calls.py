@@ -1,13 +1,18 @@
 """Finds the calls of our functions among one statement's tokens."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import pairwise
 
 from nl2sql_catalog.errors import NotReadOnly, NotSupported
 from nl2sql_engine.databases.lexer import NOTHING, Lexer, Token
-from nl2sql_proxy.statements.statement import Form, Placeholder
+from nl2sql_proxy.statements.listings import LISTINGS
+from nl2sql_proxy.statements.statement import Argument, Form, Placeholder
+from nl2sql_proxy.statements.values import parameter_number, read_value, split_at
 
-_FORMS = {form.value: form for form in (Form.SQL, Form.ROWS, Form.JSON)}
+_FORMS = {form.value: form for form in (Form.SQL, Form.ROWS, Form.JSON)} | dict.fromkeys(
+    LISTINGS, Form.ROWS
+)
 _READS = ("select", "with", "(", "table", "values")
 _CLAUSES = frozenset(
     """select from where group having window order limit offset fetch union intersect except
@@ -28,7 +33,8 @@ _JOINS = (
 _NO_ALIAS = _CLAUSES | {*_JOINS, "with", "to", "into", "tablesample"}
 # Drivers dress a literal or parameter in brackets and casts.
 DRESSING = frozenset("( ) :: . cast as pg_catalog text varchar character varying _utf8mb4".split())  # noqa: SIM905
-_LONGEST_ARGUMENT = 32
+_LONGEST_ARGUMENTS = 10_000
+"""In tokens."""
 
 
 def find_placeholders(
@@ -41,7 +47,7 @@ def find_placeholders(
     for placeholder, first, last in _Finder(lexer, tokens, reads).calls():
         if not reads:
             raise NotReadOnly(
-                f"{placeholder.form.value}() can stand only in a statement that reads",
+                f"{placeholder.function}() can stand only in a statement that reads",
                 hint="Get the SQL with SELECT nl2sql('...'), check it, and use it in your own.",
             )
         if placeholder.alias is None and placeholder.form is not Form.SQL:
@@ -51,21 +57,14 @@ def find_placeholders(
     return (*parts, " " + lexer.text[copied : tokens[-1].end]) if parts else None
 
 
-def parameter_number(lexer: Lexer, parameter: Token) -> int:
-    """Returns a parameter's number. A `?` is counted from the start of the text."""
-    if parameter.text[1:]:
-        return int(parameter.text[1:])
-    return sum(token.text == "?" and token.end <= parameter.end for token in lexer.tokens())
-
-
 def _as_table(
     placeholder: Placeholder, before: Sequence[Token], after: Sequence[Token]
 ) -> tuple[str, Placeholder]:
     """Reads `SELECT nl2sql_ask('...')` as `SELECT * FROM nl2sql_ask('...')`."""
-    name = str(placeholder.form.value)
+    name = placeholder.function
     if after or [token.key for token in before] != ["select"]:
         raise NotSupported(f"{name}() gives rows", hint=f"Write SELECT * FROM {name}('...').")
-    return "SELECT * FROM ", Placeholder(placeholder.form, placeholder.arguments, alias=name)
+    return "SELECT * FROM ", replace(placeholder, alias=name, is_column=False)
 
 
 def _is_read(keys: Sequence[str]) -> bool:
@@ -95,8 +94,8 @@ class _Finder:
         place = 0
         while place < len(self._tokens):
             token, before = self._tokens[place], self._at(place - 1).key
-            form = _FORMS.get(token.name if token.kind == "name" else token.key)
-            if form and (call := self._call(form, place, clauses[-1])):
+            name = token.name if token.kind == "name" else token.key
+            if name in _FORMS and (call := self._call(name, place, clauses[-1])):
                 yield call
                 place = call[2]
             elif token.key in ("(", "["):
@@ -115,31 +114,40 @@ class _Finder:
         is_comparison = self._at(place - 2).key == "distinct"
         return in_from and before in ("from", "join", "lateral", ",", "(") and not is_comparison
 
-    def _call(self, form: Form, place: int, clause: str) -> tuple[Placeholder, int, int] | None:
+    def _call(self, name: str, place: int, clause: str) -> tuple[Placeholder, int, int] | None:
         if self._at(place + 1).key != "(":
             return None
         first = place - 2 if self._at(place - 1).key == "." else place
-        last = self._closing(place + 1, _LONGEST_ARGUMENT)
-        argument = [t for t in self._tokens[place + 2 : last] if t.key not in DRESSING]
-        question: str | int
+        last = self._closing(place + 1, _LONGEST_ARGUMENTS)
+        opening, *others = split_at(",", self._tokens[place + 2 : last])
+        argument = [token for token in opening if token.key not in DRESSING]
+        question: Argument
         if [token.kind for token in argument] == ["string"]:
             question = self._lexer.string_value(argument[0])
         elif [token.kind for token in argument] == ["parameter"]:
             question = parameter_number(self._lexer, argument[0])
+        elif name in LISTINGS and self._reads and last == place + 2:
+            question = None
         elif self._reads and not self._names_columns(first, last):
             raise NotSupported(
-                f"the argument of {form.value}() must be one quoted question or one parameter",
+                f"the argument of {name}() must be one quoted question or one parameter",
                 hint="Write the question itself, any apostrophe doubled: 'what''s the total?'",
             )
         else:
             return None
+        values = tuple(read_value(self._lexer, tokens) for tokens in others)
+        if name in LISTINGS and values:
+            raise NotSupported(f"{name}() takes one text", hint=f"Write {name}('some words').")
+        call = Placeholder(
+            _FORMS[name], (question,), values=values, command=name * (name in LISTINGS)
+        )
         if not self._starts_table(first, clause == "from"):
             starts = clause == "select" and self._at(first - 1).key in ("select", ",")
             after = self._at(last + 1)
             ends = after is NOTHING or after.key in _CLAUSES | {",", ")"}
-            return Placeholder(form, (question,), is_column=starts and ends), first, last
+            return replace(call, is_column=starts and ends), first, last
         alias, columns, last = self._alias(last)
-        return Placeholder(form, (question,), alias or str(form.value), columns), first, last
+        return replace(call, alias=alias or name, columns=columns), first, last
 
     def _names_columns(self, first: int, last: int) -> bool:
         """True where our name is no call, as in `WITH nl2sql(a) AS` and `FROM t AS nl2sql(a)`."""

@@ -11,9 +11,10 @@ from itertools import accumulate, pairwise
 
 from nl2sql_catalog.errors import NotSupported
 from nl2sql_engine.databases.lexer import Lexer, Token
-from nl2sql_proxy.link.requests import Forget, Request, Teach
-from nl2sql_proxy.statements.calls import DRESSING, parameter_number
+from nl2sql_proxy.link.requests import Flag, Forget, Request, Teach
+from nl2sql_proxy.statements.calls import DRESSING
 from nl2sql_proxy.statements.statement import Argument, Form, Placeholder
+from nl2sql_proxy.statements.values import parameter_number
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,7 @@ class Command:
 COMMANDS = {
     "nl2sql_teach": Command(Teach, (0, 1, 2), "'question', 'SQL'"),
     "nl2sql_forget": Command(Forget, (1,), "'question'"),
+    "nl2sql_flag": Command(Flag, (2,), "'question', 'reason'"),
 }
 
 _BEFORE_NAME = ("into", "insert", "replace", "copy", "call", "with", "recursive", "as", "analyze")

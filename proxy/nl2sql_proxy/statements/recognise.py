@@ -7,9 +7,10 @@ from itertools import islice, takewhile
 from nl2sql_catalog.errors import Nl2sqlError, NotSupported
 from nl2sql_engine.databases.lexer import Lexer, TokenRules
 from nl2sql_proxy.statements.bare_questions import STATEMENT_WORDS, BareQuestions, looks_like_sql
-from nl2sql_proxy.statements.calls import find_placeholders, parameter_number
+from nl2sql_proxy.statements.calls import find_placeholders
 from nl2sql_proxy.statements.commands import find_command
 from nl2sql_proxy.statements.statement import Cursor, Form, Placeholder, Statement
+from nl2sql_proxy.statements.values import parameter_number
 
 _CURSOR_WORDS = ("binary", "asensitive", "insensitive", "no", "scroll", "cursor", "with", "without")
 _ASK = re.compile(

@@ -3,9 +3,11 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
+from itertools import chain
 
-from nl2sql_catalog.errors import Nl2sqlError, NotSupported, OverLimit
+from nl2sql_catalog.errors import BadInput, Nl2sqlError, NotSupported, OverLimit
 from nl2sql_engine.caller import Answer
+from nl2sql_engine.parameters import Value
 
 
 class Form(Enum):
@@ -21,6 +23,9 @@ class Form(Enum):
 
 Argument = str | int | None
 """A text, the number of the parameter that will bring it, or nothing."""
+ValueArgument = Argument | tuple[Argument, ...]
+Bound = bytes | tuple[str | None, ...] | None
+"""A bind parameter: its text as the client encoded it, the items of an array, or NULL."""
 
 
 @dataclass(frozen=True)
@@ -37,9 +42,16 @@ class Placeholder:
     is_column: bool = False
     """True if it stands by itself in a select list, with no name."""
     command: str = ""
+    """The name of a command or of a listing."""
     opening: str = ""
     """The word that makes the question a follow-up."""
     is_verbose: bool = False
+    values: tuple[ValueArgument, ...] = ()
+    """The arguments that follow the question."""
+
+    @property
+    def function(self) -> str:
+        return self.command or str(self.form.value)
 
     @property
     def question(self) -> Argument:
@@ -47,7 +59,9 @@ class Placeholder:
 
     @property
     def parameters(self) -> list[int]:
-        return [argument for argument in self.arguments if isinstance(argument, int)]
+        lists = (value if isinstance(value, tuple) else (value,) for value in self.values)
+        every = chain(self.arguments, *lists)
+        return [argument for argument in every if isinstance(argument, int)]
 
     @property
     def gives_rows(self) -> bool:
@@ -62,13 +76,21 @@ Substitution = Callable[[Placeholder, Answer], str]
 """Writes the SQL that takes a placeholder's place, in one dialect."""
 
 
-def text_of(argument: Argument, values: Sequence[bytes | None], codec: str) -> str | None:
+def text_of(argument: Argument, bound: Sequence[Bound], codec: str) -> str | None:
+    if isinstance(text := value_of(argument, bound, codec), tuple):
+        raise BadInput("a parameter is an array where a text is needed", hint="Bind one text.")
+    return text
+
+
+def value_of(argument: ValueArgument, bound: Sequence[Bound], codec: str) -> Value:
+    if isinstance(argument, tuple):
+        return tuple(text_of(item, bound, codec) for item in argument)
     if not isinstance(argument, int):
         return argument
-    if not 0 < argument <= len(values):
+    if not 0 < argument <= len(bound):
         raise Nl2sqlError(f"there is no parameter ${argument}", sqlstate="42P02")
-    value = values[argument - 1]
-    return None if value is None else value.decode(codec, "surrogateescape")
+    value = bound[argument - 1]
+    return value.decode(codec, "surrogateescape") if isinstance(value, bytes) else value
 
 
 def known_question(placeholder: Placeholder) -> str:

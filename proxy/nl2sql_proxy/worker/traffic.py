@@ -6,6 +6,7 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 
+from nl2sql_engine.databases.token_rules import TOKEN_RULES
 from nl2sql_engine.engine import Engine
 from nl2sql_engine.learning.learner import Learner
 from nl2sql_engine.learning.shapes import Shapes
@@ -13,7 +14,6 @@ from nl2sql_proxy.config.settings import Settings
 from nl2sql_proxy.databases.base import Database
 from nl2sql_proxy.link.messages import Traffic
 from nl2sql_proxy.logs import describe, for_user
-from nl2sql_proxy.query_logs.files import TOKEN_RULES
 from nl2sql_proxy.query_logs.logged import statements_in
 
 log = logging.getLogger(__name__)

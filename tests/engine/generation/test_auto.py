@@ -52,10 +52,10 @@ def test_looks_are_limited(connection, model):
 
 def test_what_the_model_misses_is_searched_for_once(start_proxy, postgres, database, model):
     fillers = (f"CREATE TABLE book_part_{n} (id int, amount int);" for n in range(40))
-    postgres.run(database, f"{''.join(fillers)} CREATE TABLE zebras (stripes int)")
+    postgres.run(database, f"{''.join(fillers)} CREATE TABLE zebras AS SELECT 1 AS stripes")
     model.script("-- Missing: zebras", "SELECT count(*) FROM zebras")
     with start_proxy(answer_schema_tokens=400) as proxy, proxy.connect(database) as connection:
-        assert rows(connection, "ASK 'amount of each book part'") == [(0,)]
+        assert rows(connection, "ASK 'amount of each book part'") == [(1,)]
     assert ["stripes" in prompt for prompt in model.prompts] == [False, True]
 
 

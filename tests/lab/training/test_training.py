@@ -136,7 +136,7 @@ def test_ppo_moves_the_policy_towards_the_reward(trainer):
 
 def answer(request):
     """It needs help: it is right from a Gold Query or after steps, and else one too high."""
-    prompt = request["messages"][-1]["content"]
+    prompt = "\n".join(message["content"] for message in request["messages"])
     number = re.findall(r"(?:books over|rows plus) (\d+)", prompt)[-1:] or ["0"]
     if "do not reply" in prompt or "worked well:\n1." in prompt:
         return "1. count the books\n2. add the number"

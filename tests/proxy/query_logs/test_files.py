@@ -8,7 +8,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from nl2sql_catalog.errors import BadInput
-from nl2sql_proxy.query_logs.files import TOKEN_RULES, files_in, read_queries
+from nl2sql_engine.databases.token_rules import TOKEN_RULES
+from nl2sql_proxy.query_logs.files import files_in, read_queries
 from nl2sql_proxy.query_logs.logged import statements_in
 
 RULES = TOKEN_RULES["postgres"]

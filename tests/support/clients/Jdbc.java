@@ -3,7 +3,7 @@ import java.nio.charset.StandardCharsets;
 import java.sql.*;
 import java.util.*;
 
-/** Reads lines of: URL, mode, SQL and parameter, apart by tabs. Prints a line for each. */
+/** Reads lines of: URL, mode, SQL and parameters as type:value, apart by tabs. Prints a line for each. */
 public class Jdbc {
     public static void main(String[] arguments) throws Exception {
         var in = new BufferedReader(new InputStreamReader(System.in, StandardCharsets.UTF_8));
@@ -11,14 +11,14 @@ public class Jdbc {
         for (String line; (line = in.readLine()) != null; ) {
             String[] job = line.split("\t");
             try (Connection connection = DriverManager.getConnection(job[0])) {
-                out.println(run(connection, job[1], job[2], job.length > 3 ? job[3] : null));
+                out.println(run(connection, job[1], job[2], Arrays.copyOfRange(job, 3, job.length)));
             } catch (SQLException error) {
                 out.println("error " + error.getSQLState() + " " + error.toString().replace('\n', ' '));
             }
         }
     }
 
-    static String run(Connection connection, String mode, String sql, String parameter)
+    static String run(Connection connection, String mode, String sql, String[] parameters)
             throws SQLException {
         if (mode.equals("metadata")) {
             DatabaseMetaData about = connection.getMetaData();
@@ -36,11 +36,17 @@ public class Jdbc {
         }
         connection.setAutoCommit(!mode.equals("transaction") && !mode.equals("fetch size"));
         // A bare question's "?" would be a parameter in a PreparedStatement.
-        if (mode.equals("autocommit") && parameter == null) {
+        if (mode.equals("autocommit") && parameters.length == 0) {
             return show(connection.createStatement().executeQuery(sql));
         }
         PreparedStatement statement = connection.prepareStatement(sql);
-        if (parameter != null) statement.setString(1, parameter);
+        for (int n = 1; n <= parameters.length; n++) {
+            String text = parameters[n - 1], value = text.substring(text.indexOf(':') + 1);
+            if (text.startsWith("int:")) statement.setInt(n, Integer.parseInt(value));
+            else if (text.startsWith("date:")) statement.setDate(n, java.sql.Date.valueOf(value));
+            else if (text.startsWith("Decimal:")) statement.setObject(n, new java.math.BigDecimal(value));
+            else statement.setString(n, value);
+        }
         String described = mode.equals("describe") ? columns(statement.getMetaData()) : "";
         if (mode.equals("fetch size")) statement.setFetchSize(1);
         // From the fifth run on, the driver names the statement and reads binary.

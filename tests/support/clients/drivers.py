@@ -104,7 +104,8 @@ class _Helper:
 
     def fetch(self, address, database, mode, sql, *parameters, user=ADMIN):
         process = self.process()
-        job = [self.target(address.port, database, user, mode), mode, sql, *parameters]
+        job = [self.target(address.port, database, user, mode), mode, sql]
+        job += [f"{type(value).__name__}:{value}" for value in parameters]
         print(*job, sep="\t", file=process.stdin, flush=True)
         reply = process.stdout.readline()
         assert reply, "the client crashed"

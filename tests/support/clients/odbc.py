@@ -1,10 +1,13 @@
 """Like Jdbc.java, for ODBC drivers. It has a process of its own, for its library path."""
 
 import sys
+from datetime import date
+from decimal import Decimal
 
 import pyodbc
 
 pyodbc.pooling = False
+TYPES = {"str": str, "int": int, "date": date.fromisoformat, "Decimal": Decimal}
 
 
 def show(cursor):
@@ -12,7 +15,9 @@ def show(cursor):
     return f"{columns}{[tuple(row) for row in cursor]}"
 
 
-def run(address, mode, sql, *parameters):
+def run(address, mode, sql, *typed):
+    pairs = (text.split(":", 1) for text in typed)
+    parameters = [TYPES[name](value) for name, value in pairs]
     options = ";UseDeclareFetch=1;Fetch=1" if mode == "fetch size" else ""
     connection = pyodbc.connect(address + options, autocommit=mode != "transaction")
     try:

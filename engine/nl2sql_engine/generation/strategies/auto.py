@@ -19,7 +19,8 @@ SURE_ENOUGH = 0.65
 
 
 async def auto(task: Task) -> Draft:
-    if task.auxiliary.auto_rewrites and is_complex(task.question, task.selection.core):
+    may_rewrite = task.auxiliary.auto_rewrites and not task.slots
+    if may_rewrite and is_complex(task.question, task.selection.core):
         task.note("took the question for complex")
         draft = await rewrite(task)
     elif task.calls.model.is_small:

@@ -13,6 +13,7 @@ from nl2sql_engine.memory.pin_admin import PinAdmin
 from nl2sql_proxy.api.web.bodies import Body, Match
 from nl2sql_proxy.api.web.context import AppState, RequestContext, SignedIn
 from nl2sql_proxy.drift.scores import Scores
+from nl2sql_proxy.publishing import Reach, reach_of
 
 router = APIRouter(prefix="/v1/admin", tags=["admin"])
 
@@ -108,6 +109,7 @@ class StoredPin(BaseModel):
     origin: str
     author: str
     published_to: str
+    model: str
     flag: str
     reviewed_by: str
     pinned_at: datetime
@@ -172,7 +174,7 @@ async def pins(
     show: Literal["current", "all", "flagged", "unreviewed"] = "current",
     limit: Limit = 100,
 ) -> list[StoredPin]:
-    """The newest comes first. `unreviewed` are taught, and neither approved nor published."""
+    """The newest comes first. `unreviewed` are taught or reported, and await an admin."""
     records = await _pin_admin(context).latest(
         limit,
         match,
@@ -189,9 +191,18 @@ async def approve_pin(context: Admin, id: PinId) -> None:
     await _pin_admin(context).approve(id)
 
 
+@router.get("/pins/{id}/reach")
+async def pin_reach(context: Admin, id: PinId, role: Match) -> Reach:
+    """Whom the pin would reach if it were published, and what speaks against that."""
+    state = context.app_state
+    return await reach_of(_pin_admin(context), id, role, state.database, state.settings)
+
+
 @router.post("/pins/{id}/publish", status_code=204)
 async def publish_pin(context: Admin, id: PinId, publishing: PublishRequest) -> None:
-    await _pin_admin(context).publish(id, publishing.role)
+    """Similar pins with other SQL are flagged."""
+    reach, pin_admin = await pin_reach(context, id, publishing.role), _pin_admin(context)
+    await pin_admin.flag_similar(await pin_admin.publish(id, publishing.role), reach.logins or ())
 
 
 @router.post("/pins/{id}/forget", status_code=204)

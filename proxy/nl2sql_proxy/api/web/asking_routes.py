@@ -17,6 +17,8 @@ from nl2sql_engine.caller import Answer
 from nl2sql_engine.explain import summary
 from nl2sql_proxy.api.runner import Result, Runner
 from nl2sql_proxy.api.schemas import (
+    Arguments,
+    Examples,
     Follows,
     MaxRows,
     Question,
@@ -41,6 +43,7 @@ class AskRequest(Body):
 
     question: Question
     follows: Follows = ""
+    arguments: Arguments = ()
     expected_sql: str = Field("", description="If the question now has other SQL, fail with 409.")
 
 
@@ -63,6 +66,17 @@ class TeachRequest(Body):
 
     question: Question
     sql: str
+    seen_pin: int | None = Field(
+        None,
+        description="The `pin` of the answer, or 0. If a newer one is verified, fail with 409.",
+    )
+
+
+class FlagRequest(Body):
+    """A question whose answer is wrong, and why."""
+
+    question: Question
+    reason: str
 
 
 class ForgetRequest(Body):
@@ -116,9 +130,34 @@ async def ask_for_sql(asking: AskRequest, context: SignedIn) -> SqlAnswer:
 async def teach(teaching: TeachRequest, context: SignedIn) -> Outcome:
     """Marks an answer right, or corrects it, as `nl2sql_teach` does."""
     teacher, question, sql = context.app_state.engine.teacher, teaching.question, teaching.sql
+    seen = teaching.seen_pin
     return Outcome(
-        outcome=await context.connected(lambda r: teacher.teach(question, sql, r.caller))
+        outcome=await context.connected(lambda r: teacher.teach(question, sql, r.caller, seen))
     )
+
+
+@router.post("/flag")
+async def flag(flagging: FlagRequest, context: SignedIn) -> Outcome:
+    """Puts an answer before the admins, as `nl2sql_flag` does."""
+    teacher, question, reason = context.app_state.engine.teacher, flagging.question, flagging.reason
+    return Outcome(
+        outcome=await context.connected(lambda r: teacher.flag(question, reason, r.caller))
+    )
+
+
+@router.get("/examples")
+async def examples(context: SignedIn, match: Match = "") -> Examples:
+    """As `nl2sql_examples`."""
+    discovery = context.app_state.engine.discovery
+    return Examples.of(await context.connected(lambda r: discovery.examples(match, r.caller)))
+
+
+@router.get("/tables")
+async def tables(context: SignedIn, match: Match) -> Schema:
+    """The tables that bear on some words, best first."""
+    found = await context.connected(lambda runner: runner.engine.search(match, runner.caller))
+    listed = [SchemaTable.of(table, found.renderer) for table in found.tables]
+    return Schema(tables=listed, total=len(listed))
 
 
 @router.post("/forget")
@@ -141,7 +180,7 @@ async def schema(
 
 
 async def _answer(asking: AskRequest, runner: Runner) -> Answer:
-    answer = await runner.engine.answer(asking.question, runner.caller, asking.follows)
+    answer = await runner.answer(asking.question, asking.follows, asking.arguments)
     if asking.expected_sql not in ("", answer.sql):
         raise Nl2sqlError("this question has other SQL by now", hint="Ask again.", sqlstate="55000")
     return answer

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from nl2sql_catalog.errors import BadInput, Nl2sqlError
 from nl2sql_catalog.system.background import give_way, progress_bar
+from nl2sql_engine.databases.token_rules import TOKEN_RULES
 from nl2sql_engine.learning.observation import Observation
 from nl2sql_engine.learning.shapes import Shapes
 from nl2sql_engine.learning.store import ObservationStore
@@ -18,7 +19,7 @@ from nl2sql_proxy.config.settings import Settings
 from nl2sql_proxy.config.validation import unknown_name
 from nl2sql_proxy.databases.base import Database, database_at
 from nl2sql_proxy.logs import printable
-from nl2sql_proxy.query_logs.files import TOKEN_RULES, files_in, read_queries
+from nl2sql_proxy.query_logs.files import files_in, read_queries
 from nl2sql_proxy.query_logs.logged import Logged, statements_in
 
 log = logging.getLogger(__name__)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import re
 import secrets
 import time
@@ -18,7 +19,18 @@ from nl2sql_proxy.protocols.postgres.scram import Verifier
 if TYPE_CHECKING:
     Connection: TypeAlias = asyncpg.Connection[asyncpg.Record]
 
-FUNCTIONS = ("nl2sql", "nl2sql_json", "nl2sql_ask", "nl2sql_teach", "nl2sql_forget")
+log = logging.getLogger(__name__)
+
+FUNCTIONS = (
+    "nl2sql",
+    "nl2sql_json",
+    "nl2sql_ask",
+    "nl2sql_teach",
+    "nl2sql_forget",
+    "nl2sql_flag",
+    "nl2sql_examples",
+    "nl2sql_tables",
+)
 PRIVATE_FUNCTIONS = ("connect", "disconnect", "exchange", "restrict_to_reading", "run", "answer")
 _OUR_FUNCTIONS = """SELECT string_agg(oid::regprocedure::text, ', ') FROM pg_proc
 WHERE proname = ANY($1) AND strpos(prosrc, 'nl2sql_private.answer') > 0
@@ -28,6 +40,13 @@ FROM pg_extension WHERE extname = 'dblink'"""
 _HANDSHAKE = "SELECT nl2sql_private.connect(), nl2sql_private.disconnect()"
 _CONNECT_SECONDS = 5
 _ITERATIONS = 1  # Stretching protects weak passwords. This one is 256 random bits.
+_HAS_VERSION_1_1 = """SELECT EXISTS (SELECT FROM pg_proc
+    WHERE proname = 'nl2sql_flag' AND strpos(prosrc, 'nl2sql_private.answer') > 0)"""
+_SCHEMA_OF_FUNCTIONS = """SELECT pronamespace::regnamespace::text FROM pg_proc
+WHERE proname = 'nl2sql_forget' AND strpos(prosrc, 'nl2sql_private.answer') > 0
+  AND pg_get_userbyid(proowner) = current_user"""
+_IS_OLDER_THAN_ITS_FILES = """SELECT installed_version <> default_version
+FROM pg_available_extensions WHERE name = 'nl2sql'"""
 _IS_EXTENSION = "SELECT EXISTS (SELECT FROM pg_extension WHERE extname = $1)"
 _OWNS_SCHEMA = (
     "SELECT pg_get_userbyid(nspowner) = current_user FROM pg_namespace WHERE nspname = $1"
@@ -48,6 +67,7 @@ async def install(
     async with connection.transaction():
         await connection.execute("SET LOCAL search_path = pg_catalog, pg_temp")
         await _create_functions(connection)
+        await _upgrade(connection)
         await connection.execute("DELETE FROM nl2sql_private.service")
         # By COPY, whose data the server does not write to its log.
         conninfo = f"host={host} port={port} user={name} password={password}"
@@ -106,9 +126,24 @@ async def _create_functions(connection: Connection) -> None:
     ):
         await connection.execute("CREATE EXTENSION nl2sql SCHEMA public")
     else:
-        script = (files(__package__) / "install.sql").read_text()
-        await connection.execute(f"SET LOCAL search_path = public, pg_temp; {script}")
-        await connection.execute("SET LOCAL search_path = pg_catalog, pg_temp")
+        await _run_script(connection, "install.sql", "public")
+
+
+async def _upgrade(connection: Connection) -> None:
+    if await connection.fetchval(_IS_EXTENSION, "nl2sql"):
+        if await connection.fetchval(_IS_OLDER_THAN_ITS_FILES):
+            await connection.execute("ALTER EXTENSION nl2sql UPDATE")
+        if not await connection.fetchval(_HAS_VERSION_1_1):
+            log.warning("the server has only the files of version 1.0; run make install there")
+    elif not await connection.fetchval(_HAS_VERSION_1_1):
+        schema = await connection.fetchval(_SCHEMA_OF_FUNCTIONS)
+        await _run_script(connection, "upgrade_to_1_1.sql", schema or "public")
+
+
+async def _run_script(connection: Connection, name: str, schema: str) -> None:
+    script = (files(__package__) / name).read_text()
+    await connection.execute(f"SET LOCAL search_path = {schema}, pg_temp; {script}")
+    await connection.execute("SET LOCAL search_path = pg_catalog, pg_temp")
 
 
 async def uninstall(connection: Connection, registry: ExtensionRegistry) -> None:

@@ -72,14 +72,17 @@ class Executor:
         if (own := self._as_own(statement)) is not None:
             return [*await self._backend.prepare(self._engine.encode(own))]
         async with self._read_only.restricted():
-            if any(p.form in _OF_ANY_SHAPE and p.parameters for p in statement.placeholders):
+            asking = (
+                p for p in statement.placeholders if p.form in _OF_ANY_SHAPE and not p.command
+            )
+            if any(isinstance(placeholder.question, int) for placeholder in asking):
                 # As for CALL, the client learns the columns when it runs the statement.
                 tokens = Lexer(
                     statement.text or "?", self._read_only.variables.token_rules
                 ).tokens()
                 sql = b"DO " + b", ".join(b"?" for token in tokens if token.kind == "parameter")
             else:
-                sql = self._engine.encode(await self._answering.sql_to_describe(statement))
+                sql = self._engine.encode((await self._answering.describe(statement)).sql)
             async with self._read_only.rolled_back():
                 reply = await self._backend.prepare(sql)
         return [*reply]

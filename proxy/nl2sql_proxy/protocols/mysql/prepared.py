@@ -1,5 +1,6 @@
 """A prepared statement whose SQL is found anew at each run. Needs no socket."""
 
+import struct
 from dataclasses import dataclass, field
 
 from nl2sql_catalog.errors import OverLimit
@@ -8,6 +9,7 @@ from nl2sql_proxy.protocols.mysql.packets import FULL, Command, Reader, integer
 from nl2sql_proxy.statements.statement import Statement
 
 _FIXED_SIZES = {0x01: 1, 0x02: 2, 0x03: 4, 0x04: 4, 0x05: 8, 0x06: 0, 0x08: 8, 0x09: 4, 0x0D: 2}
+_FLOAT, _DOUBLE, _MOMENTS = 0x04, 0x05, (0x07, 0x0A, 0x0C)
 _VALUES_START = 10  # After the command, the statement's number, the flags and a count.
 
 
@@ -16,6 +18,7 @@ class Binding:
     """The parameters of one run."""
 
     values: list[bytes | None]
+    """Each as text."""
     arguments: bytes
     long_data: dict[int, bytes]
 
@@ -61,7 +64,20 @@ class Prepared:
             if number in long_data or nulls[number // 8] >> number % 8 & 1:
                 values.append(long_data.get(number))
             else:
-                values.append(
-                    reader.take(_FIXED_SIZES[kind] if kind in _FIXED_SIZES else reader.length())
-                )
+                raw = reader.take(_FIXED_SIZES[kind] if kind in _FIXED_SIZES else reader.length())
+                values.append(_as_text(raw, kind, is_unsigned=bool(self.types[2 * number + 1])))
         return Binding(values, arguments, long_data)
+
+
+def _as_text(raw: bytes, kind: int, *, is_unsigned: bool) -> bytes:
+    if kind == _FLOAT:
+        return b"%.7g" % struct.unpack("<f", raw)[0]
+    if kind == _DOUBLE:
+        return b"%r" % struct.unpack("<d", raw)[0]
+    if kind in _FIXED_SIZES:
+        return b"%d" % int.from_bytes(raw, "little", signed=not is_unsigned)
+    if kind in _MOMENTS:  # Parts that are zero are left off its end.
+        parts = struct.unpack_from("<HBBBBBI", raw.ljust(11, b"\0"))
+        text = b"%04d-%02d-%02d %02d:%02d:%02d.%06d" % parts
+        return text[: 10 if len(raw) <= 4 else 19 if len(raw) <= 7 else None]
+    return raw

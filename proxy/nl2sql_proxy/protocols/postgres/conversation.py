@@ -15,6 +15,7 @@ from nl2sql_proxy.protocols.common.buffer import ProtocolError
 from nl2sql_proxy.protocols.common.encodings import encode_sql
 from nl2sql_proxy.protocols.postgres import messages, tags
 from nl2sql_proxy.protocols.postgres.backend import Backend
+from nl2sql_proxy.protocols.postgres.bind_values import read_bound
 from nl2sql_proxy.protocols.postgres.engine_client import PostgresEngineClient
 from nl2sql_proxy.protocols.postgres.executor import Executor, Portal, Prepared
 from nl2sql_proxy.protocols.postgres.framing import Frame
@@ -267,7 +268,9 @@ class Conversation:
         if replaced := self._portals.pop(bind.portal, None):
             await self._executor.close(replaced)
         if prepared := await self._still_prepared(bind.statement, frame):
-            portal = await self._executor.bind(prepared, bind.values, bind.arguments)
+            ours = prepared.statement.parameters
+            values = read_bound(bind, prepared.types, ours, self._state.codec)
+            portal = await self._executor.bind(prepared, values, bind.arguments)
             self._portals[bind.portal] = portal
             self._send(messages.BIND_COMPLETE)
 

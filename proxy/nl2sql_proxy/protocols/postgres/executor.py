@@ -10,6 +10,7 @@ from nl2sql_proxy.link.result_cache import NOT_CACHED
 from nl2sql_proxy.protocols.common.encodings import encode_sql
 from nl2sql_proxy.protocols.postgres import messages, tags
 from nl2sql_proxy.protocols.postgres.backend import OURS, Backend, Stream, command
+from nl2sql_proxy.protocols.postgres.bind_values import UNSPECIFIED, with_inferred
 from nl2sql_proxy.protocols.postgres.engine_client import PostgresEngineClient
 from nl2sql_proxy.protocols.postgres.framing import Frame
 from nl2sql_proxy.protocols.postgres.messages import NO_PARAMETERS, PORTAL, STATEMENT, ServerError
@@ -18,9 +19,9 @@ from nl2sql_proxy.protocols.postgres.relay import Relay
 from nl2sql_proxy.protocols.postgres.state import IDLE
 from nl2sql_proxy.statements.answering import Answering, Runnable
 from nl2sql_proxy.statements.postgres_substitution import in_cursor, substitute
-from nl2sql_proxy.statements.statement import Statement
+from nl2sql_proxy.statements.statement import Bound, Statement
 
-_TEXT, _UNSPECIFIED = 25, (0, 705)
+_TEXT = 25
 
 
 @dataclass
@@ -37,7 +38,7 @@ class Prepared:
         """The types of its parameters. The server cannot infer those that bring a question."""
         numbers = self.statement.parameters
         types = [*self.declared_types, *[0] * (max(numbers, default=0) - len(self.declared_types))]
-        return [_TEXT if n in numbers and t in _UNSPECIFIED else t for n, t in enumerate(types, 1)]
+        return [_TEXT if n in numbers and t in UNSPECIFIED else t for n, t in enumerate(types, 1)]
 
 
 @dataclass
@@ -49,7 +50,7 @@ class Portal:
     sql: bytes
     """The runnable's SQL as the server gets it: labelled, encoded, and inside any DECLARE."""
     notices: list[str]
-    values: Sequence[bytes | None]
+    values: Sequence[Bound]
     arguments: bytes
     checked_at: int
     """The session's count of requests when `sql` was guarded and encoded."""
@@ -86,7 +87,7 @@ class Executor:
     async def bind(
         self,
         prepared: Prepared,
-        values: Sequence[bytes | None] = (),
+        values: Sequence[Bound] = (),
         arguments: bytes = NO_PARAMETERS,
     ) -> Portal:
         """Has the statement's questions answered. Nothing is run yet."""
@@ -120,8 +121,9 @@ class Executor:
         return encode_sql(in_cursor(statement.cursor, sql), self._state.codec)
 
     async def describe_statement(self, prepared: Prepared) -> None:
-        query = await self._answering.sql_to_describe(prepared.statement)
-        sql = self._encode(prepared.statement, query)
+        described = await self._answering.describe(prepared.statement)
+        prepared.declared_types = with_inferred(prepared.declared_types, described.parameters)
+        sql = self._encode(prepared.statement, described.sql)
         step = messages.parse(OURS, sql, prepared.types) + messages.describe(STATEMENT, OURS)
         await self._describe(prepared, step)
 

@@ -3,10 +3,10 @@
 Who asks is fixed by the login. After it, each Query holds a JSON object and gets one back as a
 single value. The caller can forge every one of its own.
 
-    extension:  {ask}, {teach, sql} or {forget}; then {results} or {error} for each run, and {} for
-                each notice
+    extension:  {ask, values}, {teach, sql}, {forget}, {flag, reason} or a listing's name with its
+                words; then {results} or {error} for each run, and {} for each notice
     service:    {run, lock_timeout}, {notice}, and at last {error} or {done, lock_timeout} with
-                {sql, columns} or {outcome}
+                {sql, columns}, {outcome} or {rows}
 """
 
 import asyncio
@@ -16,11 +16,12 @@ import time
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from nl2sql_catalog.errors import Nl2sqlError, NotPermitted, revive
+from nl2sql_catalog.errors import BadInput, Nl2sqlError, NotPermitted, revive
 from nl2sql_engine.caller import Rows
+from nl2sql_engine.parameters import as_value
 from nl2sql_proxy.config.settings import Settings
 from nl2sql_proxy.link.client import FIRST_NOTICE_SECONDS, NOTICE_SECONDS, ClientInfo, EngineClient
-from nl2sql_proxy.link.requests import Forget, Teach
+from nl2sql_proxy.link.requests import Flag, Forget, Teach
 from nl2sql_proxy.link.supervisor import Supervisor
 from nl2sql_proxy.protocols.common.buffer import ProtocolError
 from nl2sql_proxy.protocols.common.encodings import codec_for
@@ -29,6 +30,7 @@ from nl2sql_proxy.protocols.postgres import messages, tags
 from nl2sql_proxy.protocols.postgres.handshake import Handshake
 from nl2sql_proxy.protocols.postgres.scram import Verifier, knows_password
 from nl2sql_proxy.protocols.postgres.state import IDLE
+from nl2sql_proxy.statements.listings import LISTINGS
 
 USER_PREFIX = "nl2sql_extension_"
 EXCHANGE_VERSION = 1
@@ -101,7 +103,8 @@ class ExtensionCaller(EngineClient):
         while (
             frame := await self._client.wait_for(self._client.framer.next_frame)
         ).tag == tags.QUERY:
-            self._requests.put_nowait(json.loads(frame.body[:-1].decode(self._codec, "replace")))
+            text = frame.body[:-1].decode(self._codec, "replace")
+            self._requests.put_nowait(json.loads(text, parse_float=str))  # It loses no digit.
 
     async def _answer(self) -> None:
         request = await self._requests.get()
@@ -125,7 +128,21 @@ class ExtensionCaller(EngineClient):
             return {"outcome": await self._submit(Teach(texts["teach"], texts.get("sql")))}
         if "forget" in texts:
             return {"outcome": await self._submit(Forget(texts["forget"]))}
-        answer = await self.ask(texts.get("ask") or "")
+        if "flag" in texts:
+            return {"outcome": await self._submit(Flag(texts["flag"], texts.get("reason")))}
+        for name in LISTINGS.keys() & texts.keys():
+            return {"rows": (await self._submit(LISTINGS[name].request(texts[name]))).listed}
+        try:
+            values = (
+                list(map(as_value, given))
+                if isinstance(given := request.get("values"), list)
+                else []
+            )
+        except ValueError:
+            raise BadInput(
+                "a value must be a scalar or an array", hint="Cast it to text."
+            ) from None
+        answer = await self.ask(texts.get("ask") or "", arguments=values)
         for remark in answer.remarks:
             await self._converse({"notice": remark})
         return {"sql": answer.sql, "columns": answer.columns}

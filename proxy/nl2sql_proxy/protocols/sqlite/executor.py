@@ -18,6 +18,7 @@ from nl2sql_proxy.link.result_cache import NOT_CACHED, CacheSlot, Deliver
 from nl2sql_proxy.protocols.common.encodings import encode_sql
 from nl2sql_proxy.protocols.common.proxy import Proxy
 from nl2sql_proxy.protocols.postgres import messages, tags
+from nl2sql_proxy.protocols.postgres.bind_values import UNSPECIFIED, read_bound, with_inferred
 from nl2sql_proxy.protocols.postgres.framing import Frame
 from nl2sql_proxy.protocols.postgres.messages import NO_PARAMETERS, PORTAL, STATEMENT, Bind
 from nl2sql_proxy.protocols.sqlite.engine_client import SqliteEngineClient
@@ -39,7 +40,6 @@ from nl2sql_proxy.statements.statement import Statement
 
 _SUBSTITUTE = MysqlSqliteSubstitution(SQLITE, SQLITE.literal, keeps_parameters=False)
 NO_VALUES = Bind(b"", b"", NO_PARAMETERS, ())
-_UNSPECIFIED = (0, 705)
 _TABLE_NAMES = "SELECT name FROM main.sqlite_master WHERE type IN ('table', 'view')"
 
 
@@ -102,7 +102,9 @@ class Executor:
                 if frame.tag in (tags.PARAMETER_DESCRIPTION, tags.ROW_DESCRIPTION, tags.NO_DATA)
             )
         translator = _Translator()
-        query = translator.with_sql(await self._answering.sql_to_describe(statement, translator))
+        described = await self._answering.describe(statement, translator)
+        query = translator.with_sql(described.sql)
+        prepared.types = with_inferred(prepared.types, described.parameters)
         guess = await self._guess_types(query)
         prepared.types = _parameter_types(prepared, query, guess)
         if query.parameters:
@@ -131,8 +133,9 @@ class Executor:
         """Runs a statement. `unwrap` takes the query out of a COPY, once it is answered."""
         statement, codec = prepared.statement, self._variables.codec
         translator = _Translator(unwrap)
+        bound = read_bound(bind, prepared.types, statement.parameters, codec)
         runnable = await self._answering.answer(
-            statement, bind.values, codec, self.engine.notify, translator
+            statement, bound, codec, self.engine.notify, translator
         )
         with runnable.audited():
             query = translator.with_sql(runnable.sql)
@@ -141,7 +144,11 @@ class Executor:
                 raise QueryError(f"there is no parameter ${query.parameters}", sqlstate="42P02")
             types = _parameter_types(prepared, query, guess)
             values = [
-                read_parameter(value, types[place], codec, binary=is_binary(bind.formats, place))
+                None
+                if isinstance(bound[place], tuple)  # A template has taken the list.
+                else read_parameter(
+                    value, types[place], codec, binary=is_binary(bind.formats, place)
+                )
                 for place, value in enumerate(bind.values[: query.parameters])
             ]
             slot = runnable.cache_slot()
@@ -212,6 +219,6 @@ def _parameter_types(prepared: Prepared, query: Translated, guess: Guess) -> lis
     count = max(query.parameters, len(prepared.types), *prepared.statement.parameters)
     declared = [*prepared.types, *[0] * count]
     return [
-        (query.casts.get(n) or guess.parameters.get(n, TEXT)).oid if oid in _UNSPECIFIED else oid
+        (query.casts.get(n) or guess.parameters.get(n, TEXT)).oid if oid in UNSPECIFIED else oid
         for n, oid in enumerate(declared[:count], 1)
     ]

@@ -55,7 +55,7 @@ def test_psql_asks_and_composes_with_gexec(proxy, database, model):
     finished = proxy.psql(database, typed=typed)
     assert finished.stdout == "2\n2\n"
     assert "NOTICE:  00000: SELECT count(*) FROM public.authors WHERE" in finished.stderr
-    assert "Question: how many authors are in Brazil?\n" in model.prompts[0]
+    assert model.prompts[0].endswith("Question: how many authors are in Brazil?")
 
 
 def test_explain_ask(connection):

@@ -17,7 +17,7 @@ export function answerView(answer, asking, { session, ask, again }) {
   const addition = h("input", { required: true, "aria-label": "Follow-up", placeholder: "Narrow it down, or change it" });
 
   async function teach(sql) {
-    await api.post("teach", { question: answer.question, sql });
+    await api.post("teach", { question: answer.question, sql, seen_pin: Number(told.pin ?? 0) });
     await again();
   }
 
@@ -79,7 +79,7 @@ export function answerView(answer, asking, { session, ask, again }) {
 }
 
 const steps = (told) => [
-  h("ol", {}, told.steps.split("\n").map((step) => h("li", {}, sentence(step)))),
+  h("ol", {}, (told.steps?.split("\n") ?? []).map((step) => h("li", {}, sentence(step)))),
   h("dl", {}, DETAILS.filter((item) => told[item]).map((item) => [h("dt", {}, item), h("dd", {}, told[item])])),
 ];
 

@@ -33,7 +33,7 @@ function card(pin, reload) {
     pin.flag && h("p", { class: "remark" }, `Flagged: ${pin.flag}`),
     pin.retired_at && h("p", { class: "remark" }, `Out of use since ${when(pin.retired_at)}: ${pin.retired_because}`),
     h("div", { class: "row" },
-      isTaught && !pin.reviewed_by && button("Approve", notes, act("approve")),
+      (isTaught || pin.retired_at && pin.flag) && !pin.reviewed_by && button(pin.retired_at ? "Dismiss" : "Approve", notes, act("approve")),
       (pin.retired_at || pin.flag) && button(pin.retired_at ? "Restore" : "Clear the flag", notes, act("restore")),
       !pin.retired_at && button("Forget", notes, act("forget")),
       isTaught && form("row end", notes, act("publish", () => ({ role: role.value.trim() })),

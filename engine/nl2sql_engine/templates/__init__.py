@@ -1,0 +1,1 @@
+"""Questions with parameters: `{name}` in the question, and `:name` in its SQL."""

@@ -1,0 +1,1 @@
+../../../../pg_extension/nl2sql--1.0--1.1.sql
