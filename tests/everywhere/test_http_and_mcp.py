@@ -65,6 +65,25 @@ def test_answers_downloads_and_the_schema_keep_to_the_policy(web, library, model
         assert [join["parent"] for join in books["joins"]] == ["authors"]
 
 
+def test_templates_flags_and_a_stale_correction(web, library, model):
+    question, sql = "titles of {ids}", "SELECT title FROM books WHERE id IN (:ids) ORDER BY id"
+    with signed_in(web, library.name, "alice") as alice:
+        ok(alice.call("teach", question=question, sql=sql, seen_pin=0))
+        answer = alice.ask(question, arguments=[[1, 2, 3]])
+        assert answer["rows"] == [["Dom Casmurro"], ["Kokoro"]]
+        correction = {"question": question, "seen_pin": int(answer["explanation"]["pin"])}
+        ok(alice.call("teach", sql=f"{sql} DESC", **correction))
+        assert failure(alice.call("teach", sql=sql, **correction)) == (409, "55000")
+        assert alice.ask("titles of 1 and 3")["rows"] == answer["rows"][::-1]
+        assert [each["question"] for each in alice.read("examples")["examples"]] == [question]
+        assert alice.ask("what can I ask?")["rows"] == [
+            ["template", question, "ids: list of integer"]
+        ]
+        assert alice.read("tables", match="authors")["tables"][0]["name"] == "authors"
+        ok(alice.call("flag", question="titles of 1", reason="backwards"))
+        assert "reported" in alice.ask(question, arguments=[1])["explanation"]["warning"]
+
+
 def test_http_and_sql_clients_share_what_was_taught(web, library, model):
     model.script(PRICES, "SELECT 1 AS wrong")
     with signed_in(web, library.name) as api, library.connect(proxy=web) as connection:

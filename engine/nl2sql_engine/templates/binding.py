@@ -1,15 +1,13 @@
 """Puts values into a template's SQL. Each is checked against its type, and written as a literal."""
 
-import json
 import re
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from datetime import datetime
 
 from nl2sql_catalog.errors import BadInput, OverLimit
 from nl2sql_engine.databases.dialect import Dialect
 from nl2sql_engine.english.periods import period_of
-from nl2sql_engine.parameters import Kind, Parameter, Value, as_value
+from nl2sql_engine.parameters import Kind, Parameter, Value, as_list
 from nl2sql_engine.question import require_text
 from nl2sql_engine.templates.placeholders import split_at_placeholders
 
@@ -75,9 +73,8 @@ def literals_of(
 
 
 def _items(parameter: Parameter, value: Value) -> Sequence[str | None]:
-    if parameter.is_list and isinstance(value, str) and value.startswith("["):
-        with suppress(ValueError, RecursionError):
-            value = as_value(json.loads(value))
+    if parameter.is_list and isinstance(value, str):  # Many drivers can bind only a text.
+        value = as_list(value)
     if not isinstance(value, tuple):
         return [value]
     if not value or (len(value) > 1 and not parameter.is_list):

@@ -48,7 +48,7 @@ class SlotReader:
     async def _value(self, parameter: Parameter, text: str) -> Value:
         whole = await self._item(parameter, text)
         if whole is not None or not parameter.is_list:
-            return whole
+            return (whole,) if parameter.is_list else whole
         if not 1 < len(parts := _BETWEEN_ITEMS.split(text)) <= MOST_LISTED:
             return None
         items = tuple([await self._item(parameter, part) for part in parts])

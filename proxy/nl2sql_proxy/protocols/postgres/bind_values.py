@@ -8,7 +8,7 @@ from decimal import Decimal
 from uuid import UUID
 
 from nl2sql_catalog.errors import BadInput
-from nl2sql_engine.parameters import Parameter
+from nl2sql_engine.parameters import Parameter, as_list
 from nl2sql_proxy.protocols.postgres.messages import Bind
 from nl2sql_proxy.statements.statement import Bound
 
@@ -27,10 +27,6 @@ _ARRAYS = {
     16: 1000, 20: 1016, 21: 1005, 23: 1007, 25: 1009, 700: 1021, 701: 1022, 1042: 1014,
     1043: 1015, 1082: 1182, 1114: 1115, 1184: 1185, 1700: 1231, 2950: 2951,
 }  # fmt: skip
-_ARRAY_ITEM = re.compile(r'"((?:[^"\\]|\\.)*+)"|([^,"{}]++)', re.DOTALL)
-_IS_ARRAY = re.compile(
-    rf"\{{(?:(?:{_ARRAY_ITEM.pattern})(?:,(?:{_ARRAY_ITEM.pattern}))*+)?\}}", re.DOTALL
-).fullmatch
 
 
 def _signed(raw: bytes) -> int:
@@ -82,8 +78,10 @@ def read_bound(
         if raw is None or place + 1 not in numbers or oid in _TEXTS:
             continue
         try:
-            if oid in _ARRAYS.values():
-                bound[place] = _binary_array(raw, codec) if is_binary else _array(raw, codec)
+            if oid in _ARRAYS.values() and is_binary:
+                bound[place] = _binary_array(raw, codec)
+            elif oid in _ARRAYS.values() and isinstance(items := as_list(raw.decode(codec)), tuple):
+                bound[place] = items
             elif is_binary:
                 bound[place] = str(_FROM_BINARY[oid](raw)).encode()
         except (ArithmeticError, LookupError, ValueError, struct.error):
@@ -92,21 +90,6 @@ def read_bound(
                 hint="Send it as text.",
             ) from None
     return bound
-
-
-def _array(raw: bytes, codec: str) -> Bound:
-    text = raw.decode(codec)
-    if not _IS_ARRAY(text):  # A driver that does not mind the type sends one value.
-        return raw
-    items = _ARRAY_ITEM.finditer(text)
-    return tuple(
-        re.sub(r"(?s)\\(.)", r"\1", item[1]) if item[2] is None else _bare(item[2])
-        for item in items
-    )
-
-
-def _bare(item: str) -> str | None:
-    return None if item.strip().upper() == "NULL" else item.strip()
 
 
 def _binary_array(raw: bytes, codec: str) -> Bound:
