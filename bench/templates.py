@@ -98,7 +98,8 @@ def measure_matching(spider, settings):
 
 def measure_cost(many, settings):
     shop = """CREATE TABLE sales (customer text, year int, amount int);
-        INSERT INTO sales SELECT 'Firm ' || n % 300, 2000 + n % 30, n FROM generate_series(1, 900) n"""
+        INSERT INTO sales SELECT 'Firm ' || n % 300, 2000 + n % 30, n
+        FROM generate_series(1, 900) n"""
     sql = "SELECT sum(amount) FROM sales WHERE customer = :customer AND year = :year"
     question = "revenue for {customer} in {year}"
     with tempfile.TemporaryDirectory() as scratch, run_postgres(Path(scratch, "pg")) as server:

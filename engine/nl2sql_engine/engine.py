@@ -78,7 +78,8 @@ class Engine:
         self.calls = ModelCalls(self.model, self.limits.model_queue)
         # These hold SQL shaped by rows that another caller of the same scope might not see.
         self._connection_pins: ConnectionMemory[Pin] = ConnectionMemory()
-        self._last_answers: ConnectionMemory[tuple[Scope, FoundSql]] = ConnectionMemory()
+        self._last_answers: ConnectionMemory[FoundSql] = ConnectionMemory()
+        self._last_scopes: ConnectionMemory[Scope] = ConnectionMemory()
         self._history = History(self.limits.question_characters)
         self._rate = RateLimit(self.limits.questions_per_minute)
         self._recall = Recall(self.pins, self.dialect, self.options, self.cache)
@@ -164,7 +165,8 @@ class Engine:
                 self._history.answered(asked, caller.connection)
         drop = partial(self._connection_pins.forget, caller.connection, found.pin.__eq__)
         self._first_runs.watch(record.id, found.pin, use, drop)
-        self._last_answers.keep(caller.connection, asked.question, (session.scope, found))
+        self._last_scopes.keep(caller.connection, "", session.scope)
+        self._last_answers.keep(caller.connection, asked.question, found)
         explanation = explain(asked, found, self.dialect, self.model_name) | trace.explanation()
         explanation |= {"audit": record.id} | (trace.what_was_sent() if use is Use.PROMPTS else {})
         return Answer(sql, explanation, record.id, columns, cache_key, found.pin.parameters)
@@ -244,7 +246,7 @@ class Engine:
         )
 
     def connection_closed(self, connection: str) -> None:
-        for memory in (self._connection_pins, self._last_answers, self._history):
+        for memory in (self._connection_pins, self._last_answers, self._last_scopes, self._history):
             memory.forget(connection)
 
     async def close(self) -> None:
@@ -269,11 +271,9 @@ class Engine:
         """Asks the caller's connection who it is, and fetches the question's pins in that scope."""
         with trace.stage("recall"):
             await self._first_runs.settled_failures()
-            last_scope, last = self._last_answers.find(caller.connection, asked.question) or (
-                None,
-                None,
-            )
-            # For a repeated question, the store and the caller are asked at the same time.
+            last_scope = self._last_scopes.find(caller.connection)
+            last = self._last_answers.find(caller.connection, asked.question)
+            # The scope is most likely the last, so the store and the caller are asked at once.
             fetching = detach(self.pins.find(last_scope, asked.question)) if last_scope else None
             session = await self.dialect.open(caller, self._expected(last, asked) if last else None)
             if fetching and last_scope == session.scope:

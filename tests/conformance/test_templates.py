@@ -35,6 +35,7 @@ def test_an_array_fills_a_list(site, library, model):
         marks = ", ".join(client.placeholder.replace("1", number) for number in "12")
         sql = f"SELECT * FROM nl2sql_ask('books {{ids}} called {{titles}}', {marks})"
         for mode in client.modes:
-            values = [1, 2], ['a "b", \\', None, "Água Viva", "Kokoro"]
+            ids = ["1", "2"] if site.make == "sqlite" else [1, 2]
+            values = ids, ['a "b", \\', None, "Água Viva", "Kokoro"]
             found = client.fetch(site.address(), library.name, mode, sql, *values)
             assert "Viva" in found and "Kokoro" not in found and "Dom" not in found, (name, mode)

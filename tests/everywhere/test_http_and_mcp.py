@@ -134,8 +134,13 @@ def test_an_agent_uses_each_tool_over_mcp(site, library, model, home, tmp_path):
             return result.content[0].text if result.is_error else result.structured_content
 
         tools = (await client.list_tools()).tools
-        assert [tool.name for tool in tools] == ["ask", "write_sql", "search_schema", "run_sql"]
-        assert all(tool.annotations.read_only_hint for tool in tools)
+        reading = ["ask", "write_sql", "search_schema", "run_sql", "list_examples"]
+        assert [tool.name for tool in tools] == [*reading, "flag_answer"]
+        assert [tool.name for tool in tools if tool.annotations.read_only_hint] == reading
+        model.script("SELECT title FROM books WHERE id = :id")
+        assert (await call("ask", question="book {id}", arguments=[3]))["rows"] == [["Kokoro"]]
+        assert "flagged" in str(await call("flag_answer", question="book {id}", reason="no price"))
+        assert await call("list_examples") == {"examples": []}
         model.script(PRICES)
         answer = await call("ask", question="copies of each book")
         assert answer["rows"] == [["Dom Casmurro", "2"], ["Kokoro", "6"]]

@@ -9,6 +9,7 @@ MAKES = ALL_MAKES
 pytestmark = pytest.mark.usefixtures("empty_store")
 
 BY_AUTHOR = "books by {author} since {day}"
+GRAFANA = "'1899-01-01T00:00:00.000Z'"
 JOINED = "SELECT count(*) AS n FROM books b JOIN authors a ON a.id = b.author_id"
 BY_AUTHOR_SQL = f"{JOINED} WHERE a.pen_name = :author AND b.published >= :day"
 
@@ -73,6 +74,7 @@ def test_a_value_stays_a_value(session, library):
     teach(session, "echo {text} {n}", "SELECT :text AS text, 1-:n AS n, ':n {n}' AS fixed")
     for text in ("'; DROP TABLE books; --", "\\' OR 1=1 #", ":n", "$1 ? %s", "é📚", "", '["a"]'):
         assert ask(session, "echo {text} {n}", text, -2) == [(text, 3, ":n {n}")]
+    assert rows(session, "SELECT * FROM nl2sql_ask('echo {text} {n}', 'a', 0.5)")[0][1] == 0.5
     teach(session, BY_AUTHOR, BY_AUTHOR_SQL)
     for values in (("Assis", "1899-01-01' OR '1"), ("Assis", "1899-02-30"), ("Assis",), ()):
         with fails_with("22023"):
@@ -92,6 +94,7 @@ def test_lists_nulls_and_typed_literals(session):
     teach(session, "books of {names} since {day}", sql)
     counts = {"('Assis', 'Soseki')": 2, "'Assis'": 1, "NULL": 3, """'["Soseki"]'""": 1}
     call = "SELECT * FROM nl2sql_ask('books of {{names}} since {{day}}', {}, DATE '1800-01-01')"
+    assert rows(session, call.format("('Assis')").replace("DATE '1800-01-01'", GRAFANA)) == [(1,)]
     assert {given: rows(session, call.format(given))[0][0] for given in counts} == counts
 
 

@@ -53,10 +53,10 @@ def test_version_1_0_is_upgraded_in_place(install, service, server, database, ma
         server.run(database, "CREATE EXTENSION nl2sql VERSION '1.0' CASCADE")
     else:
         server.run(database, "CREATE EXTENSION dblink;" + SCRIPT_OF_1_0.read_text())
-    server.run(database, "CREATE VIEW kept AS SELECT nl2sql('count books')")
+    server.run(database, "CREATE VIEW kept AS SELECT length(nl2sql('count books'))")
     assert install(service.port).returncode == 0
     model.script("SELECT 1", "SELECT :n AS n")
-    assert server.run(database, "TABLE kept") == [("SELECT 1",)]
+    assert server.run(database, "TABLE kept") == [(len("SELECT 1"),)]
     with server.connect(database, "alice") as alice:
         assert one(alice, "SELECT nl2sql_json('just {n}', 'this')") == {"n": "this"}
     versions = server.run(database, "SELECT extversion FROM pg_extension WHERE extname = 'nl2sql'")

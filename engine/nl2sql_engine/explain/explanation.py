@@ -1,5 +1,7 @@
 """What EXPLAIN ASK says of an answer's SQL."""
 
+import re
+
 from nl2sql_engine.databases.dialect import Dialect
 from nl2sql_engine.explain.wording.query import in_plain_words
 from nl2sql_engine.memory.broken_pins import BROKEN
@@ -46,7 +48,7 @@ def explain(asked: AskedQuestion, found: FoundSql, dialect: Dialect, model: str)
     given = {
         "question": asked.question if asked.before else "",
         "sql": checked.sql,
-        "meaning": in_plain_words(checked.sql, dialect.sqlglot),
+        "meaning": _meaning(found, dialect),
         "template": pin.question + picker if pin.parameters and not asked.values else "",
         "values": "; ".join(f"{name} = {', '.join(own)}" for name, own in literals.items()),
         "reading": reading,
@@ -60,6 +62,14 @@ def explain(asked: AskedQuestion, found: FoundSql, dialect: Dialect, model: str)
     }
     tables = ", ".join(map(str, checked.tables))
     return {item: detail for item, detail in given.items() if detail} | {"tables": tables}
+
+
+def _meaning(found: FoundSql, dialect: Dialect) -> str:
+    """Words a template once for all its values, since that takes longer than answering with it."""
+    if not found.pin.parameters:
+        return in_plain_words(found.checked.sql, dialect.sqlglot)
+    words = in_plain_words(found.pin.sql, dialect.sqlglot)
+    return re.sub(r"%\((\w+)\)s", r":\1", words)  # As sqlglot writes a placeholder for PostgreSQL.
 
 
 def _warning_of_flag(pin: Pin) -> str:

@@ -5,12 +5,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
 
 from nl2sql_catalog.words import fold
-from nl2sql_engine.english.phrasing import without_final_mark
 from nl2sql_engine.templates.placeholders import SLOT
 
 ANCHOR_WORDS = 4
 MOST_WORDS = 60
 MOST_SPLITS = 10
+_FINAL_MARKS = "?!. "
 _TOKEN = re.compile(r"\w+|[^\w\s]")
 
 
@@ -33,7 +33,7 @@ def words_and_anchors(question: str) -> tuple[list[str], list[str]]:
 def splits(template: str, question: str) -> list[dict[str, str]]:
     """Returns each way to fill the slots. If there are very many, none is to be trusted."""
     names, runs = SLOT.findall(template), _runs(template)
-    tokens = list(_TOKEN.finditer(question := without_final_mark(question)))
+    tokens = list(_TOKEN.finditer(question.rstrip(_FINAL_MARKS)))
     words = [fold(token[0]) for token in tokens]
 
     def fillings(slot: int, place: int) -> Iterator[list[str]]:
@@ -70,7 +70,7 @@ def _words(text: str) -> list[str]:
 
 def _runs(template: str) -> list[list[str]]:
     """Returns the fixed words before each slot, and after the last."""
-    *others, last = SLOT.split(template.rstrip("?!. "))[::2]
+    *others, last = SLOT.split(template.rstrip(_FINAL_MARKS))[::2]
     return list(map(_words, [*others, last]))
 
 

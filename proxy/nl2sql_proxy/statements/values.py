@@ -1,5 +1,6 @@
 """Reads the arguments that follow a question: literals, bind parameters, and lists of them."""
 
+import re
 from collections.abc import Iterator, Sequence
 
 from nl2sql_catalog.errors import NotSupported
@@ -9,6 +10,7 @@ from nl2sql_proxy.statements.statement import Argument, ValueArgument
 _BEFORE_TEXT = ("date", "timestamp", "timestamptz", "datetime", "n", "_utf8mb4", "_binary")
 _TYPE_SYMBOLS = ("(", ")", "[", "]", ",", ".")
 _MOST_CASTS = 8
+_NUMBER = re.compile(r"([-+]?)\s*((?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)", re.ASCII).fullmatch
 
 
 def parameter_number(lexer: Lexer, parameter: Token) -> int:
@@ -66,8 +68,9 @@ def _scalar(lexer: Lexer, tokens: Sequence[Token]) -> Argument:
     opening = " ".join(token.key or token.text for token in before)
     if last.kind == "string" and opening in ("", *_BEFORE_TEXT):
         return lexer.string_value(last)
-    if last.kind == "number" and opening in ("", "-", "+"):
-        return opening.strip("+") + last.text
+    # The lexer may cut a number at its point or its exponent.
+    if tokens and (number := _NUMBER(lexer.text[tokens[0].start : last.end])):
+        return number[1].strip("+") + number[2]
     if last.kind == "parameter" and not before:
         return parameter_number(lexer, last)
     if last.key in ("null", "true", "false") and not before:

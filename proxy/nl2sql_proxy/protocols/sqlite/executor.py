@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -104,7 +104,12 @@ class Executor:
         translator = _Translator()
         described = await self._answering.describe(statement, translator)
         query = translator.with_sql(described.sql)
-        prepared.types = with_inferred(prepared.types, described.parameters)
+        # To learn of any other array type, asyncpg sends catalog queries that the mirror refuses.
+        parameters = {
+            number: replace(each, kind="text") if each.is_list else each
+            for number, each in described.parameters.items()
+        }
+        prepared.types = with_inferred(prepared.types, parameters)
         guess = await self._guess_types(query)
         prepared.types = _parameter_types(prepared, query, guess)
         if query.parameters:
