@@ -169,8 +169,9 @@ def test_only_a_true_paraphrase_reuses_sql(session, model):
     assert ask(session, "count the number of books came out in January") == [(1,)]
     assert ask(session, "How many books came out in February?") == [(2,)]
     call(session, "forget", "How many books came out in January?")
-    assert "warning" in explained(session, "count the number of books came out in January")
+    assert ask(session, "count the number of books came out in January") == [(3,)]
     assert ask(session, "How many books came out in January?") == [(3,)]
+    assert len(model.requests) == 4
 
 
 def test_a_schema_change_replaces_a_pin_on_record_but_no_taught_sql(

@@ -77,7 +77,18 @@ def spells_values_alike(question: str, other: str, its_sql: str) -> bool:
         [word for word in re.findall(r"\w+", text[:1].lower() + text[1:]) if word.lower() in values]
         for text in (question, other)
     )
-    return ours == theirs
+    return ours == theirs and _codes(question) == _codes(other)
+
+
+def _codes(question: str) -> list[str]:
+    """Returns the common words that stand out by their capitals, as IT in "staff in IT"."""
+    words = ["", *re.findall(r"\w+", question), ""]
+    return [
+        word
+        for before, word, after in zip(words, words[1:], words[2:], strict=False)
+        if word[1:].isupper() and word.lower() in STOP_WORDS
+        if not (before[1:].isupper() or after[1:].isupper())
+    ]
 
 
 def _singular(word: str) -> str:
