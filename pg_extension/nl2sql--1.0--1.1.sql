@@ -8,9 +8,12 @@ DO $install$
 DECLARE
     asking record;
     form record;
+    signature text;
+    holder text;
 BEGIN
     FOR asking IN
-        SELECT proname, prosrc, pg_catalog.pg_get_function_result(oid) AS result
+        SELECT proname, prosrc, pg_catalog.pg_get_function_result(oid) AS result,
+            coalesce(proacl, pg_catalog.acldefault('f', proowner)) AS privileges
         FROM pg_catalog.pg_proc WHERE oid OPERATOR(pg_catalog.=) ANY (
             '{nl2sql(text),nl2sql_json(text),nl2sql_ask(text)}'::regprocedure[]::oid[])
     LOOP
@@ -22,13 +25,22 @@ BEGIN
             ('value_1 anyelement, value_2 anycompatible',
              'pg_catalog.json_build_array(value_1, value_2)')
         ) forms(arguments, as_json) LOOP
+            signature := pg_catalog.format('%I(question text, %s)', asking.proname, form.arguments);
             EXECUTE pg_catalog.format(
-                'CREATE FUNCTION %1$I(question text, %2$s) RETURNS %3$s LANGUAGE plpgsql AS %4$L; '
-                'GRANT EXECUTE ON FUNCTION %1$I(question text, %2$s) TO PUBLIC',
-                asking.proname, form.arguments, asking.result,
+                'CREATE FUNCTION %1$s RETURNS %2$s LANGUAGE plpgsql AS %3$L; '
+                'REVOKE ALL ON FUNCTION %1$s FROM PUBLIC',
+                signature, asking.result,
                 pg_catalog.replace(asking.prosrc, $$'ask', question$$::text,
                     pg_catalog.concat($$'ask', question, 'values', $$::text, form.as_json))
             );
+            -- Each form is open to those who may call the first.
+            FOR holder IN
+                SELECT CASE WHEN grantee OPERATOR(pg_catalog.=) 0::oid THEN 'PUBLIC'
+                            ELSE grantee::regrole::text END
+                FROM pg_catalog.aclexplode(asking.privileges)
+            LOOP
+                EXECUTE pg_catalog.format('GRANT EXECUTE ON FUNCTION %s TO %s', signature, holder);
+            END LOOP;
         END LOOP;
     END LOOP;
 END $install$;

@@ -88,5 +88,5 @@ def listing(columns: Sequence[str], rows: Sequence[Sequence[str]], dialect: Dial
 def _row(offer: Pin | KnowledgeEntry) -> tuple[str, str, str]:
     if isinstance(offer, KnowledgeEntry):
         return "metric", offer.name, offer.description
-    slots = (f"{p.name}: {'list of ' * p.is_list}{p.kind}" for p in offer.parameters)
+    slots = (f"{p.name}: {'list of ' if p.is_list else ''}{p.kind}" for p in offer.parameters)
     return "template" if offer.parameters else "question", offer.question, ", ".join(slots)

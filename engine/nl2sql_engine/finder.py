@@ -1,11 +1,12 @@
 """Finds a question's SQL in four steps: recall, retrieve, generate and pin."""
 
 import json
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from nl2sql_catalog.errors import Unanswerable
-from nl2sql_catalog.schema import digest
+from nl2sql_catalog.schema import TableName, digest
 from nl2sql_engine.databases.dialect import CallerSession
 from nl2sql_engine.generation.draft import Draft
 from nl2sql_engine.generation.prompt_knowledge import may_see
@@ -69,13 +70,18 @@ class Finder:
         # What broke the old pin may yet be rolled back, so then its successor is not shared.
         may_share = not (stale and await session.has_uncommitted_changes())
         context, basis = "", None
+        opening = asked.question.rpartition("; then ")[0]
+        if opening and not asked.before and await self.recall.answering(opening, session):
+            asked.follow(opening)
         if asked.before and (earlier := await self._followed_answer(asked, session, trace)):
             sql = _as_followed(earlier, asked.before)
             context = fill("follow_up", sql=sql, addition=asked.addition)
             basis = Basis(asked.before.question, digest(sql))
             may_share = may_share and bool((earlier.picked_by or earlier.pin).id)
             if earlier.values and not asked.before.values:  # Its words were looked up in rows.
-                may_share = may_share and await _has_same_rows_for_all(earlier, session)
+                may_share = may_share and await _has_same_rows_for_all(
+                    earlier.checked.tables, session
+                )
 
         for schema_tokens in self.preparation.schema_budgets(trace):
             # 2. Retrieve the tables, values, definitions and examples that the model is shown.
@@ -164,6 +170,8 @@ class Finder:
             pin, note = failed[0], fill("failed_run", sql=failed[0].sql, failure=failed[1])
         elif rejected := await Reports(self.recall.pins).last_rejected(scope, question):
             pin, reason = rejected
+            if not await _has_same_rows_for_all(pin.tables, task.session):
+                reason = ""  # It could tell of rows that only its author may see.
             said = reason and f", and said {json.dumps(reason, ensure_ascii=False)}"
             note = fill("rejected", sql=pin.sql, reason=said)
         else:
@@ -195,9 +203,8 @@ def _as_followed(earlier: FoundSql, before: AskedQuestion) -> str:
     return earlier.pin.sql if before.values else earlier.checked.sql
 
 
-async def _has_same_rows_for_all(found: FoundSql, session: CallerSession) -> bool:
-    access = await session.access({table.name for table in found.checked.tables})
-    protected = [
-        table for table in found.checked.tables if table in access and access[table].protected
-    ]
+async def _has_same_rows_for_all(tables: Sequence[TableName], session: CallerSession) -> bool:
+    """True if all the callers of this scope surely see the same rows of these tables."""
+    access = await session.access({table.name for table in tables}) if tables else {}
+    protected = [table for table in tables if table in access and access[table].protected]
     return not protected or await session.rows_follow_scope(protected)

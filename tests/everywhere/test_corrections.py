@@ -66,6 +66,17 @@ def test_one_correction_reaches_the_paraphrases_and_follow_ups_of_every_login(
     assert answers(others[0]) == [1, 1, 1, 2] and len(model.requests) == calls
 
 
+def test_a_follow_up_in_full_and_a_flagged_paraphrase_get_new_sql(logins, model):
+    admin = logins[0]
+    model.script("SELECT 111", "SELECT 2", "SELECT 3")
+    assert [ask(admin, each) for each in (QUESTION, "count the books")] == [111, 111]
+    assert ask(admin, f"{QUESTION}; then twice") == 2
+    rows(admin, "SELECT nl2sql_flag(%s, 'too many')", [QUESTION])
+    assert ask(admin, "count the books") == 3 and "too many" in model.prompts[-1]
+    teach(admin, QUESTION, "SELECT 5")
+    assert ask(admin, f"{QUESTION}; then twice") == 3 and "far is: SELECT 5" in model.prompts[-1]
+
+
 def test_letter_case_counts_within_a_value(logins, model):
     teach(admin := logins[0], "books by Assis", "SELECT 5 FROM authors WHERE pen_name = 'Assis'")
     model.script("SELECT 1")

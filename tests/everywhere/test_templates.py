@@ -70,6 +70,41 @@ def test_plain_words_fill_a_template_only_if_every_slot_resolves(session, model)
         assert ask(session, near_miss) == [(-1,)], near_miss
 
 
+def test_a_parameter_has_the_type_and_spelling_that_its_sql_compares(session, site, model):
+    totals = "WITH t AS (SELECT author_id, sum(price) AS price FROM books GROUP BY 1)"
+    counts = {
+        "SELECT count(*) FROM books WHERE nullif(price, 0) > :x": ("9", 2),
+        "SELECT count(*) FROM books WHERE CASE WHEN id > 1 THEN price END > :x": ("9", 1),
+        f"{totals} SELECT count(*) FROM t WHERE price > :x": ("9.6", 1),
+        "SELECT count(*) FROM authors WHERE lower(country) = lower(:x)": ("BRAZIL", 2),
+        "SELECT count(*) FROM authors WHERE lower(country) = :x": ("brazil", -1),
+    }
+    model.script("SELECT -1")
+    for number, (sql, (words, count)) in enumerate(counts.items()):
+        teach(session, f"case c{number} {{x}}", sql)
+        assert ask(session, f"case c{number} {words}") == [(count,)], sql
+    teach(session, "before {x}", "SELECT count(*) FROM books WHERE published < :x")
+    assert ask(session, "before {x}", "1899-01-01 15:00") == [(1,)]
+    if site.make == "sqlite":
+        with fails_with("42000", "type of :x cannot be told"):
+            teach(session, "roots {x}", "SELECT count(*) FROM books WHERE sqrt(price) > :x")
+
+
+def test_a_slot_tells_nothing_of_a_table_outside_the_policy(site, library, nl2sql, model, tmp_path):
+    example = '{ question = "mail {m}", sql = "SELECT id FROM authors WHERE email = :m" }'
+    (tmp_path / "k.toml").write_text(f"version = 2\nexample = [{example}]")
+    assert nl2sql("knowledge", "import", library.url, "k.toml").returncode == 0
+    (file := tmp_path / "nl2sql.toml").write_text(
+        '[[policy]]\nusers = ["alice"]\ntables = ["books"]'
+    )
+    model.script("SELECT -1")
+    with (
+        site.start_proxy("--config", file) as proxy,
+        closing(library.connect("alice", proxy)) as alice,
+    ):
+        assert ask(alice, "mail assis@example.com") == ask(alice, "mail no@example.com") == [(-1,)]
+
+
 def test_a_value_stays_a_value(session, library):
     teach(session, "echo {text} {n}", "SELECT :text AS text, 1-:n AS n, ':n {n}' AS fixed")
     for text in ("'; DROP TABLE books; --", "\\' OR 1=1 #", ":n", "$1 ? %s", "é📚", "", '["a"]'):
@@ -107,6 +142,8 @@ def test_the_model_writes_a_template_once_and_follow_ups_keep_the_values(session
     assert len(model.requests) == 2 and "the SQL has no :price" in model.prompts[1]
     assert rows(session, "THEN 'only the first'") == [("Dom Casmurro",)]
     assert "WHERE price > :price" in model.prompts[2]
+    model.script("SELECT :prices AS p")
+    assert ask(session, "titles over {prices}", "x") == [("x",)]
     model.script("SELECT 7")
     assert ask(session, "titles over 11") == ask(session, "the set {a}") == [(7,)]
     ask(session, question, 11)

@@ -86,6 +86,16 @@ def test_each_observation_is_withheld_with_what_it_names(
         assert shown(admin) == set(MARKED_OBSERVATIONS) - set(withheld)
 
 
+def test_a_flags_reason_stays_with_its_tenant(proxy, postgres, database, model):
+    postgres.run(database, CRM + by_setting("current_setting('app.unlisted')"))
+    model.script("SELECT count(*) FROM deals")
+    with proxy.connect(database, "alice") as one_tenant, proxy.connect(database, "alice") as other:
+        one_tenant.execute("SET app.unlisted = 'b'; ASK 'count deals'")
+        one_tenant.execute("SELECT nl2sql_flag('count deals', 'it misses the secret merger')")
+        other.execute("SET app.unlisted = 'a'; ASK 'count deals'")
+    assert "rejected" in model.prompts[-1] and "secret" not in model.prompts[-1].lower()
+
+
 def test_it_holds_even_when_the_index_cannot_be_refreshed(start_proxy, postgres, database, model):
     postgres.run(database, CRM)
     with (

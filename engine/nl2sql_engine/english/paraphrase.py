@@ -66,7 +66,8 @@ def gist(question: str) -> str:
 
 def is_paraphrase(question: str, other: str, its_sql: str) -> bool:
     """True if both have one gist, and spell alike what the other's SQL took for a value."""
-    is_alike = gist(question.lower()) == gist(other.lower())
+    words = [without_final_mark(text).lower() for text in (question, other)]
+    is_alike = gist(question) == gist(other) or words[0] == words[1]
     return is_alike and spells_values_alike(question, other, its_sql)
 
 

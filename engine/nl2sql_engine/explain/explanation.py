@@ -45,6 +45,7 @@ def explain(asked: AskedQuestion, found: FoundSql, dialect: Dialect, model: str)
     literals = literals_of(pin.parameters, found.values, dialect) if found.values else {}
     reading, _, others = written.reading.partition("\n")
     is_of_other_model = written.model not in ("", model) and not written.is_verified
+    other_model = f"{written.model}. Forget the question to get new SQL."
     given = {
         "question": asked.question if asked.before else "",
         "sql": checked.sql,
@@ -53,7 +54,7 @@ def explain(asked: AskedQuestion, found: FoundSql, dialect: Dialect, model: str)
         "values": "; ".join(f"{name} = {', '.join(own)}" for name, own in literals.items()),
         "reading": reading,
         "other readings": others,
-        "model": f"{written.model}. Forget the question to get new SQL." * is_of_other_model,
+        "model": other_model if is_of_other_model else "",
         "definitions": ", ".join(used),
         "warning": " Also, ".join(warnings),
         "verified": published or (f"taught by {pin.author}" if pin.is_verified else ""),

@@ -97,7 +97,9 @@ class PinAdmin:
     ) -> list[PinRecord]:
         """Retires the pins that nobody has verified and that pass all the given tests."""
         query = f"""SELECT {FIELDS}, to_jsonb(pins) - {_HIDDEN} AS record FROM nl2sql.pins
-            WHERE retired_at IS NULL AND NOT {VERIFIED} AND scope @> $1 AND {_OF_QUESTION_AND_SQL}
+            WHERE retired_at IS NULL AND NOT {VERIFIED} AND scope @> $1
+            AND strpos(lower(concat_ws(' ', question, sql, scope ->> 'database', scope ->> 'login',
+                scope ->> 'role')), lower($2)) > 0
             AND ($3::text IS NULL OR model = $3) AND ($4 = '' OR EXISTS (
                 SELECT FROM jsonb_array_elements(tables) name
                 WHERE lower($4) IN (lower(name ->> 1), lower(concat(name ->> 0, '.', name ->> 1)))))

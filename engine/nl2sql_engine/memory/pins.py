@@ -242,6 +242,8 @@ async def put(connection: StoreConnection, scope: Scope, new: Pin, why: str) -> 
     current = await locked(connection, scope, new.question, new.published_to)
     content = attrgetter("sql", "origin", "definitions", "parameters")
     if current and content(current) == content(new) and not current.flag:
+        query = "UPDATE nl2sql.pins SET lower_gist = $2 WHERE id = $1 AND lower_gist IS NULL"
+        await connection.execute(query, current.id, _lower_gist(current.question))
         return current
     if current:
         await retire(connection, current, why, is_outdated=current.sql != new.sql)

@@ -74,6 +74,9 @@ class Recall:
         own = _of_its_form(await choose(stored.own, session), asked)
         if own and own.is_verified:
             return await self._use_own(own, asked, session, trace)
+        same = [pin for pin in stored.alike if _is_same_but_for_case(asked.question, pin)]
+        if pin := _of_its_form(await choose(same, session), asked):
+            return await self.use(pin, session, trace)
         if not asked.values and (match := await self.matched(asked.question, stored, session)):
             trace.steps.append("filled a verified template with the question's words")
             return await self.filled(*match, session, trace)
@@ -97,10 +100,12 @@ class Recall:
         own = await choose(stored.own, session)
         if own and own.is_verified:
             return own
-        if match := await self.matched(question, stored, session):
-            return match[0]
-        same = [pin for pin in stored.alike if _is_same_but_for_case(question, pin)]
-        return await choose(same, session) or own
+        if same := await choose(
+            [p for p in stored.alike if _is_same_but_for_case(question, p)], session
+        ):
+            return same
+        match = await self.matched(question, stored, session)
+        return match[0] if match else own
 
     async def matched(
         self, question: str, stored: Stored, session: CallerSession
@@ -179,8 +184,6 @@ class Recall:
             if slot_names(pin.question) == slot_names(question)
             if is_paraphrase(question, pin.question, pin.sql)
         ]
-        if pin := await choose([p for p in alike if _is_same_but_for_case(question, p)], session):
-            return await self.use(pin, session, trace)
         pin = await choose(alike, session) if self.cache.paraphrases else None
         if not pin or await self.is_verified_only(session):
             return None
@@ -248,7 +251,8 @@ class Recall:
         pin = found[0]
         if pin.flag or pin.stands_in or pin.basis or bool(pin.parameters) != bool(asked.values):
             return None
-        if not is_paraphrase(asked.question, pin.question, pin.sql):
+        has_same_slots = slot_names(pin.question) == slot_names(asked.question)
+        if not (has_same_slots and is_paraphrase(asked.question, pin.question, pin.sql)):
             return None
         return await self._borrowed(pin, asked.question, session, trace)
 
@@ -276,7 +280,8 @@ async def choose(pins: list[Pin], session: CallerSession) -> Pin | None:
 
 def _is_same_but_for_case(question: str, pin: Pin) -> bool:
     is_alike = canonical(question).lower() == canonical(pin.question).lower()
-    return is_alike and spells_values_alike(question, pin.question, pin.sql)
+    has_same_slots = slot_names(question) == slot_names(pin.question)
+    return is_alike and has_same_slots and spells_values_alike(question, pin.question, pin.sql)
 
 
 def _of_its_form(pin: Pin | None, asked: AskedQuestion) -> Pin | None:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from nl2sql_engine.caller import Scope
 from nl2sql_engine.memory.pins import (
     FIELDS,
+    FOLLOWED,
     FORGOT,
     REPORTED,
     Pin,
@@ -22,6 +23,9 @@ _ADD = f"""UPDATE nl2sql.pins SET reviewed_by = '',
     flag = left($2 || coalesce('; ' || nullif(flag, ''), ''), {LONGEST_FLAG}) WHERE id = $1"""
 _LAST = f"""SELECT {FIELDS}, retired_because FROM nl2sql.pins WHERE key = $1
     ORDER BY pinned_at DESC LIMIT 1"""
+_LENDER = f"""SELECT {FIELDS}, retired_because FROM nl2sql.pins
+    WHERE (scope, gist, sql) = (SELECT scope, gist, sql FROM nl2sql.pins WHERE id = $1)
+    AND retired_because <> '{FOLLOWED}' ORDER BY retired_at DESC LIMIT 1"""
 
 
 @dataclass(frozen=True)
@@ -47,6 +51,8 @@ class Reports:
         """Returns the question's last pin and any reason, if a person flagged it or forgot it."""
         async with self.pins.store.connection() as connection:
             row = await connection.fetchrow(_LAST, scope.key(canonical(question)))
+            if row and row["retired_because"] == FOLLOWED and row["origin"] == "paraphrase":
+                row = await connection.fetchrow(_LENDER, row["id"])
         why = (row and row["retired_because"]) or ""
         if row is None or not (why == _WRONG or why.endswith(FORGOT)):
             return None

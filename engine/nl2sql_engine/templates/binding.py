@@ -106,7 +106,9 @@ def _literal(parameter: Parameter, text: str | None, dialect: Dialect) -> str:
     if parameter.kind == "number" and _NUMBER(text):
         return _signed(text)
     if parameter.kind.startswith(("date", "timestamp")) and (moment := _moment(parameter, text)):
-        return dialect.literal(moment)
+        # PostgreSQL would cut a plain text to its date, and so lose the last day of a range.
+        needs_cast = parameter.kind == "date" and " " in moment and dialect.sqlglot == "postgres"
+        return f"CAST('{moment}' AS timestamp)" if needs_cast else dialect.literal(moment)
     raise _misfit(parameter)
 
 
@@ -123,7 +125,8 @@ def _moment(parameter: Parameter, text: str) -> str:
         datetime.fromisoformat(f"{day} {time or '00:00'}{zone}")
     except ValueError:
         return ""
-    if parameter.kind == "date" or not time:  # JDBC adds its time zone even to a date.
+    # JDBC adds its time zone even to a date.
+    if not time or (parameter.kind == "date" and not time.strip("0:.")):
         return day
     return f"{day} {time}{zone if parameter.kind == 'timestamptz' else ''}"
 

@@ -1,15 +1,15 @@
 """Tells a parameter's type from the places where it stands in the SQL."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from sqlglot import exp
 
 from nl2sql_catalog.errors import QueryError
-from nl2sql_catalog.schema import Place
+from nl2sql_catalog.schema import Column, Place, TableName
 from nl2sql_engine.databases.lineage import Lineage
-from nl2sql_engine.databases.select_scope import QueryContext
+from nl2sql_engine.databases.select_scope import QueryContext, SelectScope
 from nl2sql_engine.parameters import Kind, Parameter
 
 _KINDS: Sequence[tuple[Kind, str]] = (
@@ -21,13 +21,41 @@ _KINDS: Sequence[tuple[Kind, str]] = (
     ("timestamp", r"timestamp|datetime"),
     ("date", r"date$"),
 )
-_WHOLE = (exp.Count, exp.Extract, exp.Year, exp.Month, exp.Day, exp.Quarter, exp.Length)
-_RANKS = (exp.RowNumber, exp.Rank, exp.DenseRank, exp.DateDiff)
 _NUMERIC = (exp.Sum, exp.Avg, exp.Mul, exp.Div, exp.Mod, exp.Round, exp.Abs, exp.Neg)
-_SAME_VALUE = (exp.Paren, exp.Lower, exp.Upper, exp.Trim)
-_SAME_TYPE = (exp.Min, exp.Max, exp.Coalesce, exp.Window, exp.Filter, exp.Alias)
+_BY_FUNCTION: Mapping[Kind, tuple[type[exp.Expr], ...]] = {
+    "integer": (
+        *(exp.Count, exp.Length, exp.RowNumber, exp.Rank, exp.DenseRank, exp.DateDiff),
+        *(exp.Extract, exp.Year, exp.Month, exp.Day, exp.Quarter),
+    ),
+    "number": (*_NUMERIC, exp.Floor, exp.Ceil),
+    "date": (exp.Date, exp.TsOrDsToDate, exp.CurrentDate),
+    "text": (exp.Lower, exp.Upper, exp.Trim, exp.Substring, exp.DPipe, exp.Concat, exp.TimeToStr),
+}
+_COMPARISONS = (
+    exp.EQ,
+    exp.NEQ,
+    exp.GT,
+    exp.GTE,
+    exp.LT,
+    exp.LTE,
+    exp.In,
+    exp.Between,
+    exp.Coalesce,
+)
+_RESPELLINGS = (exp.Paren, exp.Lower, exp.Upper, exp.Trim)
+_SAME_TYPE = (
+    exp.Paren,
+    exp.Min,
+    exp.Max,
+    exp.Coalesce,
+    exp.Nullif,
+    exp.Window,
+    exp.Filter,
+    exp.Alias,
+)
+_MOMENTS: Sequence[Kind] = ("date", "timestamp", "timestamptz")
 _NO_VALUES = (exp.Ordered, exp.Group, exp.Table, exp.TableAlias, exp.Column, exp.Dot, exp.Tuple)
-_NARROWEST_FIRST = (("integer", "number"), ("date", "timestamp", "timestamptz"))
+_NARROWEST_FIRST: Sequence[Sequence[Kind]] = (("integer", "number"), _MOMENTS)
 
 
 def kind_of_type(type: str) -> Kind:
@@ -38,26 +66,30 @@ def infer(name: str, uses: Sequence[exp.Expr], context: QueryContext) -> Paramet
     """Returns the parameter that stands at these nodes. Where nothing tells, it is a text."""
     typed = [use for use in uses if not isinstance(use.parent, exp.Is)]
     found = [_at(name, use, context) for use in typed] or [Parameter(name)]
-    kinds = {each.kind for each in found if each.kind != "text" or each.column}
-    family = next((own for own in _NARROWEST_FIRST if kinds and kinds <= set(own)), kinds)
-    if len(kinds) > 1 and family is kinds:
+    kinds: set[Kind] = {each.kind for each in found if each.kind != "text" or each.column}
+    for family in _NARROWEST_FIRST:
+        if len(kinds) > 1 and kinds <= set(family):
+            kinds = {next(kind for kind in family if kind in kinds)}
+    if len(kinds) > 1:
         raise QueryError(
             f":{name} stands for values of several types: {', '.join(sorted(kinds))}",
             hint="Give each its own name.",
         )
     return Parameter(
         name,
-        next((kind for kind in family if kind in kinds), "text"),
+        next(iter(kinds), "text"),
         is_list=all(each.is_list for each in found),
         column=next((each.column for each in found if each.column), None),
     )
 
 
 def _at(name: str, use: exp.Expr, context: QueryContext) -> Parameter:
-    is_list = isinstance(use.parent, exp.In) and use.parent.expressions == [use]
-    while isinstance(use.parent, _SAME_VALUE):
+    plain = Parameter(
+        name, is_list=isinstance(use.parent, exp.In) and use.parent.expressions == [use]
+    )
+    while isinstance(use.parent, _RESPELLINGS):
         use = use.parent
-    parent, plain = use.parent, Parameter(name, is_list=is_list)
+    parent = use.parent
     is_in_row = isinstance(parent, exp.Tuple) and not parent.find_ancestor(exp.Group, exp.Distinct)
     if isinstance(parent, _NO_VALUES) and not is_in_row:  # A number there would name a column.
         raise QueryError(
@@ -67,58 +99,83 @@ def _at(name: str, use: exp.Expr, context: QueryContext) -> Parameter:
     if isinstance(parent, exp.Limit | exp.Offset | exp.Fetch | exp.Interval):
         is_text = isinstance(parent, exp.Interval) and not parent.args.get("unit")
         return plain if is_text else replace(plain, kind="integer")
-    if isinstance(parent, (exp.Cast, exp.Date, exp.TsOrDsToDate)):
-        return replace(plain, kind=_of(parent, context)[0])
+    if isinstance(parent, exp.Cast | exp.Date | exp.TsOrDsToDate):
+        return replace(plain, kind=_kind_of(parent, context) or "text")
     if isinstance(parent, (*_NUMERIC, exp.Add, exp.Sub)):
         is_moved = any(isinstance(side, exp.Interval) for side in parent.iter_expressions())
         return replace(plain, kind="date" if is_moved else "number")
-    if isinstance(parent, exp.Like | exp.ILike) or not isinstance(
-        parent, exp.Predicate | exp.Coalesce
-    ):
+    if not isinstance(parent, _COMPARISONS):
         return plain
-    sides = [_of(side, context) for side in parent.iter_expressions() if side is not use]
-    kind, column = next((side for side in sides if side != ("text", None)), ("text", None))
+    others = [side for side in parent.iter_expressions() if side is not use]
+    kind = next(filter(None, (_kind_of(side, context) for side in others)), None)
+    if kind is None and context.dialect == "sqlite":  # It takes any text for more than any number.
+        raise QueryError(
+            f"the type of :{name} cannot be told",
+            hint=f"Write CAST(:{name} AS real), or AS integer, or AS text.",
+        )
     is_pick = kind == "text" and isinstance(parent, exp.EQ | exp.NEQ | exp.In)
-    return replace(plain, kind=kind, column=column if is_pick else None)
+    return replace(
+        plain, kind=kind or "text", column=_picked(others[0], use, context) if is_pick else None
+    )
 
 
-def _of(node: exp.Expr, context: QueryContext) -> tuple[Kind, Place | None]:
-    """Returns the type of an expression, and the stored column if it is only that."""
-    if isinstance(node, _SAME_VALUE):
-        return _of(node.this, context)
+def _picked(side: exp.Expr, use: exp.Expr, context: QueryContext) -> Place | None:
+    """Returns the column whose stored values, as they are spelled, the placeholder would match."""
+    respellings = {type(node) for node in use.walk()}
+    while isinstance(side, _RESPELLINGS) and type(side) in (exp.Paren, *respellings):
+        side = side.this
+    stored = _stored(side, context) if isinstance(side, exp.Column) else None
+    return (stored[0], stored[1].name) if stored else None
+
+
+def _kind_of(node: exp.Expr, context: QueryContext) -> Kind | None:
+    """Returns the type of an expression, or None if that cannot be told."""
+    for kind, classes in _BY_FUNCTION.items():
+        if isinstance(node, classes):
+            return kind
     if isinstance(node, exp.Column):
-        return _of_column(node, context)
+        stored, formula = _stored(node, context), _formula_behind(node, context)
+        if formula:
+            return _kind_of(formula, context)
+        return kind_of_type(stored[1].type) if stored and stored[1].type else None
     if isinstance(node, exp.Cast):
-        return kind_of_type(node.to.sql()), None
-    if isinstance(node, (*_WHOLE, *_RANKS)):
-        return "integer", None
-    if isinstance(node, _NUMERIC):
-        return "number", None
-    if isinstance(node, exp.Date | exp.TsOrDsToDate | exp.CurrentDate | exp.TimestampTrunc):
-        return "date", None
+        return kind_of_type(node.to.sql())
+    if isinstance(node, exp.Anonymous):
+        return "number" if node.name.lower() in ("julianday", "unixepoch", "total") else None
     if isinstance(node, exp.Subquery) and isinstance(node.this, exp.Select):
-        return _of(node.this.selects[0], context)[0], None
-    if isinstance(node, exp.Sub):  # Of two dates, it is a number.
-        return "number" if _of(node.expression, context)[0] == "date" else _of(node.this, context)[
-            0
-        ], None
-    return _of(node.this, context)[0] if isinstance(node, (*_SAME_TYPE, exp.Add)) else "text", None
+        return _kind_of(node.this.selects[0], context)
+    if isinstance(node, exp.Case):
+        return _kind_of(node.args["ifs"][0].args["true"], context)
+    if isinstance(node, exp.Add | exp.Sub):
+        own, other = (_kind_of(side, context) for side in (node.this, node.expression))
+        if own not in _MOMENTS or own == other == "date":
+            return "number"
+        return None if other in _MOMENTS else own  # Two timestamps differ by an interval.
+    if isinstance(node, exp.TimestampTrunc):
+        return "timestamptz" if _kind_of(node.this, context) == "timestamptz" else "timestamp"
+    return _kind_of(node.this, context) if isinstance(node, _SAME_TYPE) else None
 
 
-def _of_column(node: exp.Column, context: QueryContext) -> tuple[Kind, Place | None]:
-    for output in (each for each in node.root().find_all(exp.Alias) if each.alias == node.name):
-        is_around = any(inner is node for inner in output.walk())
-        if not (
-            is_around or output.this.find(exp.Column) is output.this or _is_stored(node, context)
-        ):
-            return _of(output.this, context)[0], None
+def _formula_behind(node: exp.Column, context: QueryContext) -> exp.Expr | None:
+    """Returns the computed output of a subquery or CTE that a column names."""
+    for output in node.root().find_all(exp.Alias):
+        is_other = not any(inner is node for inner in output.walk())
+        if output.alias == node.name and is_other and not isinstance(output.this, exp.Column):
+            source = (
+                SelectScope(node.parent_select, context).owner(node) if node.parent_select else None
+            )
+            if not (source and source.column(node.name)):
+                formula: exp.Expr = output.this
+                return formula
+    return None
+
+
+def _stored(node: exp.Column, context: QueryContext) -> tuple[TableName, Column] | None:
+    if _formula_behind(node, context):
+        return None
     for source, name in Lineage(context).of(node):
-        table = context.table(source)
-        for column in table.columns if table else ():
-            if table and column.name.lower() == name:
-                return kind_of_type(column.type), (table.name, column.name)
-    return "text", None
-
-
-def _is_stored(node: exp.Column, context: QueryContext) -> bool:
-    return node.name.lower() in context.column_names
+        if table := context.table(source):
+            for column in table.columns:
+                if column.name.lower() == name:
+                    return table.name, column
+    return None

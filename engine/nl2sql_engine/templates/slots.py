@@ -79,6 +79,9 @@ class SlotReader:
 
     async def _find(self, place: Place, text: str) -> str | None:
         """Returns the stored value that is spelled so, or else the only one that reads alike."""
+        access = (await self.session.access({place[0].name})) if self.session.scope.policy else None
+        if access is not None and not (place[0] in access and access[place[0]].allows(place[1])):
+            return None  # The server itself would refuse what grants withhold.
         # As a view, it gets the checks that any relation could need.
         table = Table(place[0], (Column(place[1], "text", is_text=True),), kind="view")
         spellings = [text, f"{text}."]  # A question's last full stop may belong to "Acme Inc."

@@ -139,7 +139,7 @@ class _Finder:
         if name in LISTINGS and values:
             raise NotSupported(f"{name}() takes one text", hint=f"Write {name}('some words').")
         call = Placeholder(
-            _FORMS[name], (question,), values=values, command=name * (name in LISTINGS)
+            _FORMS[name], (question,), values=values, command=name if name in LISTINGS else ""
         )
         if not self._starts_table(first, clause == "from"):
             starts = clause == "select" and self._at(first - 1).key in ("select", ",")
