@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from nl2sql_catalog.errors import BadInput
 from nl2sql_catalog.words import overlap
 from nl2sql_engine.caller import Answer, Caller
 from nl2sql_engine.databases.dialect import CallerSession, Dialect
@@ -54,6 +55,8 @@ class Discovery:
 
     async def tables(self, words: str, caller: Caller) -> Answer:
         self.rate.count(caller.login)
+        if not words.strip():
+            raise BadInput("nl2sql_tables needs some words", hint="Write nl2sql_tables('orders').")
         preparation, question = self.preparation, clean_question(words, self.longest_question)
         session, tokens = await preparation.dialect.open(caller), preparation.schema_tokens
         found = (await preparation.retrieve(question, "", session, tokens, Trace(caller))).selection

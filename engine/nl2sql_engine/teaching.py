@@ -1,5 +1,6 @@
 """Serves `nl2sql_teach`, `nl2sql_forget` and `nl2sql_flag`, which change SQL only in one scope."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
@@ -22,9 +23,10 @@ from nl2sql_engine.memory.recall import Recall, for_caller
 from nl2sql_engine.memory.reports import Reports
 from nl2sql_engine.question import canonical, require_text
 from nl2sql_engine.templates.checking import Marked, Template
-from nl2sql_engine.templates.placeholders import placeholders_in
+from nl2sql_engine.templates.placeholders import placeholders_in, slot_names
 
 LONGEST_REASON = 500
+_HAS_PLACEHOLDER = re.compile(r"[\s(=]:[^\W\d]").search
 
 
 @dataclass(frozen=True)
@@ -84,6 +86,9 @@ class Teacher:
             if any(other.is_verified and other.id > seen for other in stored):
                 raise newer_correction()
         await self.recall.pins.replace(session.scope, pin, f"{caller.login} taught other SQL", seen)
+        meant = (name for name in slot_names(question) if f":{name}" in sql or f"{{{name}}}" in sql)
+        if not pin.parameters and (name := next(meant, None)):
+            return f"taught, but not as a template, since :{name} must not be in quotes: {question}"
         is_renamed = whose and canonical(whose) != canonical(question)
         return f"taught: {question}" + (f" (with the SQL of: {whose})" if is_renamed else "")
 
@@ -152,12 +157,17 @@ async def check_example(
     require_text(sql, "SQL")
     if context and placeholders_in(sql, question, dialect.sqlglot):
         marked = Marked.of(question, session.normalise(sql), dialect)
-        marked.require_all_slots()
-        checked = await session.check(marked.sql, access, plan=False)
+        checked = await marked.checked(session, access)
         own = replace(context, tables=[t for t in context.tables if t.name in checked.tables])
         template, checked = await marked.template(checked, own, session, dialect)
     else:
-        checked, _ = await with_unique_columns(await session.check(sql, access), session, dialect)
+        try:
+            checked = await session.check(sql, access)
+        except QueryError as error:
+            if slot_names(question) or _HAS_PLACEHOLDER(sql):
+                error.hint += " In a template, each {name} of the question is :name in the SQL."
+            raise
+        checked, _ = await with_unique_columns(checked, session, dialect)
         template = Template(checked.sql, ())
     if names_relative_period(question) and (today := await checked_today(session)):
         day = date.fromisoformat(today[0])

@@ -111,7 +111,8 @@ def test_a_flag_reaches_the_admins_and_the_next_attempt(logins, model, nl2sql):
     rows(alice, "SELECT nl2sql_forget(%s)", [QUESTION])
     assert ask(alice, QUESTION) == 3 and "SELECT 222" in model.prompts[2]
     publish(nl2sql, admin, "books in stock", "SELECT 444", "public")
-    rows(alice, "SELECT nl2sql_flag('books in stock', 'a secret reason')")
+    assert ask(alice, "list the books in stock") == 444
+    rows(alice, "SELECT nl2sql_flag('list the books in stock', 'a secret reason')")
     flags = [pin["flag"] for pin in pins(nl2sql, "--flagged")]
     assert flags == [
         'reported by alice: it counts "sold" ones',

@@ -3,7 +3,7 @@ from contextlib import closing
 
 import pytest
 
-from tests.support.sites import ALL_MAKES, fails_with, quoted, rows
+from tests.support.sites import ALL_MAKES, ERRORS, fails_with, quoted, rows
 
 MAKES = ALL_MAKES
 pytestmark = pytest.mark.usefixtures("empty_store")
@@ -56,7 +56,7 @@ def test_plain_words_fill_a_template_only_if_every_slot_resolves(session, model)
     assert model.requests == []
     told = explained(session, "books by ASSIS since 1 Jan 1899")
     assert (told["template"], told["verified"]) == (BY_AUTHOR, "taught by admin")
-    assert told["values"] == "author = 'Assis'; day = '1899-01-01'"
+    assert told["values"].replace("DATE ", "") == "author = 'Assis'; day = '1899-01-01'"
     for near_miss in (
         "books by everyone but Assis since 1899-01-01",
         "books by Assis and Soseki since 1899-01-01",
@@ -85,8 +85,16 @@ def test_a_parameter_has_the_type_and_spelling_that_its_sql_compares(session, si
         assert ask(session, f"case c{number} {words}") == [(count,)], sql
     teach(session, "before {x}", "SELECT count(*) FROM books WHERE published < :x")
     assert ask(session, "before {x}", "1899-01-01 15:00") == [(1,)]
+    teach(session, "share {x}", "SELECT 200 * (:x / 100) AS share")
+    assert ask(session, "share 19") == [(38,)]
+    with pytest.raises(ERRORS, match="day after its period"):
+        teach(session, "in {p}", "SELECT id FROM books WHERE published BETWEEN :p_start AND :p_end")
+    if site.make == "postgresql":
+        tests = "published > :d AND published < :d + 7 + :n * interval '1 day'"
+        teach(session, "{n} days after {d}", f"SELECT id FROM books WHERE {tests}")
+        assert ask(session, "3 days after 1914-04-11") == [(3,)]
     if site.make == "sqlite":
-        with fails_with("42000", "type of :x cannot be told"):
+        with fails_with("42601", "type of :x cannot be told"):
             teach(session, "roots {x}", "SELECT count(*) FROM books WHERE sqrt(price) > :x")
 
 
@@ -119,7 +127,7 @@ def test_a_value_stays_a_value(session, library):
     with fails_with("0A000", "must be a literal"):
         rows(session, f"SELECT * FROM nl2sql_ask('{BY_AUTHOR}', 'Assis', current_date)")
     for sql in ("SELECT id FROM books ORDER BY :n", "SELECT id FROM :n", "SELECT :m, :n"):
-        with pytest.raises(Exception, match=r"(?i):n|syntax|pars|SQL"):
+        with pytest.raises(ERRORS):
             teach(session, "sorted by {n}", sql)
     assert ask(session, BY_AUTHOR, "Assis", "1899-01-01") == [(1,)]
 

@@ -267,8 +267,7 @@ class Task:
     async def _checked_template(self, sql: str, likelihood: float, reading: str) -> Draft:
         session, checker = self.session, self.checker
         marked = Marked.of(self.question, session.normalise(sql), self.dialect)
-        marked.require_all_slots()
-        checked = await session.check(marked.sql, self.retriever.access, plan=False)
+        checked = await marked.checked(session, self.retriever.access)
         checked, filters, warnings = await checker.with_default_filters(
             marked.sql, checked, self.prompt_knowledge.knowledge, plan=False
         )

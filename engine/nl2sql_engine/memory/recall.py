@@ -16,7 +16,7 @@ from nl2sql_engine.memory.schema_changes import SchemaChanges
 from nl2sql_engine.options import AnswerOptions, CacheOptions
 from nl2sql_engine.question import canonical
 from nl2sql_engine.templates.binding import Values, bind, with_samples
-from nl2sql_engine.templates.placeholders import slot_names
+from nl2sql_engine.templates.placeholders import SLOT, slot_names
 from nl2sql_engine.templates.slots import SlotReader
 from nl2sql_engine.templates.wording import filled_in, splits
 from nl2sql_engine.trace import Trace
@@ -105,7 +105,9 @@ class Recall:
         ):
             return same
         match = await self.matched(question, stored, session)
-        return match[0] if match else own
+        if match or not (own and own.origin == "paraphrase"):
+            return match[0] if match else own
+        return await choose([pin for pin in stored.alike if pin.sql == own.sql], session) or own
 
     async def matched(
         self, question: str, stored: Stored, session: CallerSession
@@ -113,13 +115,14 @@ class Recall:
         """Returns the template whose slots the question fills, unless that could be two things."""
         by_wording = defaultdict(list)
         for pin in stored.templates:
-            by_wording[canonical(pin.question)].append(pin)
+            by_wording[SLOT.sub("{}", canonical(pin.question))].append(pin)
         reader, matches = SlotReader(session, self.dialect), {}
         for pins in by_wording.values():
-            ways = splits(pins[0].question, question)
-            if not (ways and (template := await choose(pins, session))):
+            if not (
+                splits(pins[0].question, question) and (template := await choose(pins, session))
+            ):
                 continue
-            for texts in ways:
+            for texts in splits(template.question, question):
                 retyped = filled_in(template.question, texts)
                 if spells_values_alike(question, retyped, template.sql) and (
                     values := await reader.values(template.parameters, texts)
@@ -290,7 +293,7 @@ def _of_its_form(pin: Pin | None, asked: AskedQuestion) -> Pin | None:
         names = ", ".join(parameter.name for parameter in pin.parameters)
         raise BadInput(
             f"this question is a template, and needs values for {names}",
-            hint="Put them into its words, or write SELECT * FROM nl2sql_ask('...', VALUE, ...).",
+            hint="Put them into its words, or give them as arguments: nl2sql_ask('...', VALUE).",
         )
     if pin and pin.is_verified and asked.values and not pin.parameters:
         raise BadInput(

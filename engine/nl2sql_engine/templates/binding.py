@@ -65,7 +65,7 @@ def literals_of(
         if parameter.kind != "period":
             literals[parameter.name] = [_literal(parameter, item, dialect) for item in items]
         elif period := period_of(items[0] or ""):
-            ends = ([dialect.literal(day.isoformat())] for day in period)
+            ends = ([_literal(Parameter("", "date"), str(day), dialect)] for day in period)
             literals |= zip(parameter.placeholders, ends, strict=True)
         else:
             raise _misfit(parameter)
@@ -77,10 +77,12 @@ def _items(parameter: Parameter, value: Value) -> Sequence[str | None]:
         value = as_list(value)
     if not isinstance(value, tuple):
         return [value]
-    if not value or (len(value) > 1 and not parameter.is_list):
+    if not value:
+        raise BadInput(f"the list for {{{parameter.name}}} is empty", hint="Give a value, or NULL.")
+    if len(value) > 1 and not parameter.is_list:
         raise BadInput(
             f"{{{parameter.name}}} cannot take a list of {len(value)} values",
-            hint=f"Give one value. For several, the SQL must have IN (:{parameter.name}).",
+            hint=f"Give one value. For several, use it only as IN (:{parameter.name}).",
         )
     if len(value) > MOST_ITEMS:
         raise OverLimit(f"a list may have {MOST_ITEMS} values", hint="Filter in another way.")
@@ -104,11 +106,13 @@ def _literal(parameter: Parameter, text: str | None, dialect: Dialect) -> str:
     if parameter.kind == "integer" and (whole := _INTEGER(text)):
         return _signed(whole[1])
     if parameter.kind == "number" and _NUMBER(text):
-        return _signed(text)
+        return _signed(f"{text}.0" if text.lstrip("+-").isdigit() else text)  # Or 19 / 100 is 0.
     if parameter.kind.startswith(("date", "timestamp")) and (moment := _moment(parameter, text)):
-        # PostgreSQL would cut a plain text to its date, and so lose the last day of a range.
-        needs_cast = parameter.kind == "date" and " " in moment and dialect.sqlglot == "postgres"
-        return f"CAST('{moment}' AS timestamp)" if needs_cast else dialect.literal(moment)
+        if dialect.sqlglot != "postgres":
+            return dialect.literal(moment)
+        # As a date, a time would be cut off, and a range would lose its last day.
+        kind = "timestamp" if parameter.kind == "date" and " " in moment else parameter.kind
+        return f"{kind.upper()} '{moment}'"
     raise _misfit(parameter)
 
 
@@ -135,5 +139,5 @@ def _misfit(parameter: Parameter) -> BadInput:
     wanted = _WANTED.get(parameter.kind, "a date, such as 2031-01-31 or 2031-01-31 12:00:00")
     return BadInput(
         f"{{{parameter.name}}} must be {wanted}",
-        hint="Give the values in the order in which the question has their names.",
+        hint="Check that value, and that the values are in the order of the question's names.",
     )

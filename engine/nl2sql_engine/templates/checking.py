@@ -1,12 +1,13 @@
 """Takes a template's SQL through the guard, and finds its parameters."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from sqlglot import exp
 
 from nl2sql_catalog.errors import QueryError
+from nl2sql_catalog.schema import Access, TableName
 from nl2sql_engine.databases.dialect import CallerSession, CheckedQuery, Dialect
 from nl2sql_engine.databases.parsing import readings
 from nl2sql_engine.databases.select_scope import QueryContext
@@ -58,6 +59,21 @@ class Marked:
                     hint=f"Write :{slot} without quotes, or :{slot}_start and :{slot}_end.",
                 )
 
+    async def checked(
+        self, session: CallerSession, access: Mapping[TableName, Access]
+    ) -> CheckedQuery:
+        """Has the guard read it. It is not planned, since the numbers may be of the wrong type."""
+        self.require_all_slots()
+        try:
+            return await session.check(self.sql, access, plan=False)
+        except QueryError as error:
+            raise QueryError(
+                self._unmarked(error.message), hint=error.hint, sqlstate=error.sqlstate
+            ) from None
+
+    def _unmarked(self, text: str) -> str:
+        return re.sub("|".join(self.names), lambda found: f":{self.names[found[0]]}", text)
+
     async def template(
         self, checked: CheckedQuery, context: QueryContext, session: CallerSession, dialect: Dialect
     ) -> tuple[Template, CheckedQuery]:
@@ -66,20 +82,36 @@ class Marked:
             raise QueryError(
                 "the places of the parameters cannot be told", hint="Simplify the SQL."
             )
-        sql = re.sub("|".join(self.names), lambda found: f":{self.names[found[0]]}", checked.sql)
+        sql = self._unmarked(checked.sql)
         template = Template(sql, tuple(self._parameters(query, context)))
-        sampled = await session.check(with_samples(sql, template.parameters, dialect), None)
+        try:
+            sampled = await session.check(with_samples(sql, template.parameters, dialect), None)
+        except QueryError as error:
+            kinds = ", ".join(f":{each.name} as {each.kind}" for each in template.parameters)
+            error.hint = f"It was tried with {kinds}. If one has another type, put it in a CAST."
+            raise
         names = [name.lower() for name in await session.column_names(sampled.sql)]
         if len(set(names)) < len(names):
             raise QueryError("two columns have the same name", hint="Give each its own, with AS.")
         return template, sampled
 
+    def _is_end_of_period(self, marker: str) -> bool:
+        name = self.names.get(marker, "")
+        return name.endswith(PERIOD_ENDS[1]) and name not in slot_names(self.question)
+
     def _parameters(self, query: exp.Expr, context: QueryContext) -> Sequence[Parameter]:
         def at(name: str) -> Parameter:
             uses = [n for n in query.find_all(exp.Literal) if self.names.get(n.name) == name]
             if not uses:
-                raise QueryError(f":{name} does not stand for a value", hint="Use it as one.")
+                raise QueryError(f":{name} has no clear type here", hint="Put it in a CAST.")
             return infer(name, uses, context)
+
+        for end in (n for n in query.find_all(exp.Literal) if self._is_end_of_period(n.name)):
+            if isinstance(end.parent, exp.Between) or (
+                isinstance(end.parent, exp.LTE) and end.arg_key == "expression"
+            ):
+                name = self.names[end.name]
+                raise QueryError(f":{name} is the day after its period", hint=f"Write < :{name}.")
 
         return [
             at(slot)

@@ -67,6 +67,8 @@ def infer(name: str, uses: Sequence[exp.Expr], context: QueryContext) -> Paramet
     typed = [use for use in uses if not isinstance(use.parent, exp.Is)]
     found = [_at(name, use, context) for use in typed] or [Parameter(name)]
     kinds: set[Kind] = {each.kind for each in found if each.kind != "text" or each.column}
+    if kinds.intersection(_MOMENTS) and any(isinstance(u.parent, exp.Add | exp.Sub) for u in typed):
+        kinds.discard("number")  # As in `day >= :start AND day < :start + 7`.
     for family in _NARROWEST_FIRST:
         if len(kinds) > 1 and kinds <= set(family):
             kinds = {next(kind for kind in family if kind in kinds)}
@@ -101,19 +103,28 @@ def _at(name: str, use: exp.Expr, context: QueryContext) -> Parameter:
         return plain if is_text else replace(plain, kind="integer")
     if isinstance(parent, exp.Cast | exp.Date | exp.TsOrDsToDate):
         return replace(plain, kind=_kind_of(parent, context) or "text")
-    if isinstance(parent, (*_NUMERIC, exp.Add, exp.Sub)):
-        is_moved = any(isinstance(side, exp.Interval) for side in parent.iter_expressions())
-        return replace(plain, kind="date" if is_moved else "number")
-    if not isinstance(parent, _COMPARISONS):
+    if isinstance(parent, exp.DateAdd | exp.DateSub | exp.Round) and use.arg_key != "this":
+        return replace(plain, kind="integer")
+    if isinstance(parent, exp.DateAdd | exp.DateSub | exp.TimestampTrunc):
+        return replace(plain, kind="date")
+    if isinstance(parent, _NUMERIC):
+        return replace(plain, kind="number")
+    if not isinstance(parent, (*_COMPARISONS, exp.Add, exp.Sub)):
         return plain
     others = [side for side in parent.iter_expressions() if side is not use]
+    if isinstance(parent, exp.Add | exp.Sub):
+        if isinstance(others[0], exp.Interval):
+            return replace(plain, kind="date")
+        return replace(
+            plain, kind="integer" if _kind_of(others[0], context) == "date" else "number"
+        )
     kind = next(filter(None, (_kind_of(side, context) for side in others)), None)
     if kind is None and context.dialect == "sqlite":  # It takes any text for more than any number.
         raise QueryError(
             f"the type of :{name} cannot be told",
             hint=f"Write CAST(:{name} AS real), or AS integer, or AS text.",
         )
-    is_pick = kind == "text" and isinstance(parent, exp.EQ | exp.NEQ | exp.In)
+    is_pick = kind == "text"
     return replace(
         plain, kind=kind or "text", column=_picked(others[0], use, context) if is_pick else None
     )

@@ -21,7 +21,6 @@ _NUMBERS = "zero one two three four five six seven eight nine ten".split()  # no
 _IS_INTEGER = re.compile(r"-?\d{1,18}", re.ASCII).fullmatch
 _IS_NUMBER = re.compile(r"-?\d{1,18}(\.\d{1,18})?", re.ASCII).fullmatch
 _IS_GROUPED = re.compile(r"[1-9]\d{0,2}(,\d{3}){1,5}(\.\d+)?", re.ASCII).fullmatch
-_IS_ISO = re.compile(r"\d{4}-\d\d(-\d\d)?", re.ASCII).fullmatch
 _QUOTED = re.compile(r"""['"\u2018\u201c](.+)['"\u2019\u201d]""").fullmatch
 _BETWEEN_ITEMS = re.compile(r",? (?:and|or) |, ")
 _MAY_HAVE_ACCENT = re.compile(r"[^bfhjkmpqvwx0-9 ]")
@@ -60,8 +59,8 @@ class SlotReader:
             if (parameter.column, text) not in self._stored:
                 self._stored[parameter.column, text] = await self._find(parameter.column, text)
             return self._stored[parameter.column, text]
-        if parameter.kind == "text":  # Its SQL may compare it with a year or a date as text.
-            return text if _IS_NUMBER(text) or _IS_ISO(text) else None
+        if parameter.kind == "text":  # Its SQL may compare it with a year as text.
+            return _number(parameter, text) if parameter.name == "year" else None
         if parameter.kind == "boolean":
             return text if text.lower() in ("true", "false") else None
         if parameter.kind in ("integer", "number"):

@@ -30,6 +30,8 @@ DIFFERENT = [
     ("customers who paid", "customers who have not paid"),
     ("the top customer", "the top customers"),
     ("staff in IT", "staff in it"),
+    ("how many vitamin products", "how many vitamin A products"),
+    ("books by Robert", "books by Roberts"),
     ("students with grade A", "students with grade"),
     ("songs called 'The One'", "songs called 'One'"),
     ("the number of the flight", "how many flights"),

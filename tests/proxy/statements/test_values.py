@@ -54,5 +54,6 @@ def test_a_bound_value_is_one_constant_or_is_refused(kind, text):
         assert kind != "text"
         return
     ((first, _),) = (statement.stmt.targetList for statement in pglast.parse_sql(sql))
-    assert isinstance(constant := first.val.rexpr, pglast.ast.A_Const)
+    constant = getattr(first.val.rexpr, "arg", first.val.rexpr)  # A date has its type before it.
+    assert isinstance(constant, pglast.ast.A_Const)
     assert kind != "text" or constant.val.sval == text

@@ -81,6 +81,7 @@ async def _publish(pin_admin: PinAdmin, arguments: Namespace, settings: Settings
     whom = "everyone who may run its SQL" if role == EVERYONE else f"the members of {role}"
     lines = [f"published to {role} as pin {pin.id}"]
     lines.append(f"it reaches {whom}" + (f": {', '.join(reach.logins)}" if reach.logins else ""))
+    lines.append("each gets it only with the right to read its tables")
     lines.append(f"it is overridden by {'; and by '.join(reach.overridden_by)}")
     if flagged := await pin_admin.flag_similar(pin, reach.logins or ()):
         lines.append(f"flagged, as similar but with other SQL: {', '.join(map(str, flagged))}")

@@ -140,7 +140,7 @@ class ExtensionCaller(EngineClient):
             )
         except ValueError:
             raise BadInput(
-                "a value must be a scalar or an array", hint="Cast it to text."
+                "a value must be a scalar or an array", hint="Write a list as ARRAY[...]."
             ) from None
         answer = await self.ask(texts.get("ask") or "", arguments=values)
         for remark in answer.remarks:
