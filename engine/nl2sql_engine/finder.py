@@ -170,8 +170,8 @@ class Finder:
             pin, note = failed[0], fill("failed_run", sql=failed[0].sql, failure=failed[1])
         elif rejected := await Reports(self.recall.pins).last_rejected(scope, question):
             pin, reason = rejected
-            if not await _has_same_rows_for_all(pin.tables, task.session):
-                reason = ""  # It could tell of rows that only its author may see.
+            if not await _has_same_rows_for_all(list(await task.session.access()), task.session):
+                reason = ""  # It could tell of rows of any table, which only its author may see.
             said = reason and f", and said {json.dumps(reason, ensure_ascii=False)}"
             note = fill("rejected", sql=pin.sql, reason=said)
         else:

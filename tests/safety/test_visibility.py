@@ -86,9 +86,10 @@ def test_each_observation_is_withheld_with_what_it_names(
         assert shown(admin) == set(MARKED_OBSERVATIONS) - set(withheld)
 
 
-def test_a_flags_reason_stays_with_its_tenant(proxy, postgres, database, model):
+@pytest.mark.parametrize("table", ["deals", "books"])
+def test_a_flags_reason_stays_with_its_tenant(proxy, postgres, database, model, table):
     postgres.run(database, CRM + by_setting("current_setting('app.unlisted')"))
-    model.script("SELECT count(*) FROM deals")
+    model.script(f"SELECT count(*) FROM {table}")
     with proxy.connect(database, "alice") as one_tenant, proxy.connect(database, "alice") as other:
         one_tenant.execute("SET app.unlisted = 'b'; ASK 'count deals'")
         one_tenant.execute("SELECT nl2sql_flag('count deals', 'it misses the secret merger')")
