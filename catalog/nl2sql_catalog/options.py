@@ -1,5 +1,6 @@
 """The catalog's sections of the settings file. docs/settings.md explains each key."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from typing import Annotated
@@ -12,6 +13,7 @@ from nl2sql_catalog.schema import TableName
 Switch = Annotated[bool, Field(strict=True)]
 Count = Annotated[int, Field(strict=True, gt=0)]
 Amount = Annotated[float, Field(strict=True, gt=0, allow_inf_nan=False)]
+AmountOrZero = Annotated[float, Field(strict=True, ge=0, allow_inf_nan=False)]
 Share = Annotated[float, Field(strict=True, ge=0, le=1)]
 
 
@@ -61,3 +63,4 @@ class EmbeddingOptions:
     url: str = ""
     name: str = "Xenova/all-MiniLM-L6-v2"
     api_key: str = field(default="", repr=False)
+    headers: Mapping[str, str] = field(default_factory=dict, repr=False)

@@ -38,6 +38,25 @@ class Use(Enum):
     COLUMNS = "learns its columns, and gives a template's values later"
 
 
+@dataclass(frozen=True)
+class Origin:
+    """Where a caller comes from, for the audit log. It names its own application."""
+
+    address: str = ""
+    application: str = ""
+
+
+@dataclass(frozen=True)
+class RunOutcome:
+    """How the run of an answer's SQL has ended."""
+
+    sqlstate: str | None = None
+    """It is None for a run that succeeded."""
+    message: str | None = None
+    rows: int | None = None
+    seconds: float | None = None
+
+
 class Caller(Protocol):
     """Whoever asks a question, with a connection on which the engine can run queries as them."""
 
@@ -47,6 +66,13 @@ class Caller(Protocol):
     @property
     def login(self) -> str:
         """The login that the database let in. No later statement changes it."""
+
+    @property
+    def roles(self) -> frozenset[str]:
+        """Those roles named by policies that the login had when it connected."""
+
+    @property
+    def origin(self) -> Origin: ...
 
     @property
     def verified_role(self) -> str | None:
@@ -90,6 +116,8 @@ class OwnConnection:
 
     database: str
     login: str
+    roles = frozenset[str]()
+    origin = Origin(application="nl2sql")
     connection = "direct"
     verified_role = None
     guard_only = False
@@ -146,6 +174,7 @@ class Answer:
     """Those of its template, in the order of the arguments."""
     listed: Rows | None = None
     """The rows, if the engine has them, and the SQL only lists them."""
+    warnings: Sequence[str] = ()
 
     @property
     def remarks(self) -> list[str]:

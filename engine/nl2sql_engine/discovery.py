@@ -7,12 +7,12 @@ from nl2sql_catalog.errors import BadInput
 from nl2sql_catalog.words import overlap
 from nl2sql_engine.caller import Answer, Caller
 from nl2sql_engine.databases.dialect import CallerSession, Dialect
+from nl2sql_engine.finding.preparation import Preparation
 from nl2sql_engine.generation.prompt_knowledge import may_see
 from nl2sql_engine.knowledge.entries import KnowledgeEntry
 from nl2sql_engine.limits.rate import RateLimit
 from nl2sql_engine.memory.pins import Pin
 from nl2sql_engine.memory.recall import Recall, for_caller
-from nl2sql_engine.preparation import Preparation
 from nl2sql_engine.question import canonical, clean_question
 from nl2sql_engine.trace import Trace
 

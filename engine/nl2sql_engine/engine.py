@@ -1,7 +1,7 @@
 """The engine, which turns a question into SQL, within limits and with a record in the audit."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -15,13 +15,15 @@ from nl2sql_catalog.store.extensions import ExtensionRegistry
 from nl2sql_catalog.store.store import Store
 from nl2sql_catalog.system.background import detach
 from nl2sql_engine.audit.log import AuditLog
+from nl2sql_engine.audit.record import AuditRecord
 from nl2sql_engine.caller import Answer, Caller, Rows, Scope, Use
 from nl2sql_engine.databases.dialect import CallerSession, CheckedQuery, Dialect
 from nl2sql_engine.discovery import Discovery
 from nl2sql_engine.english.phrasing import asks_what_to_ask
 from nl2sql_engine.explain import summary
-from nl2sql_engine.explain.explanation import explain
-from nl2sql_engine.finder import Finder
+from nl2sql_engine.explain.explanation import explain, warnings_about
+from nl2sql_engine.finding.finder import Finder
+from nl2sql_engine.finding.preparation import Preparation
 from nl2sql_engine.generation.abstention import in_doubt
 from nl2sql_engine.generation.auxiliary import AuxiliaryModels
 from nl2sql_engine.generation.task import Task
@@ -30,17 +32,17 @@ from nl2sql_engine.knowledge.store import KnowledgeStore
 from nl2sql_engine.learning.learner import Learner
 from nl2sql_engine.learning.store import ObservationStore
 from nl2sql_engine.limits.rate import RateLimit
+from nl2sql_engine.limits.tokens import TokenLimit
 from nl2sql_engine.memory.connections import ConnectionMemory
 from nl2sql_engine.memory.examples import ExampleSearch
 from nl2sql_engine.memory.first_runs import FirstRuns
 from nl2sql_engine.memory.history import AskedQuestion, History, nothing_to_follow
 from nl2sql_engine.memory.pins import Pin, PinStore, Stored
 from nl2sql_engine.memory.recall import FoundSql, NoVerifiedAnswer, Recall
-from nl2sql_engine.model.base import Model, PromptTooLong
+from nl2sql_engine.model.base import PromptTooLong
 from nl2sql_engine.model.calls import ModelCalls
 from nl2sql_engine.options import AnswerOptions, CacheOptions, LimitOptions
 from nl2sql_engine.parameters import Value
-from nl2sql_engine.preparation import Preparation
 from nl2sql_engine.question import clean_question
 from nl2sql_engine.teaching import Teacher, check_example
 from nl2sql_engine.templates.binding import bind
@@ -59,11 +61,12 @@ class Engine:
 
     dialect: Dialect
     store: Store
+    indexers: Mapping[str, Indexer]
+    """The indexes that have been used so far, by database."""
     indexer_for: Callable[[str], Indexer]
     """Gives the index of the database with this name."""
-    model: Model
-    model_name: str
-    """What pins record of the model that wrote them."""
+    calls: ModelCalls
+    fallback: ModelCalls | None
     auxiliary: AuxiliaryModels
     knowledge_store: KnowledgeStore
     audit: AuditLog
@@ -75,7 +78,10 @@ class Engine:
     def __post_init__(self) -> None:
         self.pins = PinStore(self.store)
         self.extensions = ExtensionRegistry(self.store, self.dialect.source)
-        self.calls = ModelCalls(self.model, self.limits.model_queue)
+        self.model = self.calls.model
+        self.tokens = TokenLimit(self.audit, self.limits)
+        self._described: ConnectionMemory[AuditRecord] = ConnectionMemory()
+        """The records of questions whose columns a driver has asked for, but not yet the rows."""
         # These hold SQL shaped by rows that another caller of the same scope might not see.
         self._connection_pins: ConnectionMemory[Pin] = ConnectionMemory()
         self._last_answers: ConnectionMemory[FoundSql] = ConnectionMemory()
@@ -112,7 +118,8 @@ class Engine:
             first_runs=self._first_runs,
             connection_pins=self._connection_pins,
             rate=self._rate,
-            model_name=self.model_name,
+            tokens=self.tokens,
+            fallback=replace(self._preparation, calls=self.fallback) if self.fallback else None,
         )
         longest = self.limits.question_characters
         self.discovery = Discovery(self._recall, self._preparation, self._rate, longest)
@@ -132,8 +139,9 @@ class Engine:
         up, or "" for none. The connection's history is then neither read nor written.
         `arguments` are the values for the names in the question's braces.
         """
-        trace = Trace(caller)
-        with self.audit.recording(text[: self.limits.question_characters], caller, trace) as record:
+        trace, typed = Trace(caller), text[: self.limits.question_characters]
+        described = self._described.take(caller.connection, typed)
+        with self.audit.recording(typed, trace, described) as record:
             if asks_what_to_ask(text.strip()):
                 return replace(await self.discovery.examples("", caller), audit_id=record.id)
             if follows is None:
@@ -150,9 +158,8 @@ class Engine:
                     found = await self._finder.find(asked, stored, session, trace)
                 doubts = (found.picked_by or found.pin).doubts
                 if doubts and self.options.on_doubt == "refuse":
-                    raise in_doubt(
-                        doubts, found.checked.sql
-                    )  # It was pinned under another setting.
+                    # It was pinned under another setting.
+                    raise in_doubt(doubts, found.checked.sql)
                 if use is Use.PROMPTS and not trace.prompts:
                     await self._write_prompt(asked, session, trace)
                 sql = found.checked.sql
@@ -163,18 +170,28 @@ class Engine:
             asked.is_pinned = bool((found.picked_by or found.pin).id)
             if follows is None:
                 self._history.answered(asked, caller.connection)
+        if use is Use.COLUMNS:
+            self._described.keep(caller.connection, typed, record)
         drop = partial(self._connection_pins.forget, caller.connection, found.pin.__eq__)
         self._first_runs.watch(record.id, found.pin, use, drop)
         self._last_scopes.keep(caller.connection, "", session.scope)
         self._last_answers.keep(caller.connection, asked.question, found)
-        explanation = explain(asked, found, self.dialect, self.model_name) | trace.explanation()
+        explanation = explain(asked, found, self.dialect, self.calls.name) | trace.explanation()
         explanation |= {"audit": record.id} | (trace.what_was_sent() if use is Use.PROMPTS else {})
-        return Answer(sql, explanation, record.id, columns, cache_key, found.pin.parameters)
+        return Answer(
+            sql,
+            explanation,
+            audit_id=record.id,
+            columns=columns,
+            cache_key=cache_key,
+            parameters=found.pin.parameters,
+            warnings=warnings_about(asked, found),
+        )
 
     async def admit(self, sql: str, caller: Caller) -> Answer:
         """Guards and audits the caller's own query, as if the model had written it."""
         trace = Trace(caller)
-        with self.audit.recording("(SQL)", caller, trace) as record:
+        with self.audit.recording("(SQL)", trace) as record:
             record.sql = sql[: self.limits.statement_bytes]
             if len(sql.encode(errors="replace")) > self.limits.statement_bytes:
                 raise OverLimit("the SQL is too long", hint="See [limits] statement_bytes.")
@@ -188,14 +205,16 @@ class Engine:
     ) -> str:
         """Has the model put a result into words. No other call shows it the rows of a result."""
         request, trace = summary.request(question, columns, rows), Trace(caller)
-        with self.audit.recording(f"(summary) {question}", caller, trace):
+        with self.audit.recording(f"(summary) {question}", trace):
             self._rate.count(caller.login)
+            await self.tokens.require_room(caller.login)
             async with self._time_limit(trace):
                 session = await self.dialect.open(caller)
                 if await self._recall.is_verified_only(session):
                     raise NotPermitted("this role gets only verified answers")
-                reply = await self.calls.complete(session.scope, request, trace.report)
-            trace.prompt_tokens, trace.reply_tokens = reply.prompt_tokens, reply.reply_tokens
+                calls = self._finder.in_charge.calls
+                trace.model = calls.name
+                reply = await trace.paid(calls.complete(session.scope, request, trace.report))
         return summary.checked(reply.text, question, [columns, *rows])
 
     async def schema(self, caller: Caller) -> Retriever:
@@ -246,7 +265,8 @@ class Engine:
         )
 
     def connection_closed(self, connection: str) -> None:
-        for memory in (self._connection_pins, self._last_answers, self._last_scopes, self._history):
+        kept = (self._connection_pins, self._last_answers, self._last_scopes, self._described)
+        for memory in (*kept, self._history):
             memory.forget(connection)
 
     async def close(self) -> None:

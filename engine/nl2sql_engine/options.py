@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from datetime import date
 from typing import Literal, get_args
 
-from pydantic import InstanceOf, StrictBool, StrictFloat, StrictInt, StrictStr
+from pydantic import InstanceOf, JsonValue, StrictBool, StrictFloat, StrictInt, StrictStr
 
 from nl2sql_catalog.errors import BadInput
-from nl2sql_catalog.options import Amount, Count, Share, Switch
+from nl2sql_catalog.options import Amount, AmountOrZero, Count, Share, Switch
 from nl2sql_catalog.schema import TableName
 
 StrategyName = Literal["auto", "direct", "rewrite", "tree", "agent"]
@@ -29,7 +29,7 @@ def strategy_named(text: str) -> str:
 
 @dataclass(frozen=True)
 class ModelOptions:
-    """The settings of one language model: `[model]`, `[rewriter]`, `[teacher]` or `[judge]`."""
+    """The settings of one language model, such as `[model]`, `[fallback]` or `[judge]`."""
 
     url: str = field(default="", repr=False)
     name: str = ""
@@ -38,6 +38,17 @@ class ModelOptions:
     max_tokens: Count | None = None
     threads: Count | None = None
     small: Switch = False
+    temperature: AmountOrZero | None = None
+    reasoning_effort: str = ""
+    extra: Mapping[str, JsonValue] = field(default_factory=dict, repr=False)
+    prompt_price: AmountOrZero | None = None
+    cached_price: AmountOrZero | None = None
+    reply_price: AmountOrZero | None = None
+
+    @property
+    def label(self) -> str:
+        """What pins and audit records call this model."""
+        return self.name or ("endpoint" if self.url else "embedded")
 
     @property
     def is_set(self) -> bool:
@@ -119,6 +130,8 @@ class LimitOptions:
     connections: Count = 5000
     questions_per_minute: Count = 600
     model_queue: Count = 100
+    tokens_per_day: Count | None = None
+    tokens_per_login_per_day: Count | None = None
 
 
 @dataclass(frozen=True)
@@ -134,12 +147,13 @@ class AuditOptions:
 class PolicyOptions:
     """One `[[policy]]`: the tables, columns and rows that some logins may see."""
 
-    users: tuple[str, ...]
+    users: tuple[str, ...] = ()
     tables: tuple[str, ...] | None = None
     hide: tuple[str, ...] = ()
     mask: Mapping[str, str] = field(default_factory=dict)
     rows: Mapping[str, str] = field(default_factory=dict)
     attributes: Attributes = field(default_factory=dict)
+    roles: tuple[str, ...] = ()
 
     @property
     def protected_tables(self) -> set[str]:

@@ -2,12 +2,13 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Awaitable, Iterable, Iterator
 from contextlib import contextmanager
 
 from nl2sql_catalog.retrieval.supplement import OBSERVED, RULE
 from nl2sql_catalog.schema import Fact, TableName
 from nl2sql_engine.caller import Caller
+from nl2sql_engine.model.base import Reply, ReplyTooLong
 
 
 class Trace:
@@ -31,9 +32,32 @@ class Trace:
         """The latest SQL that was checked, whether or not it passed."""
         self.failed_trial = False
         self.stopped_short = False
+        self.is_continued = False
+        """True if the question has been here before, when a driver asked for its columns."""
         self.calls = 0
         self.prompt_tokens = 0
+        self.cached_tokens = 0
         self.reply_tokens = 0
+        self.cost: float | None = None
+        self.model: str | None = None
+        """The model that was last asked for the SQL."""
+
+    def count(self, reply: Reply) -> None:
+        self.prompt_tokens += reply.prompt_tokens
+        self.cached_tokens += reply.cached_tokens
+        self.reply_tokens += reply.reply_tokens
+        if reply.cost is not None:
+            self.cost = (self.cost or 0) + reply.cost
+
+    async def paid(self, replying: Awaitable[Reply]) -> Reply:
+        """Awaits a model's reply, and counts its tokens, also if it was cut short."""
+        try:
+            reply = await replying
+        except ReplyTooLong as error:
+            self.count(error.spent)
+            raise
+        self.count(reply)
+        return reply
 
     @property
     def elapsed(self) -> float:
@@ -55,9 +79,10 @@ class Trace:
         timings = {**self.seconds, "total": self.elapsed}
         shown = [f"{label} ({RULE})" for label in self.rules]
         shown += _lines(fact for fact in self.facts if fact.source in (RULE, OBSERVED))
+        cached = f" ({self.cached_tokens} cached)" if self.cached_tokens else ""
         return ({"knowledge": "\n".join(shown)} if shown else {}) | {
             "steps": "\n".join(self.steps),
-            "tokens": f"{self.prompt_tokens} prompt, {self.reply_tokens} reply",
+            "tokens": f"{self.prompt_tokens} prompt{cached}, {self.reply_tokens} reply",
             "timings": ", ".join(f"{name} {s * 1000:.0f} ms" for name, s in timings.items()),
         }
 

@@ -26,6 +26,7 @@ from nl2sql_engine.model.calls import ModelCalls
 from nl2sql_engine.model.embedded.model import EmbeddedModel
 from nl2sql_engine.model.embedded.weights import fetch_weights
 from nl2sql_engine.model.endpoint import EndpointModel
+from nl2sql_engine.model.prices import Prices
 from nl2sql_engine.options import ModelOptions
 from nl2sql_proxy.config.settings import Settings
 from nl2sql_proxy.config.trained_models import with_adopted
@@ -39,6 +40,7 @@ class Shared:
     store: Store
     embedder: Embedder | None
     model: Model
+    fallback: Model | None
     rewriter: Model | None
     planner: Model | None
     plan_examples: Sequence[PlanExample]
@@ -75,6 +77,7 @@ async def share(settings: Settings) -> AsyncIterator[Shared]:
         Store(settings.store, home_folder()),
         make_embedder(settings.embedding),
         make_model(settings.model, "model"),
+        make_model(settings.fallback, "fallback") if settings.fallback.is_set else None,
         make_model(settings.rewriter, "rewriter") if settings.rewriter.is_set else None,
         make_model(settings.planner, "planner") if settings.planner.is_set else None,
         read_plan_examples(Path(paths).expanduser()) if paths else (),
@@ -82,7 +85,8 @@ async def share(settings: Settings) -> AsyncIterator[Shared]:
     try:
         yield shared
     finally:
-        for running in filter(None, [shared.model, shared.rewriter, shared.planner]):
+        models = [shared.model, shared.fallback, shared.rewriter, shared.planner]
+        for running in filter(None, models):
             await running.close()
         await shared.store.close()
 
@@ -128,9 +132,10 @@ async def assemble(
         engine = Engine(
             dialect=dialect,
             store=common.store,
+            indexers=indexers,
             indexer_for=indexer_for,
-            model=common.model,
-            model_name=settings.model.name or ("endpoint" if settings.model.url else "embedded"),
+            calls=_calls(common.model, "model", settings),
+            fallback=_calls(common.fallback, "fallback", settings) if common.fallback else None,
             auxiliary=_auxiliary_models(common, settings),
             knowledge_store=knowledge_store,
             audit=AuditLog(common.store, dialect.source, settings.audit),
@@ -147,11 +152,23 @@ async def assemble(
             await engine.close()
 
 
-def _auxiliary_models(shared: Shared, settings: Settings) -> AuxiliaryModels:
-    rewriter, planner = (
-        ModelCalls(model, settings.limits.model_queue) if model else None
-        for model in (shared.rewriter, shared.planner)
+def _calls(model: Model, section: str, settings: Settings) -> ModelCalls:
+    options: ModelOptions = getattr(settings, section)
+    # A model that hangs must leave the fallback time to answer.
+    has_fallback = section == "model" and settings.fallback.is_set
+    return ModelCalls(
+        model,
+        settings.limits.model_queue,
+        name=f"{options.label} (fallback)" if section == "fallback" else options.label,
+        prices=Prices.of(options, settings.audit),
+        patience=settings.answer.timeout / 2 if has_fallback else None,
     )
+
+
+def _auxiliary_models(shared: Shared, settings: Settings) -> AuxiliaryModels:
     return AuxiliaryModels(
-        rewriter, planner, shared.plan_examples, auto_rewrites=settings.rewriter.is_set
+        _calls(shared.rewriter, "rewriter", settings) if shared.rewriter else None,
+        _calls(shared.planner, "planner", settings) if shared.planner else None,
+        shared.plan_examples,
+        auto_rewrites=settings.rewriter.is_set,
     )

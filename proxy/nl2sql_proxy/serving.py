@@ -9,7 +9,7 @@ from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass
 
-from nl2sql_catalog.errors import BadInput
+from nl2sql_catalog.errors import BadInput, Nl2sqlError
 from nl2sql_proxy.config.drift_checks import check_drift
 from nl2sql_proxy.config.policy_settings import check_expressions
 from nl2sql_proxy.config.settings import Settings
@@ -21,6 +21,7 @@ from nl2sql_proxy.link.supervisor import Supervisor
 from nl2sql_proxy.protocols.common.proxy import Proxy, cannot_listen
 from nl2sql_proxy.protocols.mysql.server import MysqlProxy
 from nl2sql_proxy.protocols.postgres.server import PostgresProxy
+from nl2sql_proxy.status import reporting_status
 
 LOAD_SECONDS = 1
 
@@ -37,13 +38,15 @@ class Serving:
     console: str
     """The console's URL, if HTTP is served."""
 
-    def reload(self, settings: Settings) -> None:
+    async def reload(self, settings: Settings) -> None:
         old = self.proxy.settings
         for section in ("proxy", "http"):
             if getattr(settings, section).listen != getattr(old, section).listen:
                 raise BadInput(f"[{section}] listen has changed", hint="That takes a restart.")
         _check(settings, self.database)
-        self.proxy.configure(settings)
+        memberships = await self.proxy.memberships.read(settings)
+        memberships.require_all_roles()
+        self.proxy.configure(settings, memberships)
         self.proxy.engine.replace(settings)
 
     async def drain(self) -> None:
@@ -68,16 +71,24 @@ async def serving(database: Database, settings: Settings, address: str) -> Async
     with _http_socket(settings) as (http, console):
         engine = Supervisor(database, settings, http)
         proxy = _make_proxy(database, settings, engine)
-        listener = await proxy.listen(host, port)
+        try:
+            (await proxy.memberships.read(settings)).require_all_roles()
+            listener = await proxy.listen(host, port)
+        except Nl2sqlError:
+            await proxy.memberships.close()
+            raise
         engine.replace(settings)
-        reporting = asyncio.create_task(_report_load(proxy)) if http else None
+        background = [asyncio.create_task(proxy.watch_memberships())]
+        if http:
+            background.append(asyncio.create_task(_report_load(proxy)))
         gc.freeze()  # A full collection of what start-up made would stall every connection.
         try:
             port = listener.sockets[0].getsockname()[1]
-            yield Serving(database, proxy, listener, host, port, console)
+            async with reporting_status(proxy, f"{host}:{port}", database.address):
+                yield Serving(database, proxy, listener, host, port, console)
         finally:
-            if reporting:
-                reporting.cancel()
+            for task in background:
+                task.cancel()
             listener.close()
             await proxy.close()
             await engine.close()

@@ -9,10 +9,11 @@ import psutil
 import psycopg
 import pytest
 
+from nl2sql_catalog.databases.postgres.channel_binding import SSL_REQUEST
 from nl2sql_catalog.embedded.programs import server_account
 from nl2sql_proxy.protocols.common.handshake import LoginRefused
 from nl2sql_proxy.protocols.postgres import messages
-from nl2sql_proxy.protocols.postgres.handshake import SSL_REQUEST, Handshake
+from nl2sql_proxy.protocols.postgres.handshake import Handshake
 from nl2sql_proxy.protocols.postgres.login import Login
 from tests.support.asking import ask, fails_with, one
 from tests.support.clients.drivers import CLIENTS
@@ -138,7 +139,7 @@ def test_the_servers_trust_is_not_passed_to_other_machines(peer, challenge, allo
     server.data_received(b"".join(messages.message(b"R", code.to_bytes(4)) for code in codes))
     server.data_received(messages.ready(b"I"))
     try:
-        outcome = asyncio.run(Login(client, server, allowed, None).complete(b""))
+        outcome = asyncio.run(Login(client, server, allowed, None).complete())
     except LoginRefused:
         outcome = None
     assert bool(outcome) == admitted

@@ -19,14 +19,16 @@ def accepts(port):
 
 
 @contextmanager
-def run_pgbouncer(postgres, pool_mode="session", pool_size=50):
+def run_pgbouncer(postgres, pool_mode="session", pool_size=50, role=None):
+    """With `role`, every login becomes that role, also the one named ROLE.project."""
     program = debian.find("pgbouncer", "usr/sbin/pgbouncer")
-    port = free_port()
+    port, users = free_port(), [ADMIN, f"{role}.project"]
+    forced = f" user={role} password={PASSWORD}" if role else ""
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
-        (folder / "users").write_text(f'"{ADMIN}" "{PASSWORD}"\n')
+        (folder / "users").write_text("".join(f'"{user}" "{PASSWORD}"\n' for user in users))
         (folder / "pgbouncer.ini").write_text(
-            f"[databases]\n* = host=127.0.0.1 port={postgres.port}\n"
+            f"[databases]\n* = host=127.0.0.1 port={postgres.port}{forced}\n"
             f"[pgbouncer]\nlisten_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\n"
             f"auth_type = scram-sha-256\nauth_file = {folder}/users\npool_mode = {pool_mode}\n"
             f"default_pool_size = {pool_size}\nlog_connections = 0\nlog_disconnections = 0\n"

@@ -29,9 +29,14 @@ class Held:
     hung_up: threading.Event = field(default_factory=threading.Event)
 
 
-def completion(content, finish_reason="stop", prompt_tokens=11):
+def text_of(request):
+    contents = (message["content"] for message in request.get("messages", ()))
+    return "\n\n".join(each if isinstance(each, str) else each[0]["text"] for each in contents)
+
+
+def completion(content, finish_reason="stop", prompt_tokens=11, **usage):
     choice = {"index": 0, "message": {"role": "assistant", "content": content}}
-    usage = {"prompt_tokens": prompt_tokens, "completion_tokens": 7}
+    usage = {"prompt_tokens": prompt_tokens, "completion_tokens": 7} | usage
     return Http(200, {"choices": [choice | {"finish_reason": finish_reason}], "usage": usage})
 
 
@@ -71,7 +76,7 @@ class ScriptedModel(ThreadingHTTPServer):
     @property
     def prompts(self):
         """The text of each request, with all its messages."""
-        return ["\n\n".join(m["content"] for m in request["messages"]) for request in self.requests]
+        return [text_of(request) for request in self.requests]
 
     def next_reply(self, request):
         self.requests.append(request)

@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -27,6 +28,7 @@ from nl2sql_catalog.system.folders import exclusive
 SUPERUSER = "nl2sql"
 START_SECONDS = 120
 STOP_SECONDS = 30
+LONGEST_FOLDER = 60  # The whole path of a socket may have about 100 bytes.
 _SOCKET_PREFIX = "nl2sql-socket-"
 # Lines of postmaster.pid.
 _PID, _STARTED, _PORT, _SOCKET_FOLDER, _STATUS = 0, 2, 3, 4, 7
@@ -118,13 +120,19 @@ class EmbeddedServer:
         self._remove_socket_folder(self._pid_file())
         # A crashed server's pid may have gone to another process, which PostgreSQL would mind.
         (self.data / "postmaster.pid").unlink(missing_ok=True)
-        # Socket paths hold about 100 bytes, so the socket cannot live in our own folder.
-        sockets = Path(tempfile.mkdtemp(prefix=_SOCKET_PREFIX, dir="/tmp"))
+        sockets = Path(tempfile.mkdtemp(prefix=_SOCKET_PREFIX, dir=self._home_of_sockets()))
         _hand_over(sockets)
         settings = self._settings | {"unix_socket_directories": str(sockets)}
         self._child = self._spawn(
             "postgres", self.data, [f"--{name}={value}" for name, value in settings.items()]
         )
+
+    def _home_of_sockets(self) -> Path:
+        """Avoids /tmp where it can, since a service may have one that no other process sees."""
+        if server_account():  # It may not reach into our folder.
+            return Path("/run" if os.access("/run", os.W_OK) else "/tmp")
+        is_plain = re.fullmatch(r"[\w/.-]+", str(self.folder), re.ASCII)  # It goes into a list.
+        return self.folder if is_plain and len(str(self.folder)) <= LONGEST_FOLDER else Path("/tmp")
 
     def _stop(self) -> None:
         if state := self._state():

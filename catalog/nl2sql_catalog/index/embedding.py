@@ -14,6 +14,7 @@ from nl2sql_catalog.errors import Unavailable
 from nl2sql_catalog.options import EmbeddingOptions
 from nl2sql_catalog.system import hub
 from nl2sql_catalog.system.background import in_thread
+from nl2sql_catalog.system.endpoint import Endpoint
 
 LONGEST_TEXT_TOKENS = 256
 _FILES = ("onnx/model.onnx", "tokenizer.json")
@@ -91,11 +92,11 @@ class EndpointEmbedder:
 
     def __init__(self, options: EmbeddingOptions) -> None:
         self.name = options.name
-        self._client = openai.AsyncOpenAI(
-            base_url=options.url, api_key=options.api_key or "none", timeout=20, max_retries=1
-        )
+        self._endpoint = Endpoint(options.url, options.api_key, options.headers, "embedding")
+        self._client = self._endpoint.client.with_options(timeout=20, max_retries=1)
 
     async def embed(self, texts: Sequence[str]) -> list[list[float]]:
+        endpoint = self._endpoint
         try:
             reply = await self._client.embeddings.create(
                 model=self.name,
@@ -103,11 +104,14 @@ class EndpointEmbedder:
                 encoding_format="float",
             )
             return [reply.data[place].embedding for place in range(len(texts))]
-        except (openai.OpenAIError, AttributeError, LookupError, TypeError, ValueError) as error:
-            if isinstance(error, openai.BadRequestError) and (half := len(texts) // 2):
-                # Providers allow from 10 to 2,048 texts a request.
+        except openai.APIStatusError as error:
+            # Providers allow from 10 to 2,048 texts a request.
+            if error.status_code in (400, 413, 422) and (half := len(texts) // 2):
                 return await self.embed(texts[:half]) + await self.embed(texts[half:])
+            raise endpoint.refusal(error.status_code, error.body) from None
+        except openai.APIConnectionError as error:
+            raise endpoint.unreachable(error) from None
+        except (openai.OpenAIError, AttributeError, LookupError, TypeError, ValueError):
             raise Unavailable(
-                f"the embeddings endpoint failed: {type(error).__name__}",
-                hint="Check [embedding] url, name and api_key.",
-            ) from error
+                f"what {endpoint.address} sent are not embeddings", hint=endpoint.hint(404)
+            ) from None

@@ -67,6 +67,14 @@ class Indexer:
     def is_large(self) -> bool:
         return bool(self._catalog and len(self._catalog.tables) > LARGE_TABLES)
 
+    def status(self) -> dict[str, object]:
+        """Returns its state, its number of tables, and the seconds since it was sampled."""
+        state = "building" if self._refresh and not self._refresh.done() else "ready"
+        if self._catalog is None:
+            return {"state": state.replace("ready", "failed"), "tables": None, "age_seconds": None}
+        age = (datetime.now(UTC) - self._catalog.snapshot.sampled_at).total_seconds()
+        return {"state": state, "tables": len(self._catalog.tables), "age_seconds": round(age)}
+
     async def current(self, epoch: str | None = None) -> Catalog:
         """Returns the catalog as the schema is now, or the last good one if reading fails.
 

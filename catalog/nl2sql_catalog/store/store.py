@@ -12,11 +12,7 @@ from typing import TYPE_CHECKING, TypeAlias
 import asyncpg
 from pgvector.asyncpg import register_vector
 
-from nl2sql_catalog.databases.postgres.connect import (
-    CONNECTION_ERRORS,
-    connect,
-    connection_arguments,
-)
+from nl2sql_catalog.databases.postgres.connect import CONNECTION_ERRORS, connect
 from nl2sql_catalog.databases.postgres.url import parse_url
 from nl2sql_catalog.embedded.server import EmbeddedServer
 from nl2sql_catalog.errors import CannotConnect, Unavailable
@@ -29,6 +25,7 @@ if TYPE_CHECKING:
     Pool: TypeAlias = asyncpg.Pool[asyncpg.Record]
 
 POOL_SIZE = 4
+CACHED_STATEMENTS = 100
 REPLY_SECONDS = 8
 BULK_COMMAND_SECONDS = 60
 _PGVECTOR_SCHEMA = """SELECT nspname FROM pg_extension JOIN pg_namespace n ON n.oid = extnamespace
@@ -114,7 +111,7 @@ class Store:
                 return pool, await pool.acquire(timeout=REPLY_SECONDS), deadline
             except TimeoutError:
                 raise
-            except CONNECTION_ERRORS:
+            except (*CONNECTION_ERRORS, CannotConnect):
                 pool.terminate()
                 self._pool = None if self._pool is pool else self._pool
         # All who wait share one attempt, which may include the embedded server's first start.
@@ -138,10 +135,13 @@ class Store:
         finally:
             connection.terminate()
         self._pool = await asyncpg.create_pool(
-            **connection_arguments(url),
+            connect=lambda *_, **__: connect(
+                url,
+                command_timeout=BULK_COMMAND_SECONDS,
+                statement_cache_size=0 if url.is_pooled else CACHED_STATEMENTS,
+            ),
             min_size=0,
             max_size=POOL_SIZE,
-            command_timeout=BULK_COMMAND_SECONDS,
             init=partial(register_vector, schema=schema),
             reset=_keep_session,
         )
@@ -156,7 +156,7 @@ def _as_unavailable() -> Iterator[None]:
         reason = str(error).partition("\n")[0] or "no answer in time"
         raise Unavailable(
             f"the nl2sql store is unavailable: {reason}",
-            hint="Run `nl2sql doctor` where nl2sql runs. A shared store needs pgvector.",
+            hint="Run `nl2sql doctor` where nl2sql runs. Check any [store] url; it needs pgvector.",
         ) from error
 
 

@@ -7,7 +7,6 @@ import secrets
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING, Any
 
@@ -15,7 +14,9 @@ import asyncpg
 
 from nl2sql_catalog.errors import Cancelled, Nl2sqlError
 from nl2sql_catalog.store.store import Store
-from nl2sql_engine.caller import Caller
+from nl2sql_engine.audit.record import LONGEST_MESSAGE, AuditRecord
+from nl2sql_engine.caller import RunOutcome
+from nl2sql_engine.model.base import Reply
 from nl2sql_engine.options import AuditOptions
 from nl2sql_engine.trace import Trace
 
@@ -36,33 +37,24 @@ _REFUSALS = (
     asyncpg.ProgramLimitExceededError,
 )
 
-_WRITE = """INSERT INTO nl2sql.audit SELECT * FROM json_populate_recordset(NULL::nl2sql.audit, $1)
-ON CONFLICT (id) DO UPDATE
-SET (role, sql, outcome, sqlstate, prompt_tokens, reply_tokens, seconds) = (
-    excluded.role, excluded.sql, excluded.outcome, excluded.sqlstate,
-    excluded.prompt_tokens, excluded.reply_tokens, excluded.seconds)"""
-_WRITE_RUNS = """UPDATE nl2sql.audit
-SET sqlstate = run.sqlstate, outcome = CASE WHEN run.sqlstate IS NULL THEN 'ran' ELSE 'failed' END
-FROM json_each_text($1) run(id, sqlstate) WHERE audit.id = run.id"""
-
-
-@dataclass
-class AuditRecord:
-    """One question in the audit log: who asked what, and how it ended."""
-
-    source: str
-    database: str
-    login: str
-    question: str
-    id: str = field(default_factory=lambda: secrets.token_hex(8))
-    asked_at: str = field(default_factory=lambda: datetime.now(UTC).isoformat())
-    role: str | None = None
-    sql: str | None = None
-    outcome: str = "asked"
-    sqlstate: str | None = None
-    prompt_tokens: int = 0
-    reply_tokens: int = 0
-    seconds: float | None = None
+_REPLACED = (
+    *("question", "role", "sql", "rejected_sql", "model", "seconds", "cost"),
+    *("prompt_tokens", "cached_tokens", "reply_tokens", "judge_tokens"),
+)
+# The judge's tokens may come after the run, whose outcome then stays.
+_WRITE = f"""INSERT INTO nl2sql.audit SELECT * FROM json_populate_recordset(NULL::nl2sql.audit, $1)
+ON CONFLICT (id) DO UPDATE SET {", ".join(f"{name} = excluded.{name}" for name in _REPLACED)},
+    (outcome, sqlstate, message) = (
+        SELECT audit.outcome, audit.sqlstate, audit.message WHERE audit.outcome IN ('ran', 'failed')
+        UNION ALL SELECT excluded.outcome, excluded.sqlstate, excluded.message
+        WHERE audit.outcome NOT IN ('ran', 'failed'))"""
+_WRITE_RUNS = f"""UPDATE nl2sql.audit
+SET sqlstate = run.sqlstate, outcome = CASE WHEN run.sqlstate IS NULL THEN 'ran' ELSE 'failed' END,
+    message = left(run.message, {LONGEST_MESSAGE}), rows = run.rows, run_seconds = run.seconds
+FROM json_populate_recordset(NULL::nl2sql.audit, $1) run WHERE audit.id = run.id"""
+_TOKENS_SINCE = """SELECT coalesce(sum(prompt_tokens + reply_tokens + judge_tokens), 0),
+    coalesce(sum(prompt_tokens + reply_tokens) FILTER (WHERE login = $3), 0)
+FROM nl2sql.audit WHERE source = $1 AND asked_at >= $2 AND prompt_tokens > 0 AND id <> ALL ($4)"""
 
 
 def _storable(record: dict[str, Any]) -> dict[str, Any]:
@@ -95,7 +87,9 @@ class AuditLog:
         self._source = source
         self._kept_for = timedelta(days=min(options.keep_days, 100_000))
         self._records: dict[str, AuditRecord] = {}
-        self._runs: dict[str, str | None] = {}
+        self._runs: dict[str, RunOutcome] = {}
+        self.in_flight: dict[str, tuple[AuditRecord, Trace]] = {}
+        """The questions that have no SQL yet, by their id."""
         self._writer: asyncio.Task[None] | None = None
         self._prune_at = 0.0
         self.lost = 0
@@ -103,44 +97,73 @@ class AuditLog:
         self.is_failing = False
         self.on_question: list[Callable[[AuditRecord, Trace], object]] = []
         """The listeners that are told once a question has its SQL, or has failed."""
-        self.on_run: list[Callable[[str, str | None], object]] = []
+        self.on_run: list[Callable[[str, RunOutcome], object]] = []
 
     @contextmanager
-    def recording(self, question: str, caller: Caller, trace: Trace) -> Iterator[AuditRecord]:
-        record = AuditRecord(self._source, caller.database, caller.login, question)
+    def recording(
+        self, question: str, trace: Trace, earlier: AuditRecord | None = None
+    ) -> Iterator[AuditRecord]:
+        """Records the work inside this block, in a new record or by continuing an earlier one."""
+        caller = trace.caller
+        record = earlier or AuditRecord(
+            source=self._source,
+            database=caller.database,
+            login=caller.login,
+            question=question,
+            client_address=caller.origin.address or None,
+            application=caller.origin.application or None,
+        )
+        trace.is_continued = earlier is not None
         self._queue(record)
+        self.in_flight[record.id] = record, trace
         try:
             yield record
             record.outcome = "answered"
+        except Nl2sqlError as error:
+            record.fail(error.sqlstate, error.message, trace)
+            raise
+        except asyncio.CancelledError:
+            record.fail(Cancelled.sqlstate, "the client left, or cancelled the question", trace)
+            raise
         except BaseException as error:
-            stopped = Cancelled if isinstance(error, asyncio.CancelledError) else Nl2sqlError
-            record.sqlstate = (error if isinstance(error, Nl2sqlError) else stopped).sqlstate
-            record.outcome = "unanswered"
+            record.fail(Nl2sqlError.sqlstate, f"internal error ({type(error).__name__})", trace)
             raise
         finally:
-            record.role, record.seconds = trace.role, round(trace.elapsed, 4)
-            record.prompt_tokens, record.reply_tokens = trace.prompt_tokens, trace.reply_tokens
+            self.in_flight.pop(record.id, None)
+            record.add(trace)
             self._queue(record)
             for listener in self.on_question:
                 listener(record, trace)
 
-    def ran(self, id: str, sqlstate: str | None) -> None:
+    def ran(self, id: str, outcome: RunOutcome) -> None:
         """Records how the run of an answer's SQL ended."""
         if len(self._runs) < MOST_UNWRITTEN:
-            self._runs[id] = sqlstate
+            self._runs[id] = outcome
         for listener in self.on_run:
-            listener(id, sqlstate)
+            listener(id, outcome)
         self._wake()
 
-    async def latest(self, count: int, id: str | None) -> list[dict[str, Any]]:
+    def judged(self, record: AuditRecord, reply: Reply) -> None:
+        """Adds to a record what the judge has spent on it."""
+        record.judge_tokens += reply.prompt_tokens + reply.reply_tokens
+        record.add_cost(reply.cost)
+        self._queue(record)
+
+    async def tokens_today(self, login: str) -> tuple[int, int]:
+        """Returns the tokens that all logins, and this one, have used since midnight in UTC."""
+        midnight = datetime.now(UTC).replace(hour=0, minute=0, second=0, microsecond=0)
+        unwritten = [
+            record
+            for record in self._records.values()
+            if record.tokens and record.asked_at >= midnight.isoformat()
+        ]
         async with self._store.connection() as connection:
-            rows = await connection.fetch(
-                """SELECT to_json(audit) FROM nl2sql.audit WHERE $2::text IS NULL OR id = $2
-                ORDER BY asked_at DESC LIMIT $1""",
-                count,
-                id,
+            ((of_all, own),) = await connection.fetch(
+                _TOKENS_SINCE, self._source, midnight, login, [record.id for record in unwritten]
             )
-        return [json.loads(row[0]) for row in reversed(rows)]
+        of_all += sum(record.tokens for record in unwritten)
+        own += sum(r.prompt_tokens + r.reply_tokens for r in unwritten if r.login == login)
+        return of_all, own
 
     async def close(self) -> None:
         if self._writer:
@@ -198,7 +221,8 @@ class AuditLog:
         async with self._store.connection(is_bulk=True) as connection:
             await self._insert(connection, [_storable(record) for record in records.values()])
             if runs:
-                await connection.execute(_WRITE_RUNS, json.dumps(runs))
+                ended = [_storable(vars(outcome) | {"id": id}) for id, outcome in runs.items()]
+                await connection.execute(_WRITE_RUNS, json.dumps(ended))
             if time.monotonic() > self._prune_at:
                 self._prune_at = time.monotonic() + PRUNE_SECONDS
                 await connection.execute(

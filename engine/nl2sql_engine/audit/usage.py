@@ -1,10 +1,11 @@
 """What an admin sees of one source's audit records: the latest, the failures, and the cost."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from nl2sql_catalog.store.store import Store
+from nl2sql_engine.audit.search import AuditFilter, latest_records
 from nl2sql_engine.options import AuditOptions
 
 Row = dict[str, Any]
@@ -23,7 +24,10 @@ _CATEGORIES = {
 }
 _LATELY = "FROM nl2sql.audit WHERE source = $1 AND asked_at > now() - make_interval(days => $2)"
 _TOTALS = """count(*) AS questions, count(sqlstate) AS failures,
-    sum(prompt_tokens) AS prompt_tokens, sum(reply_tokens) AS reply_tokens"""
+    sum(prompt_tokens) AS prompt_tokens, sum(reply_tokens) AS reply_tokens,
+    sum(cached_tokens) AS cached_tokens, sum(judge_tokens) AS judge_tokens, sum(cost) AS cost,
+    coalesce(sum(prompt_tokens) FILTER (WHERE cost IS NULL), 0) AS unpriced_prompt,
+    coalesce(sum(reply_tokens) FILTER (WHERE cost IS NULL), 0) AS unpriced_reply"""
 
 
 def category(sqlstate: str) -> str:
@@ -38,16 +42,9 @@ class Usage:
     source: str
     options: AuditOptions
 
-    async def history(self, count: int, text: str, *, failed: bool) -> list[Row]:
-        """Returns the records whose login, question or SQL holds the text, newest first."""
-        rows = await self._read(
-            """SELECT * FROM nl2sql.audit WHERE source = $1 AND (sqlstate IS NOT NULL OR NOT $4)
-            AND strpos(lower(concat_ws(' ', id, login, question, sql)), lower($3)) > 0
-            ORDER BY asked_at DESC LIMIT $2""",
-            count,
-            text,
-            failed,
-        )
+    async def history(self, count: int, wanted: AuditFilter) -> list[Row]:
+        """Returns the newest records that pass a filter, each with its failure's category."""
+        rows = await latest_records(self.store, replace(wanted, source=self.source), count)
         return [row | {"category": row["sqlstate"] and category(row["sqlstate"])} for row in rows]
 
     async def failures(self, days: int) -> dict[str, int]:
@@ -67,11 +64,13 @@ class Usage:
         return await self._priced(f"login AS name, {_TOTALS} {_LATELY} GROUP BY 1 {order}", days)
 
     async def _priced(self, selection: str, days: int) -> list[Row]:
+        """Adds today's prices for the records that were written while none were set."""
         rows = await self._read(f"SELECT {selection}", days)
         prompt, reply = self.options.prompt_price or 0, self.options.reply_price or 0
         for row in rows:
-            cost = (row["prompt_tokens"] * prompt + row["reply_tokens"] * reply) / 1_000_000
-            row["cost"] = cost if prompt or reply else None
+            if prompt or reply:
+                unpriced = row["unpriced_prompt"] * prompt + row["unpriced_reply"] * reply
+                row["cost"] = (row["cost"] or 0) + unpriced / 1_000_000
         return rows
 
     async def _read(self, query: str, *arguments: object) -> list[Row]:

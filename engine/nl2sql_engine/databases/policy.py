@@ -5,7 +5,7 @@ Names in a policy match in any letter case, and a bare table name protects it in
 
 import hashlib
 import json
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import sqlglot
@@ -13,6 +13,8 @@ from sqlglot import exp
 
 from nl2sql_catalog.errors import BadInput, NotPermitted
 from nl2sql_catalog.schema import Access, TableName
+from nl2sql_engine.caller import Caller
+from nl2sql_engine.databases.identity import Identity
 from nl2sql_engine.options import PolicyOptions
 
 
@@ -216,5 +218,27 @@ def _columns_of(table: TableName, patterns: Iterable[str]) -> list[tuple[str, st
     return [(parts[2].lower(), pattern) for parts, pattern in split if matches(parts[0], table)]
 
 
-def bind_policies(policies: Iterable[PolicyOptions], dialect: str) -> dict[str, Policy]:
-    return {user: Policy(options, user, dialect) for options in policies for user in options.users}
+def bind_policies(policies: Iterable[PolicyOptions], dialect: str) -> Iterator[tuple[str, Policy]]:
+    """Binds each policy for every login that it names, and so finds the mistakes in it."""
+    for options in policies:
+        logins = dict.fromkeys([*options.users, *options.attributes])
+        # A policy that names only roles has no attributes, and is the same for every member.
+        for login in logins or options.roles[:1]:
+            yield login, Policy(options, login, dialect)
+
+
+class Policies:
+    """All the policies, each bound for a login when that first asks."""
+
+    def __init__(self, options: Sequence[PolicyOptions], dialect: str) -> None:
+        self._options = options
+        self._dialect = dialect
+        self._bound: dict[str, Policy] = dict(bind_policies(options, dialect))
+
+    def of(self, caller: Caller) -> Policy | None:
+        login = caller.login
+        if (options := Identity((login,), caller.roles).policy(self._options)) is None:
+            return None
+        if login not in self._bound or self._bound[login].options is not options:
+            self._bound[login] = Policy(options, login, self._dialect)
+        return self._bound[login]

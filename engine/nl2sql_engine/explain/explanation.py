@@ -32,14 +32,6 @@ def explain(asked: AskedQuestion, found: FoundSql, dialect: Dialect, model: str)
     checked, pin = found.checked, found.pin
     written = found.picked_by or pin
     used = [label for label, is_used in pin.definitions.items() if is_used]
-    ignored = [label for label, is_used in pin.definitions.items() if not is_used]
-    warnings = [f"the SQL does not follow the {label} as it is defined." for label in ignored]
-    warnings += [f"{doubt}." for doubt in found.new_doubts or written.doubts]
-    warnings += filter(None, [_warning_of_flag(pin)])
-    if asked.rests_on_new_sql:
-        warnings.append(
-            "the question before had no stored SQL, so that was written anew. Check it."
-        )
     published = f"published to {pin.published_to}" if pin.published_to else ""
     picker = ", which the model picked" if found.picked_by else ""
     literals = literals_of(pin.parameters, found.values, dialect) if found.values else {}
@@ -56,13 +48,26 @@ def explain(asked: AskedQuestion, found: FoundSql, dialect: Dialect, model: str)
         "other readings": others,
         "model": other_model if is_of_other_model else "",
         "definitions": ", ".join(used),
-        "warning": " Also, ".join(warnings),
+        "warning": " Also, ".join(warnings_about(asked, found)),
         "verified": published or (f"taught by {pin.author}" if pin.is_verified else ""),
         "confidence": "" if written.confidence is None else f"{written.confidence:.2f}",
         "pin": str(pin.id or ""),
     }
     tables = ", ".join(map(str, checked.tables))
     return {item: detail for item, detail in given.items() if detail} | {"tables": tables}
+
+
+def warnings_about(asked: AskedQuestion, found: FoundSql) -> list[str]:
+    pin = found.pin
+    ignored = [label for label, is_used in pin.definitions.items() if not is_used]
+    warnings = [f"the SQL does not follow the {label} as it is defined." for label in ignored]
+    warnings += [f"{doubt}." for doubt in found.new_doubts or (found.picked_by or pin).doubts]
+    warnings += filter(None, [_warning_of_flag(pin)])
+    if asked.rests_on_new_sql:
+        warnings.append(
+            "the question before had no stored SQL, so that was written anew. Check it."
+        )
+    return warnings
 
 
 def _meaning(found: FoundSql, dialect: Dialect) -> str:

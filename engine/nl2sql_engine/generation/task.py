@@ -145,10 +145,7 @@ class Task:
             self.trace.prompts.append(request.text)
             with self.trace.stage("generate"):
                 scope, report = self.session.scope, self.trace.report
-                reply = await (calls or self.calls).complete(scope, request, report)
-        self.trace.prompt_tokens += reply.prompt_tokens
-        self.trace.reply_tokens += reply.reply_tokens
-        return reply
+                return await self.trace.paid((calls or self.calls).complete(scope, request, report))
 
     async def consult(self, prompt: str, /, **fields: str) -> str:
         """Returns the model's reply to the prompt file of this name."""

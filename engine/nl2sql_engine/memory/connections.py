@@ -18,6 +18,9 @@ class ConnectionMemory(Generic[T]):
     def find(self, connection: str, key: str = "") -> T | None:
         return self._kept.get((connection, key))
 
+    def take(self, connection: str, key: str) -> T | None:
+        return self._kept.pop((connection, key), None)
+
     def keep(self, connection: str, key: str, value: T) -> None:
         self._kept[connection, key] = value
         self._kept.move_to_end((connection, key))

@@ -10,7 +10,7 @@ from cachetools import LRUCache
 
 from nl2sql_catalog.errors import Cancelled, QueryError, Unavailable
 from nl2sql_catalog.system.background import detach
-from nl2sql_engine.caller import Scope, Use
+from nl2sql_engine.caller import RunOutcome, Scope, Use
 from nl2sql_engine.databases.trial import Trial
 from nl2sql_engine.memory.pins import FIELDS, Pin, PinStore, retire
 from nl2sql_engine.question import canonical
@@ -49,11 +49,11 @@ class FirstRuns:
         if pin.failed_runs is not None and use in (Use.ALONE, Use.WITHIN):
             self._runs[audit_id] = _Run(pin, use, drop, time.monotonic())
 
-    def ended(self, audit_id: str, sqlstate: str | None) -> None:
+    def ended(self, audit_id: str, outcome: RunOutcome) -> None:
         """Takes the outcome of a run. One that is fetched in batches has an outcome for each."""
         if run := self._runs.get(audit_id):
-            write = detach(self._judge(run, sqlstate))
-            self._writes[write] = sqlstate
+            write = detach(self._judge(run, outcome.sqlstate))
+            self._writes[write] = outcome.sqlstate
             write.add_done_callback(self._writes.pop)
 
     async def settled_failures(self) -> None:

@@ -36,6 +36,20 @@ class Reply:
     reply_tokens: int
     token_probabilities: Sequence[float] = ()
     """From a small model, the probability that it gave to each of its tokens."""
+    cached_tokens: int = 0
+    """Those of the prompt's tokens that the provider had in its cache."""
+    cost: float | None = None
+
+
+class ReplyTooLong(OverLimit):
+    """A reply that was cut at the token limit. It is of no use, but has been paid for."""
+
+    def __init__(self, spent: Reply, section: str) -> None:
+        super().__init__(
+            "the model reached its token limit before it finished the SQL",
+            hint=f"Ask something simpler, or raise [{section}] max_tokens.",
+        )
+        self.spent = spent
 
 
 class PromptTooLong(OverLimit):

@@ -12,6 +12,7 @@ from mcp.server.mcpserver.exceptions import ToolError
 from mcp.types import ToolAnnotations
 
 from nl2sql_catalog.system.background import detach
+from nl2sql_engine.caller import Origin
 from nl2sql_engine.engine import Engine
 from nl2sql_proxy.api.runner import Runner
 from nl2sql_proxy.api.schemas import (
@@ -131,6 +132,7 @@ class Tools:
 
         async def run() -> T:
             async with self.database.caller(self.settings) as caller:
+                caller.origin = Origin(application="mcp")
                 caller.listeners.append(report)
                 return await work(Runner(self.engine, self.settings, caller))
 

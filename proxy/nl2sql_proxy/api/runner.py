@@ -9,12 +9,12 @@ from dataclasses import dataclass
 from typing import Literal
 
 from nl2sql_catalog.errors import Cancelled, OverLimit
-from nl2sql_engine.caller import Answer, GuardedStatement
+from nl2sql_engine.caller import Answer, GuardedStatement, RunOutcome
 from nl2sql_engine.engine import Engine
 from nl2sql_engine.parameters import as_value
 from nl2sql_proxy.config.settings import Settings
 from nl2sql_proxy.databases.base import DirectCaller, Row
-from nl2sql_proxy.statements.answering import make_runnable
+from nl2sql_proxy.statements.answering import Runnable, Tally, make_runnable
 
 Kind = Literal["number", "time", "boolean", "text"]
 
@@ -65,8 +65,8 @@ class _InProcessEngine:
     async def guard_statement(self, sql: str) -> GuardedStatement:
         return await self.engine.dialect.guard_statement(sql, self.caller)
 
-    def record_run(self, audit_id: str, sqlstate: str | None) -> None:
-        self.engine.audit.ran(audit_id, sqlstate)
+    def record_run(self, audit_id: str, outcome: RunOutcome) -> None:
+        self.engine.audit.ran(audit_id, outcome)
 
 
 @dataclass(frozen=True)
@@ -81,24 +81,27 @@ class Runner:
         values = list(map(as_value, arguments))
         return await self.engine.answer(question, self.caller, follows, arguments=values)
 
+    async def runnable(self, answer: Answer) -> Runnable:
+        """Returns an answer's SQL under the caller's policy."""
+        return await make_runnable(
+            _InProcessEngine(self.engine, self.caller),
+            answer.sql,
+            [answer.audit_id],
+            needs_guard=self.settings.has_policy(self.caller),
+        )
+
     @asynccontextmanager
     async def running(
         self, answer: Answer, *, as_json: bool
     ) -> AsyncIterator[tuple[Sequence[str], AsyncIterator[Row]]]:
         """Gives an answer's columns and rows, under the caller's policy, and audits the run."""
-        caller = self.caller
-        runnable = await make_runnable(
-            _InProcessEngine(self.engine, caller),
-            answer.sql,
-            [answer.audit_id],
-            needs_guard=self.settings.has_policy(caller.login),
-        )
+        caller, runnable = self.caller, await self.runnable(answer)
         with runnable.audited():
             columns = await caller.columns(runnable.sql)
             async with aclosing(
                 caller.stream(runnable.sql, runnable.label, as_json=as_json)
             ) as rows:
-                yield columns, rows
+                yield columns, _counted(rows, runnable.tally)
 
     @asynccontextmanager
     async def in_time(self) -> AsyncIterator[None]:
@@ -130,3 +133,10 @@ class Runner:
                 raise OverLimit("the first row is too large to show", hint="Use an SQL client.")
         found: list[Kind] = [seen.pop() if len(seen) == 1 else "text" for seen in kinds]
         return Result(list(map(Column, names, found)), kept, truncated)
+
+
+async def _counted(rows: AsyncIterator[Row], tally: Tally) -> AsyncIterator[Row]:
+    tally.count(0)
+    async for row in rows:
+        tally.count(1)
+        yield row

@@ -111,6 +111,7 @@ class EvalRun:
         shared = replace(
             shared,
             model=await recorded(shared.model, "model"),
+            fallback=None,  # A score must be of one model.
             rewriter=shared.rewriter and await recorded(shared.rewriter, "rewriter"),
             planner=shared.planner and await recorded(shared.planner, "planner"),
         )
@@ -147,7 +148,7 @@ class EvalRun:
         self, database: Database, engine: Engine, caller: DirectCaller, sql: str, most: int
     ) -> Result:
         """Runs SQL. Even the gold passes the guard, since read-only does not stop all harm."""
-        if database.dialect_name != "sqlite" or self._settings.has_policy(caller.login):
+        if database.dialect_name != "sqlite" or self._settings.has_policy(caller):
             sql = (await engine.dialect.guard_statement(sql, caller)).sql
         return await caller.fetch(sql, most)
 

@@ -6,6 +6,7 @@ They are declared here and not beside each command, so that only the command tha
 import argparse
 import re
 from collections.abc import Callable
+from datetime import UTC, datetime, timedelta
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, NoReturn
@@ -29,6 +30,19 @@ def _name(text: str) -> str:
     if not text.strip():
         raise argparse.ArgumentTypeError("must not be empty")
     return text
+
+
+def _moment(text: str) -> datetime:
+    """Reads a time or an age. One without a zone is in this machine's."""
+    units = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days"}
+    try:
+        if age := re.fullmatch(r"(\d+)([smhd])", text, re.ASCII):
+            return datetime.now(UTC) - timedelta(**{units[age[2]]: int(age[1])})
+        return datetime.fromisoformat(text).astimezone()
+    except (ValueError, OverflowError):
+        raise argparse.ArgumentTypeError(
+            "must be like 2031-01-31, 2031-01-31T09:30 or 2h"
+        ) from None
 
 
 def _percentage(text: str) -> float:
@@ -107,7 +121,15 @@ def build_parser() -> argparse.ArgumentParser:
         "id", metavar="ID", nargs="?", help="one record, as pg_stat_activity names it"
     )
     audit.add_argument("--last", type=_count, default=20, metavar="N", help="default: 20")
+    audit.add_argument("--login", type=_name, metavar="NAME", help="only this login's")
+    when = "a date, a time such as 2031-01-31T09:30, or an age such as 30m, 12h or 7d"
+    audit.add_argument("--since", type=_moment, metavar="TIME", help=when)
+    audit.add_argument("--until", type=_moment, metavar="TIME", help="likewise; not included")
+    audit.add_argument("--failed", action="store_true", help="only those that ended in an error")
     audit.add_argument("--format", choices=["table", "json"], default="table")
+
+    status = command("status", "show what the running proxies are doing", url=None)
+    status.add_argument("--format", choices=["table", "json"], default="table")
 
     _add_learning(command)
     _add_teaching(command)

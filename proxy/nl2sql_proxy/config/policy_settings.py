@@ -10,7 +10,7 @@ from nl2sql_catalog.errors import BadInput
 from nl2sql_engine.options import Attributes, PolicyOptions, bare_name
 from nl2sql_proxy.config.validation import unknown_name, validate
 
-_NAME_LOGINS = 'Write users = ["alice", "bob"].'
+_NAME_LOGINS = 'Write users = ["alice", "bob"], or roles = ["analysts"].'
 _WRITE_ATTRIBUTES = (
     'Under [policy.attributes.alice], write region = "EU", level = 3 or teams = ["a", "b"].'
 )
@@ -20,26 +20,29 @@ def read_policies(entries: object, file: str) -> tuple[PolicyOptions, ...]:
     if not (isinstance(entries, list) and all(isinstance(entry, dict) for entry in entries)):
         raise BadInput(f"{file}: policy is not a list of tables", hint="Write [[policy]].")
     policies = tuple(_policy(e, f"{file}: [[policy]] {n}") for n, e in enumerate(entries, 1))
-    users = [user for policy in policies for user in policy.users]
-    if twice := next((user for user in users if users.count(user) > 1), None):
+    named = [name for policy in policies for name in {*policy.users, *policy.roles}]
+    if twice := next((name for name in named if named.count(name) > 1), None):
         raise BadInput(f"{file}: {twice} has two policies", hint="Merge them into one.")
     return policies
 
 
 def check_expressions(policies: Sequence[PolicyOptions], dialect: str) -> None:
+    if dialect == "sqlite" and any(policy.roles for policy in policies):
+        raise BadInput("[[policy]]: an SQLite file has no roles", hint="List its users.")
     if policies:
         from nl2sql_engine.databases.policy import bind_policies  # sqlglot is slow to import.
 
-        bind_policies(policies, dialect)
+        list(bind_policies(policies, dialect))
 
 
 def _policy(entry: dict[str, Any], where: str) -> PolicyOptions:
     attributes = entry.get("attributes", {})
     rules = {key: _flattened(value) for key, value in entry.items() if key != "attributes"}
-    policy = validate(PolicyOptions, {"users": []} | rules, where=f"{where}: ")
-    if not policy.users or any("*" in user for user in policy.users):
+    policy = validate(PolicyOptions, rules, where=f"{where}: ")
+    named = [*policy.users, *policy.roles]
+    if not named or any("*" in name for name in named):
         raise BadInput(f"{where} must name its logins", hint=_NAME_LOGINS)
-    policy = replace(policy, attributes=_attributes(attributes, policy.users, where))
+    policy = replace(policy, attributes=_attributes(attributes, policy, where))
     if bare := next((name for name in (*policy.hide, *policy.mask) if "." not in name), None):
         raise BadInput(f"{where}: the column {bare} has no table", hint='Write "table.column".')
     listed = {bare_name(table) for table in policy.tables or ()}
@@ -60,7 +63,8 @@ def _flattened(value: Any) -> Any:
     return flat
 
 
-def _attributes(value: object, users: Sequence[str], where: str) -> Attributes:
+def _attributes(value: object, policy: PolicyOptions, where: str) -> Attributes:
+    users = policy.users
     try:
         attributes: Attributes = TypeAdapter(Attributes).validate_python(value)
     except ValidationError as error:
@@ -71,7 +75,7 @@ def _attributes(value: object, users: Sequence[str], where: str) -> Attributes:
                 message = f"{where}: attributes must go by user"
         raise BadInput(message, hint=_WRITE_ATTRIBUTES) from None
     for login, own in attributes.items():
-        if login not in users:
+        if login not in users and not policy.roles:
             raise unknown_name(f"{where}: {login} has attributes but is not in users", login, users)
         if "user" in own:  # In an expression, :user always means the login.
             message = f"{where}: {login}'s attribute user is unusable"

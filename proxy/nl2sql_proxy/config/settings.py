@@ -17,6 +17,8 @@ from nl2sql_catalog.options import (
     StoreOptions,
     Switch,
 )
+from nl2sql_engine.caller import Caller
+from nl2sql_engine.databases.identity import Identity
 from nl2sql_engine.options import (
     AnswerOptions,
     AuditOptions,
@@ -56,6 +58,7 @@ class TlsOptions:
     certificate: str = ""
     key: str = ""
     require: Switch = False
+    generate: Switch = True
 
 
 @dataclass(frozen=True)
@@ -132,6 +135,7 @@ class Settings:
     drift: DriftOptions = field(default_factory=DriftOptions)
     policy: tuple[PolicyOptions, ...] = ()
     learn: LearnOptions = field(default_factory=LearnOptions)
+    fallback: ModelOptions = field(default_factory=ModelOptions)
 
     @property
     def policy_tables(self) -> frozenset[str]:
@@ -141,8 +145,12 @@ class Settings:
     def has_https(self) -> bool:
         return bool(self.tls.certificate and self.http.tls)
 
-    def has_policy(self, login: str) -> bool:
-        return any(login in policy.users for policy in self.policy)
+    @property
+    def policy_roles(self) -> list[str]:
+        return [role for policy in self.policy for role in policy.roles]
+
+    def has_policy(self, caller: Caller) -> bool:
+        return Identity((caller.login,), caller.roles).policy(self.policy) is not None
 
 
 SECTIONS = {name: kind for name, kind in get_type_hints(Settings).items() if name != "policy"}

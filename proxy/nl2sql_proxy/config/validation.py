@@ -3,17 +3,19 @@
 A message never repeats a value, since that may be a secret.
 """
 
+import json
 from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
 from dataclasses import fields
 from difflib import get_close_matches
 from functools import cache
 from types import NoneType
 from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin, get_type_hints
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import JsonValue, TypeAdapter, ValidationError
 
 from nl2sql_catalog.errors import BadInput
-from nl2sql_catalog.options import Amount, Count, Share, Switch
+from nl2sql_catalog.options import Amount, AmountOrZero, Count, Share, Switch
 
 T = TypeVar("T")
 
@@ -22,6 +24,8 @@ _WANTED: dict[object, str] = {
     Switch: "true or false",
     Count: "a whole number above 0",
     Amount: "a number above 0",
+    AmountOrZero: "a number, 0 or above",
+    Mapping[str, JsonValue]: "a table, such as { top_p = 0.9 }, or in a variable a JSON object",
     Share: "a number from 0 to 1",
     str: "text in quotes",
     tuple[str, ...]: 'a list of texts, such as ["a", "b"]',
@@ -60,7 +64,10 @@ def read_variable(name: str, text: str, kind: Any) -> object:
     """Returns the value that an environment variable spells, for a setting of this type."""
     value: object = text
     items = [item.strip() for item in text.split(",") if item.strip()]
-    if get_origin(kind) is tuple:
+    if kind == Mapping[str, JsonValue]:
+        with suppress(ValueError):
+            value = json.loads(text)
+    elif get_origin(kind) is tuple:
         value = items
     elif get_origin(kind) is Mapping and all("=" in item for item in items):
         value = dict(item.split("=", 1) for item in items)

@@ -6,13 +6,13 @@ import importlib
 import re
 from collections.abc import AsyncGenerator, Callable, Iterator, Sequence
 from contextlib import AbstractAsyncContextManager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Protocol
 
 from nl2sql_catalog.errors import BadInput
 from nl2sql_catalog.schema import Table
 from nl2sql_catalog.source import Source
-from nl2sql_engine.caller import Caller
+from nl2sql_engine.caller import Caller, Origin
 from nl2sql_proxy.config.settings import Settings
 
 if TYPE_CHECKING:  # The relay's process does without the engine's libraries.
@@ -43,6 +43,9 @@ class DirectCaller(Caller, Protocol):
     """A caller with a connection of its own."""
 
     connection: str
+    login: str
+    roles: frozenset[str]
+    origin: Origin
     listeners: list[Callable[[str], object]]
     """The functions that are told what the caller is waiting for."""
 
@@ -91,6 +94,9 @@ class Database(Protocol):
     async def logins(self, caller: DirectCaller, settings: Settings) -> list[str] | None:
         """Returns the server's logins, or None if the URL's login may not know them."""
 
+    async def roles(self, caller: DirectCaller) -> list[str] | None:
+        """Returns the server's roles, or None if the URL's login may not know them."""
+
     async def members(
         self, role: str, caller: DirectCaller, settings: Settings
     ) -> list[str] | None:
@@ -119,5 +125,5 @@ def database_at(url: str) -> Database:
 
 
 async def check_reachable(database: Database, settings: Settings) -> None:
-    async with database.caller(settings):
+    async with database.caller(replace(settings, policy=())):
         pass

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import AsyncGenerator, AsyncIterator, Iterator, Sequence
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
@@ -17,11 +17,13 @@ from nl2sql_catalog.errors import Nl2sqlError, NotPermitted
 from nl2sql_catalog.profiling.sampling import profiled_columns
 from nl2sql_catalog.schema import Table
 from nl2sql_engine.caller import OwnConnection, Rows
+from nl2sql_engine.databases.identity import Identity
 from nl2sql_engine.databases.mysql.time_limit import with_short_timeout
 from nl2sql_engine.databases.mysql_sqlite.dialect import reach
 from nl2sql_engine.options import LimitOptions
 from nl2sql_proxy.config.settings import Settings
 from nl2sql_proxy.databases.base import ALL_ROWS, DirectCaller
+from nl2sql_proxy.databases.memberships import apply_identity
 from nl2sql_proxy.databases.values import cells, text_rows
 
 if TYPE_CHECKING:
@@ -64,8 +66,12 @@ class MysqlDatabase:
             self.source(settings),
         )
 
-    def caller(self, settings: Settings) -> AbstractAsyncContextManager[DirectCaller]:
-        return direct_caller(self.url, settings.limits)
+    @asynccontextmanager
+    async def caller(self, settings: Settings) -> AsyncIterator[DirectCaller]:
+        async with direct_caller(self.url, settings.limits) as caller:
+            if settings.policy:
+                apply_identity(caller, await caller.identity(settings.policy_roles), settings)
+            yield caller
 
     def grants(self, tables: Sequence[Table]) -> Iterator[str]:
         login = backticked(self.url.user)
@@ -81,6 +87,9 @@ class MysqlDatabase:
         yield "  -- stop the query of a client that has left."
 
     async def logins(self, caller: DirectCaller, settings: Settings) -> list[str] | None:
+        return await self.roles(caller)  # One table holds both.
+
+    async def roles(self, caller: DirectCaller) -> list[str] | None:
         try:
             return [name for (name,) in await caller.fetch("SELECT user FROM mysql.user")]
         except NotPermitted:
@@ -91,8 +100,12 @@ class MysqlDatabase:
     ) -> list[str] | None:
         ((version,),) = await caller.fetch("SELECT version()")
         grants = "SELECT from_user, to_user FROM mysql.role_edges"
+        of_everyone = ["PUBLIC"]
         if "MariaDB" in version:
             grants = "SELECT role, user FROM mysql.roles_mapping"
+        else:
+            ((mandatory,),) = await caller.fetch("SELECT @@mandatory_roles")
+            of_everyone = [each.partition("@")[0].strip(" `'\"") for each in mandatory.split(",")]
         try:
             edges = await caller.fetch(grants)
         except NotPermitted:
@@ -100,7 +113,8 @@ class MysqlDatabase:
         if (logins := await self.logins(caller, settings)) is None:
             return None
         holders = reach([role], lambda held: [holder for given, holder in edges if given == held])
-        return sorted(holders.intersection(logins))
+        is_everyones = not holders.isdisjoint(filter(None, of_everyone))
+        return sorted(set(logins) if is_everyones else holders.intersection(logins))
 
     async def past_queries(self, caller: DirectCaller) -> list[tuple[str | None, str]]:
         digests = "performance_schema.events_statements_summary_by_digest"
@@ -127,6 +141,14 @@ class MysqlCaller(OwnConnection):
     """A caller on a read-only MySQL connection of our own."""
 
     _connection: Connection
+
+    async def identity(self, named_roles: Sequence[str]) -> Identity:
+        """Asks the server who we are, which needs no privilege."""
+        ((*accounts,),) = await self.fetch("SELECT user(), current_user()")
+        names = [*(account.rpartition("@")[0] for account in accounts), self.login]
+        query = "SELECT role_name FROM information_schema.applicable_roles"
+        held = {*names, *(role for (role,) in await self.fetch(query))} if named_roles else set()
+        return Identity(tuple(filter(None, names)), frozenset(held.intersection(named_roles)))
 
     async def run(self, *queries: str) -> Sequence[Rows]:
         return [text_rows(await self.fetch(query)) for query in queries]

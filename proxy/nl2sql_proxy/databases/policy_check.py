@@ -1,15 +1,17 @@
 """Checks the policies against a live database."""
 
-from collections.abc import AsyncIterator
-from dataclasses import dataclass
+from collections.abc import AsyncIterator, Iterator
+from dataclasses import dataclass, replace
 from difflib import get_close_matches
 
-from nl2sql_catalog.errors import NotPermitted, QueryError
+from nl2sql_catalog.errors import Nl2sqlError, NotPermitted, QueryError
 from nl2sql_engine.databases.dialect import Dialect
+from nl2sql_engine.databases.identity import Identity
 from nl2sql_engine.databases.policy import Policy, PolicySubquery, bind_policies, matches
 from nl2sql_engine.options import possible_names
 from nl2sql_proxy.config.settings import Settings
 from nl2sql_proxy.databases.base import Database, DirectCaller
+from nl2sql_proxy.databases.memberships import Memberships, read_memberships
 
 
 @dataclass(frozen=True)
@@ -22,7 +24,10 @@ class Finding:
 
 async def check_policies(database: Database, settings: Settings) -> list[Finding]:
     findings, dialect = [], database.dialect(settings)
-    async with database.caller(settings) as caller:
+    async with database.caller(replace(settings, policy=())) as caller:
+        memberships = await read_memberships(database, caller, settings)
+        findings += [Finding(f"there is no role {role}") for role in memberships.missing]
+        findings += _check_members(memberships, settings, database.dialect_name)
         logins = await database.logins(caller, settings)
         if logins is None:
             findings.append(
@@ -31,13 +36,24 @@ async def check_policies(database: Database, settings: Settings) -> list[Finding
                     is_fault=False,
                 )
             )
-        for login, policy in bind_policies(settings.policy, database.dialect_name).items():
-            if logins is not None and login not in logins:
+        for login, policy in bind_policies(settings.policy, database.dialect_name):
+            if logins is not None and login not in [*logins, *policy.options.roles]:
                 close = get_close_matches(login.lower(), logins, n=1)
-                advice = f"did you mean {close[0]}?" if close else "list each member of a group"
+                advice = f"did you mean {close[0]}?" if close else "for a group, write roles"
                 findings.append(Finding(f"{login} is not a login, so it protects nobody; {advice}"))
             findings += [finding async for finding in _check(caller, dialect, policy)]
     return list(dict.fromkeys(findings))
+
+
+def _check_members(memberships: Memberships, settings: Settings, dialect: str) -> Iterator[Finding]:
+    for login, roles in sorted(memberships.by_login.items()):
+        try:
+            options = Identity((login,), roles).policy(settings.policy)
+            # MySQL lists a role as an account, though none logs in by it.
+            if options and login not in options.roles:
+                Policy(options, login, dialect)
+        except Nl2sqlError as error:
+            yield Finding(f"{error.message.removeprefix('[[policy]]: ')}, so it is refused")
 
 
 async def _check(caller: DirectCaller, dialect: Dialect, policy: Policy) -> AsyncIterator[Finding]:

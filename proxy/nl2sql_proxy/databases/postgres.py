@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import AsyncGenerator, AsyncIterator, Iterator, Sequence
-from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
@@ -19,9 +19,11 @@ from nl2sql_catalog.errors import Nl2sqlError, revive
 from nl2sql_catalog.profiling.sampling import profiled_columns
 from nl2sql_catalog.schema import Table
 from nl2sql_engine.caller import OwnConnection, Rows
+from nl2sql_engine.databases.postgres.catalog_reads import read_catalog
 from nl2sql_engine.options import LimitOptions
 from nl2sql_proxy.config.settings import Settings
 from nl2sql_proxy.databases.base import ALL_ROWS, DirectCaller
+from nl2sql_proxy.databases.memberships import apply_identity, read_memberships
 from nl2sql_proxy.databases.postgres_limits import impose_limits
 
 if TYPE_CHECKING:
@@ -64,8 +66,13 @@ class PostgresDatabase:
             self.source(settings),
         )
 
-    def caller(self, settings: Settings) -> AbstractAsyncContextManager[DirectCaller]:
-        return direct_caller(self.url, settings.limits)
+    @asynccontextmanager
+    async def caller(self, settings: Settings) -> AsyncIterator[DirectCaller]:
+        async with direct_caller(self.url, settings.limits) as caller:
+            if settings.policy:
+                memberships = await read_memberships(self, caller, settings)
+                apply_identity(caller, memberships.identify(*await caller.names()), settings)
+            yield caller
 
     def grants(self, tables: Sequence[Table]) -> Iterator[str]:
         from nl2sql_engine.databases.postgres.spelling import spell_name
@@ -88,15 +95,19 @@ class PostgresDatabase:
         rows = await caller.fetch("SELECT rolname FROM pg_catalog.pg_roles WHERE rolcanlogin")
         return [name for (name,) in rows]
 
+    async def roles(self, caller: DirectCaller) -> list[str]:
+        return [name for (name,) in await caller.fetch("SELECT rolname FROM pg_catalog.pg_roles")]
+
     async def members(self, role: str, caller: DirectCaller, settings: Settings) -> list[str]:
-        rows = await caller.fetch(
+        (rows,) = await read_catalog(
+            caller,
             f"""WITH RECURSIVE holder(oid) AS (
                 SELECT oid FROM pg_catalog.pg_roles WHERE rolname = {literal(role)}
                 UNION SELECT member FROM pg_catalog.pg_auth_members m
                 JOIN holder ON roleid = holder.oid
                 WHERE NOT to_jsonb(m) @> '{{"inherit_option": false, "set_option": false}}')
             SELECT rolname FROM pg_catalog.pg_roles JOIN holder USING (oid)
-            WHERE rolcanlogin ORDER BY 1"""
+            WHERE rolcanlogin ORDER BY 1""",
         )
         return [name for (name,) in rows]
 
@@ -127,6 +138,11 @@ class PostgresCaller(OwnConnection):
     url: PostgresUrl
     limits: LimitOptions
     _connection: asyncpg.Connection[asyncpg.Record]
+
+    async def names(self) -> list[str]:
+        """Returns who the server says that we are, and the name that we gave."""
+        ((login,),) = await self.fetch("SELECT session_user")
+        return [login, self.url.user]
 
     async def run(self, *queries: str) -> Sequence[Rows]:
         async with self.read_only() as connection:
@@ -169,7 +185,9 @@ class PostgresCaller(OwnConnection):
 async def direct_caller(url: PostgresUrl, limits: LimitOptions) -> AsyncIterator[PostgresCaller]:
     connection = await connect(url)
     try:
-        yield PostgresCaller(url.database, url.user, url, limits, connection)
+        # A pooler may take a name such as role.project, and log in as the role.
+        login = getattr(connection.get_settings(), "session_authorization", url.user)
+        yield PostgresCaller(url.database, login, url, limits, connection)
     finally:
         connection.terminate()
 

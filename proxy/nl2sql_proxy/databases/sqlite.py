@@ -61,6 +61,9 @@ class SqliteDatabase:
     async def logins(self, caller: DirectCaller, settings: Settings) -> list[str]:
         return list(settings.sqlite.users)
 
+    async def roles(self, caller: DirectCaller) -> list[str]:
+        return []
+
     async def members(
         self, role: str, caller: DirectCaller, settings: Settings
     ) -> list[str] | None:

@@ -4,11 +4,11 @@ import asyncio
 import logging
 import random
 from contextlib import suppress
-from dataclasses import replace
 
 from nl2sql_catalog.errors import Nl2sqlError, Unanswerable
-from nl2sql_engine.audit.log import AuditRecord
+from nl2sql_engine.audit.record import AuditRecord
 from nl2sql_engine.engine import Engine
+from nl2sql_engine.model.prices import MeteredModel, Prices
 from nl2sql_engine.trace import Trace
 from nl2sql_lab.drift import NO_ANSWER, NO_GRADES, Judgement, judge_answer
 from nl2sql_lab.query_shape import QueryShape
@@ -32,10 +32,12 @@ class Monitor:
     def __init__(self, engine: Engine, settings: Settings) -> None:
         self._engine, self._settings = engine, settings
         self._scores = Scores(engine.store, engine.dialect.source, settings.drift)
-        self._waiting: asyncio.Queue[AuditRecord] = asyncio.Queue(MOST_WAITING)
-        self._judge = engine.model
+        self._waiting: asyncio.Queue[tuple[AuditRecord, str | None]] = asyncio.Queue(MOST_WAITING)
+        """The records to judge, each with its SQL if that is of any use."""
+        self._judge, self._prices = engine.model, engine.calls.prices
         if settings.judge.is_set:
             self._judge = make_model(settings.judge, "judge")
+            self._prices = Prices.of(settings.judge, settings.audit)
         engine.audit.on_question.append(self._sample)
 
     async def run(self) -> None:
@@ -50,15 +52,13 @@ class Monitor:
         is_models_work = trace.calls and record.sqlstate in (None, *_MODELS_FAULT)
         if is_models_work and random.random() < self._settings.drift.share:
             with suppress(asyncio.QueueFull):
-                self._waiting.put_nowait(
-                    replace(record, sql=None) if trace.failed_trial else record
-                )
+                self._waiting.put_nowait((record, None if trace.failed_trial else record.sql))
 
     async def _judge_samples(self) -> None:
         while True:
-            record = await self._waiting.get()
+            record, sql = await self._waiting.get()
             try:
-                judgement = await self._when_free(record)
+                judgement = NO_ANSWER if sql is None else await self._when_free(record, sql)
                 if judgement.weakness == NO_GRADES:
                     log.warning("the judge gave no grades; see [judge]")
                 if await self._scores.add(record.id, judgement):
@@ -69,15 +69,15 @@ class Monitor:
                 error = for_user(fault, "the judge")  # Its message could quote the question.
                 log.warning("an answer went unjudged (%s): %s", error.sqlstate, error.hint)
 
-    async def _when_free(self, record: AuditRecord) -> Judgement:
+    async def _when_free(self, record: AuditRecord, sql: str) -> Judgement:
         """Judges an answer. A small model does one thing at a time, so questions go first."""
         calls = self._engine.calls
         if not (self._judge is calls.model and calls.model.is_small):
-            return await self._judgement(record)
+            return await self._judgement(record, sql)
         while True:
             while calls.in_flight:
                 await asyncio.sleep(POLL_SECONDS)
-            judging = asyncio.create_task(self._judgement(record))
+            judging = asyncio.create_task(self._judgement(record, sql))
             try:
                 while not (judging.done() or calls.in_flight):
                     await asyncio.wait([judging], timeout=POLL_SECONDS)
@@ -86,14 +86,16 @@ class Monitor:
             finally:
                 judging.cancel()
 
-    async def _judgement(self, record: AuditRecord) -> Judgement:
-        if record.sql is None:
-            return NO_ANSWER
+    async def _judgement(self, record: AuditRecord, sql: str) -> Judgement:
+        await self._engine.tokens.require_room("")
+        judge = MeteredModel(
+            self._judge, lambda reply: self._engine.audit.judged(record, self._prices.priced(reply))
+        )
         async with asyncio.timeout(self._settings.answer.timeout):
-            shape = QueryShape(record.sql, self._engine.dialect.sqlglot)
+            shape = QueryShape(sql, self._engine.dialect.sqlglot)
             tables = (await self._engine.indexer_for(record.database).current()).tables
             schema = {name.name.lower(): table for name, table in tables.items()}
-            return await judge_answer(record.question, shape, schema, self._judge)
+            return await judge_answer(record.question, shape, schema, judge)
 
     async def _deliver(self) -> None:
         scores = self._scores

@@ -9,7 +9,8 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from nl2sql_catalog.errors import Cancelled
-from nl2sql_engine.caller import Answer, GuardedStatement, Rows, Use
+from nl2sql_engine.caller import Answer, GuardedStatement, Origin, Rows, RunOutcome, Use
+from nl2sql_engine.databases.identity import Identity
 from nl2sql_engine.options import PolicyOptions
 from nl2sql_engine.parameters import Value
 from nl2sql_proxy.link.messages import ConnectionClosed
@@ -33,6 +34,8 @@ class ClientInfo:
     policy: PolicyOptions | None
     is_guarded: bool
     """True if its own SQL goes through the guard too."""
+    identity: Identity
+    origin: Origin
 
 
 class EngineClient(ABC):
@@ -48,6 +51,8 @@ class EngineClient(ABC):
     def __init__(self, supervisor: Supervisor, client: ClientInfo) -> None:
         self.database = client.database
         self.login = client.login
+        self.roles = client.identity.roles
+        self._origin = client.origin
         self.connection = secrets.token_hex(8)
         self._supervisor = supervisor
         self._job: Job | None = None
@@ -61,6 +66,10 @@ class EngineClient(ABC):
     @abstractmethod
     def notify(self, text: str) -> None:
         """Sends the waiting client a notice, if its protocol has a way."""
+
+    @property
+    def origin(self) -> Origin:
+        return self._origin
 
     @property
     def guard_only(self) -> bool:
@@ -99,8 +108,8 @@ class EngineClient(ABC):
             if self._notice_timer:
                 self._notice_timer.cancel()
 
-    def record_run(self, audit_id: str, sqlstate: str | None) -> None:
-        self._supervisor.record_run(audit_id, sqlstate)
+    def record_run(self, audit_id: str, outcome: RunOutcome) -> None:
+        self._supervisor.record_run(audit_id, outcome)
 
     def observe(self, sql: str) -> None:
         """Offers the client's own statement, which has succeeded, to be learnt from."""

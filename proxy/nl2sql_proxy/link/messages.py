@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from nl2sql_catalog.errors import Nl2sqlError, revive
-from nl2sql_engine.caller import Caller
+from nl2sql_engine.caller import Caller, Origin, RunOutcome
 from nl2sql_proxy.link.requests import Request
 
 
@@ -31,6 +31,8 @@ class CallerInfo:
 
     database: str
     login: str
+    roles: frozenset[str]
+    origin: Origin
     verified_role: str | None
     connection: str
     guard_only: bool
@@ -41,6 +43,8 @@ class CallerInfo:
         return cls(
             database=caller.database,
             login=caller.login,
+            roles=caller.roles,
+            origin=caller.origin,
             verified_role=caller.verified_role,
             connection=caller.connection,
             guard_only=caller.guard_only,
@@ -99,8 +103,8 @@ class Ping(Message):
 class RunsEnded(Message):
     """The outcome of running answers' SQL, for the audit log."""
 
-    sqlstates: Mapping[str, str | None]
-    """The SQLSTATE by audit id. It is None for a run that succeeded."""
+    outcomes: Mapping[str, RunOutcome]
+    """Each under its audit id."""
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from nl2sql_engine.caller import Answer, Caller, GuardedStatement, Use
 from nl2sql_engine.parameters import Value
@@ -109,3 +109,32 @@ class ExtensionVerifier(Request[str | None]):
 
     async def serve(self, engine: Engine, caller: Caller) -> str | None:
         return await engine.extensions.verifier(caller.database, self.user)
+
+
+@dataclass(frozen=True)
+class EngineStatus(Request[dict[str, Any]]):
+    """A request for the engine's part of `nl2sql status`."""
+
+    async def serve(self, engine: Engine, caller: Caller) -> dict[str, Any]:
+        questions = [
+            {
+                "id": record.id,
+                "login": record.login,
+                "database": record.database,
+                "stage": trace.activity,
+                "seconds": round(trace.elapsed, 1),
+                "question": record.question,
+            }
+            for record, trace in engine.audit.in_flight.values()
+        ]
+        models = [
+            {
+                "model": calls.name,
+                "state": "up" if calls.is_up else "down",
+                "queue": calls.in_flight,
+                "limit": engine.limits.model_queue,
+            }
+            for calls in filter(None, [engine.calls, engine.fallback])
+        ]
+        indexes = [{"database": name} | each.status() for name, each in engine.indexers.items()]
+        return {"questions": questions, "models": models, "indexes": indexes}

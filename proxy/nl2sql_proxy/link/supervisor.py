@@ -8,6 +8,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from nl2sql_catalog.errors import Nl2sqlError
+from nl2sql_engine.caller import RunOutcome
 from nl2sql_proxy.config.settings import Settings
 from nl2sql_proxy.databases.base import Database
 from nl2sql_proxy.link.messages import CancelElsewhere, Load, Message, Retire, RunsEnded
@@ -34,7 +35,7 @@ class Supervisor:
         self.traffic = TrafficSample(lambda batch: self._worker.offer(batch))
         self._database = database
         self._http = http
-        self._ended_runs: dict[str, str | None] = {}
+        self._ended_runs: dict[str, RunOutcome] = {}
         self._worker = self._new_worker(settings)
         self._running: dict[WorkerProcess, asyncio.Task[None]] = {}
 
@@ -54,7 +55,7 @@ class Supervisor:
                 raise reason
         return self._worker
 
-    def record_run(self, audit_id: str, sqlstate: str | None) -> None:
+    def record_run(self, audit_id: str, outcome: RunOutcome) -> None:
         """Tells the audit log how the run of an answer's SQL ended.
 
         Success waits a moment, so that the worker is not woken while the client awaits its rows.
@@ -62,8 +63,8 @@ class Supervisor:
         """
         if not self._ended_runs:
             asyncio.get_running_loop().call_later(GATHER_SECONDS, self._send_ended_runs)
-        self._ended_runs[audit_id] = sqlstate
-        if sqlstate:
+        self._ended_runs[audit_id] = outcome
+        if outcome.sqlstate:
             self._send_ended_runs()
 
     def cancel_elsewhere(self, key: bytes) -> None:

@@ -8,15 +8,16 @@ Every way in takes these steps, and differs only in how it sends the SQL and ret
 4. The rows come from the result cache, or from a run whose outcome goes to the audit log.
 """
 
+import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Protocol
 
 from nl2sql_catalog.errors import Nl2sqlError
 from nl2sql_catalog.schema import digest
-from nl2sql_engine.caller import Answer, GuardedStatement, Use
+from nl2sql_engine.caller import Answer, GuardedStatement, RunOutcome, Use
 from nl2sql_engine.parameters import Parameter
 from nl2sql_proxy.link.client import EngineClient
 from nl2sql_proxy.link.result_cache import NOT_CACHED, CacheSlot, ResultCache
@@ -48,7 +49,18 @@ class EngineAccess(Protocol):
 
     async def guard_statement(self, sql: str) -> GuardedStatement: ...
 
-    def record_run(self, audit_id: str, sqlstate: str | None) -> None: ...
+    def record_run(self, audit_id: str, outcome: RunOutcome) -> None: ...
+
+
+@dataclass
+class Tally:
+    """What the run of a statement has come to, over all the batches that a client fetches."""
+
+    rows: int | None = None
+    seconds: float = 0
+
+    def count(self, rows: int) -> None:
+        self.rows = (self.rows or 0) + rows
 
 
 @dataclass(frozen=True)
@@ -61,6 +73,7 @@ class Runnable:
     cache_key: str
     """It is empty if the rows must not be cached."""
     on_success: Callable[[], None] = lambda: None
+    tally: Tally = field(default_factory=Tally)
 
     @property
     def label(self) -> str:
@@ -76,10 +89,17 @@ class Runnable:
     @contextmanager
     def audited(self) -> Iterator[None]:
         """Records in the audit log how the run inside this block ends."""
-        with _auditing_failure(self.engine, self.audit_ids):
+        began, outcome = time.perf_counter(), RunOutcome()
+        try:
             yield
-        for audit_id in self.audit_ids:
-            self.engine.record_run(audit_id, None)
+        except BaseException as error:
+            outcome = _failure(self.engine, error)
+            raise
+        finally:
+            self.tally.seconds += time.perf_counter() - began
+            outcome = replace(outcome, rows=self.tally.rows, seconds=round(self.tally.seconds, 4))
+            for audit_id in self.audit_ids:
+                self.engine.record_run(audit_id, outcome)
         self.on_success()
 
     def auditing_failure(self) -> AbstractContextManager[None]:
@@ -221,7 +241,12 @@ def _auditing_failure(engine: EngineAccess, audit_ids: Iterable[str]) -> Iterato
     try:
         yield
     except BaseException as error:
-        sqlstate = error.sqlstate if isinstance(error, Nl2sqlError) else engine.interrupted_sqlstate
         for audit_id in audit_ids:
-            engine.record_run(audit_id, sqlstate)
+            engine.record_run(audit_id, _failure(engine, error))
         raise
+
+
+def _failure(engine: EngineAccess, error: BaseException) -> RunOutcome:
+    if isinstance(error, Nl2sqlError):
+        return RunOutcome(error.sqlstate, error.message)
+    return RunOutcome(engine.interrupted_sqlstate, "the run was interrupted")

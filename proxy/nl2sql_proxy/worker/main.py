@@ -14,7 +14,9 @@ import uvloop
 
 from nl2sql_catalog.errors import Nl2sqlError
 from nl2sql_catalog.system.background import give_way
-from nl2sql_engine.audit.log import AuditRecord
+from nl2sql_engine.audit.record import USERS_TEXT, AuditRecord
+from nl2sql_engine.caller import RunOutcome
+from nl2sql_engine.trace import Trace
 from nl2sql_proxy.assembly import assemble
 from nl2sql_proxy.config.settings import Settings
 from nl2sql_proxy.databases.base import Database
@@ -50,14 +52,15 @@ async def _warn_of_policies(database: Database, settings: Settings) -> None:
             log.warning("[[policy]]: %s", finding.text)
 
 
-def _log_question(record: AuditRecord) -> None:
-    fields = {key: value for key, value in vars(record).items() if key not in ("question", "sql")}
-    log.info("question", extra={"fields": fields})
+def _log_question(record: AuditRecord, trace: Trace) -> None:
+    if not trace.is_continued or record.sqlstate:
+        fields = {key: value for key, value in vars(record).items() if key not in USERS_TEXT}
+        log.info("question", extra={"fields": fields})
 
 
-def _log_run(id: str, sqlstate: str | None) -> None:
-    fields = {"id": id, "outcome": "failed" if sqlstate else "ran", "sqlstate": sqlstate}
-    log.info("run", extra={"fields": fields})
+def _log_run(id: str, run: RunOutcome) -> None:
+    fields = {"id": id, "outcome": "failed" if run.sqlstate else "ran", "sqlstate": run.sqlstate}
+    log.info("run", extra={"fields": fields | {"rows": run.rows, "run_seconds": run.seconds}})
 
 
 async def _or_stop(work: Coroutine[Any, Any, object], channel: Channel) -> None:
@@ -80,8 +83,10 @@ async def _run(
             _warm_up("model", engine.model.prepare()),
             _warm_up("check of the policies", _warn_of_policies(database, settings)),
         ]
+        if engine.fallback:
+            background.append(_warm_up("fallback", engine.fallback.model.prepare()))
         if settings.log.format == "json":
-            engine.audit.on_question.append(lambda record, _: _log_question(record))
+            engine.audit.on_question.append(_log_question)
             engine.audit.on_run.append(_log_run)
         replicas, web = None, None
         if settings.store.url:

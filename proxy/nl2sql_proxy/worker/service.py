@@ -34,6 +34,8 @@ class RelayedCaller:
     def __init__(self, channel: Channel, job_id: int, info: CallerInfo) -> None:
         self.database = info.database
         self.login = info.login
+        self.roles = info.roles
+        self.origin = info.origin
         self.verified_role = info.verified_role
         self.connection = info.connection
         self.guard_only = info.guard_only
@@ -86,9 +88,9 @@ class Service:
                     self._forget(job_id)
                 case Ping():
                     self._channel.send(Ready())
-                case RunsEnded(sqlstates):
-                    for audit_id, sqlstate in sqlstates.items():
-                        self._engine.audit.ran(audit_id, sqlstate)
+                case RunsEnded(outcomes):
+                    for audit_id, outcome in outcomes.items():
+                        self._engine.audit.ran(audit_id, outcome)
                 case ConnectionClosed(connection):
                     self._engine.connection_closed(connection)
                 case _:

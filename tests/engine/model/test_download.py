@@ -10,6 +10,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
+from nl2sql_catalog.errors import BadInput
+from nl2sql_catalog.system import machine
 from nl2sql_catalog.system.hub import describe_size
 from nl2sql_engine.model.embedded import weights
 
@@ -88,8 +90,54 @@ def test_a_damaged_download_is_discarded(hub, fetch):
 def test_the_default_suits_the_machine(monkeypatch, cores, best):
     monkeypatch.setattr(weights, "usable_cores", lambda: cores)
     monkeypatch.setattr(weights.platform, "system", lambda: "Linux")
-    monkeypatch.setattr(weights.psutil, "virtual_memory", lambda: type("", (), {"total": 2**35}))
+    monkeypatch.setattr(weights, "usable_memory", lambda: 2**35)
     assert weights.default_models()[0] == best
+
+
+@pytest.mark.parametrize(
+    ("own", "files"),
+    [
+        ("0::/", {"cpu.max": "150000 100000", "memory.max": "1000000"}),
+        (
+            "0::/a/b",
+            {"a/cpu.max": "50000 100000", "a/b/cpu.max": "max 1", "a/memory.max": "1000000"},
+        ),
+        (
+            "4:memory:/docker/x\n2:cpu,cpuacct:/docker/x",
+            {
+                "cpu/cpu.cfs_quota_us": "100000",
+                "cpu/cpu.cfs_period_us": "100000",
+                "memory/memory.limit_in_bytes": "1000000",
+            },
+        ),
+    ],
+)
+def test_a_containers_limits_are_respected(monkeypatch, tmp_path, own, files):
+    for name, content in (files | {"own": own}).items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(content + "\n")
+    monkeypatch.setattr(machine, "CGROUPS", tmp_path)
+    monkeypatch.setattr(machine, "OWN_CGROUPS", tmp_path / "own")
+    assert (machine.usable_cores(), machine.usable_memory()) == (1, 1_000_000)
+
+
+def test_a_split_model_is_fetched_whole_and_opened_by_its_first_part(monkeypatch, tmp_path):
+    parts = [f"Q4_K_M/m-Q4_K_M-0000{n}-of-00002.gguf" for n in (1, 2)]
+
+    def download(repository, names, purpose):
+        (tmp_path / "Q4_K_M").mkdir()
+        for name in names:
+            (tmp_path / name).touch()
+        return tmp_path
+
+    monkeypatch.setattr(weights.hub, "list_files", lambda _: ["mmproj.gguf", "m-f16.gguf", *parts])
+    monkeypatch.setattr(weights.hub, "download", download)
+    first, second = (tmp_path / part for part in parts)
+    assert weights.fetch_weights("maker/split") == first
+    assert weights.find_weights(str(tmp_path)) == weights.find_weights(str(second)) == first
+    second.unlink()
+    with pytest.raises(BadInput, match="a part of the split model"):
+        weights.fetch_weights(str(first))
 
 
 def test_a_small_download_is_not_said_to_be_nothing():

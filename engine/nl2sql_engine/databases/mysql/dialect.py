@@ -50,7 +50,7 @@ class MysqlDialect(MysqlSqliteDialect):
     async def open(self, caller: Caller, expected: CheckedQuery | None = None) -> MysqlSession:
         (((mode, database, account, role, strategy, *values),),) = await caller.run(self._who)
         mode, database = mode or "", database or self._catalog_login.url.database
-        policy = self.policies.get(caller.login)
+        policy = self.policies.of(caller)
         scope = Scope(
             source=self.source,
             database=database,

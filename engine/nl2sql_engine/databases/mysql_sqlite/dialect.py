@@ -14,7 +14,7 @@ from nl2sql_engine.databases.mysql_sqlite.guard import inspect
 from nl2sql_engine.databases.mysql_sqlite.rules import SqlRules, spell_name
 from nl2sql_engine.databases.mysql_sqlite.scan import normalise
 from nl2sql_engine.databases.mysql_sqlite.session import MysqlSqliteSession
-from nl2sql_engine.databases.policy import PolicySubquery, Relation, bind_policies
+from nl2sql_engine.databases.policy import Policies, PolicySubquery, Relation
 from nl2sql_engine.options import PolicyOptions
 
 T = TypeVar("T")
@@ -30,7 +30,7 @@ class MysqlSqliteDialect(ABC):
         self.sqlglot = rules.sqlglot
         self.catalogs = rules.catalogs
         self.source = source
-        self.policies = bind_policies(policies, rules.sqlglot)
+        self.policies = Policies(policies, rules.sqlglot)
 
     @abstractmethod
     async def open(

@@ -10,7 +10,7 @@ from nl2sql_catalog.errors import Nl2sqlError
 from nl2sql_catalog.schema import TableName
 from nl2sql_engine.caller import Caller, GuardedStatement, Scope
 from nl2sql_engine.databases.dialect import CheckedQuery
-from nl2sql_engine.databases.policy import PolicySubquery, Relation, bind_policies
+from nl2sql_engine.databases.policy import Policies, PolicySubquery, Relation
 from nl2sql_engine.databases.postgres.catalog_reads import read_catalog
 from nl2sql_engine.databases.postgres.commands import guard_command
 from nl2sql_engine.databases.postgres.enforcer import Enforcer
@@ -45,7 +45,7 @@ class PostgresDialect:
         catalog_login: PostgresSource | None = None,
     ) -> None:
         self._catalog_login = catalog_login
-        self.policies = bind_policies(policies, "postgres")
+        self.policies = Policies(policies, "postgres")
         self.source = source
         self._settings = [setting.lower() for setting in tenancy.settings]
         self._extra_functions = guard.functions
@@ -56,15 +56,14 @@ class PostgresDialect:
         self._who = "SELECT " + ", ".join(["session_user", "current_user", path, *readings])
 
     async def open(self, caller: Caller, expected: CheckedQuery | None = None) -> PostgresSession:
-        who, plans = None, {}
-        if expected and expected.has_no_overloads and caller.login not in self.policies:
+        who, plans, policy = None, {}, self.policies.of(caller)
+        if expected and expected.has_no_overloads and not policy:
             with suppress(Nl2sqlError):  # The slow way will tell what has changed.
                 who, *_, plans[expected.sql] = await caller.run(self._who, *recheck(expected.sql))
         ((login, role, path, strategy, *values),) = who or (await caller.run(self._who))[0]
         if caller.verified_role:
             # The path and settings may be forged too, but the caller could as well SET them.
             login, role = caller.login, caller.verified_role
-        policy = self.policies.get(caller.login)
         scope = Scope(
             source=self.source,
             database=caller.database,
@@ -89,7 +88,7 @@ class PostgresDialect:
 
     async def guard_statement(self, sql: str, caller: Caller) -> GuardedStatement:
         sql = normalise(sql)
-        if guarded := guard_command(sql, has_policy=caller.login in self.policies):
+        if guarded := guard_command(sql, has_policy=bool(self.policies.of(caller))):
             return guarded  # Without a query of ours, so that ROLLBACK works after an error.
         return GuardedStatement(await (await self.open(caller)).guard_statement(sql), is_read=True)
 

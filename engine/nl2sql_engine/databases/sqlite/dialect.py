@@ -41,7 +41,7 @@ class SqliteDialect(MysqlSqliteDialect):
         super().__init__(SQLITE, source, policies)
 
     async def open(self, caller: Caller, expected: CheckedQuery | None = None) -> "SqliteSession":
-        policy = self.policies.get(caller.login)
+        policy = self.policies.of(caller)
         digest = policy.digest if policy else ""
         scope = Scope(self.source, caller.database, caller.login, caller.login, (), {}, digest)
         preparing = cast(PreparingCaller, caller)

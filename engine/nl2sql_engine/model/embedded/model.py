@@ -8,12 +8,15 @@ import secrets
 import socket
 import sys
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from nl2sql_catalog.errors import Unavailable
 from nl2sql_catalog.system.background import current_activity, detach, in_thread
+from nl2sql_catalog.system.endpoint import EndpointDown
+from nl2sql_catalog.system.machine import usable_cores
 from nl2sql_engine.model.base import Reply, Report, Request
-from nl2sql_engine.model.embedded.weights import fetch_weights, find_weights, usable_cores
+from nl2sql_engine.model.embedded.weights import fetch_weights, find_weights
 from nl2sql_engine.model.endpoint import SMALL_SCHEMA_TOKENS, EndpointModel
 from nl2sql_engine.options import ModelOptions
 
@@ -47,7 +50,7 @@ class EmbeddedModel:
         try:
             return await endpoint.complete(request, report)
         except Unavailable as error:
-            raise Unavailable(
+            raise EndpointDown(
                 f"the embedded model failed: {error.message}",
                 hint=f"Ask again, which restarts it if need be. Its log is {self._log_file}.",
             ) from error
@@ -107,16 +110,17 @@ class EmbeddedModel:
         process.stdin.write(json.dumps(orders).encode() + b"\n")
         while (line := await process.stdout.readline()) != b"ready\n":
             if not line:
-                raise Unavailable(
+                raise EndpointDown(
                     f"cannot load the model {weights}",
                     hint=f"It must be a whole GGUF file that fits in memory. See {self._log_file}.",
                 )
         self._endpoint = EndpointModel(
-            ModelOptions(
+            replace(
+                self._options,
                 url=f"http://127.0.0.1:{port}/v1",
                 name=weights.stem,
                 api_key=key,
-                max_tokens=self._options.max_tokens,
+                headers={},
                 small=True,
             ),
             self._section,

@@ -8,6 +8,7 @@ from fastapi import APIRouter, Depends, Path, Query
 from pydantic import BaseModel, Field
 
 from nl2sql_catalog.errors import NotPermitted
+from nl2sql_engine.audit.search import AuditFilter
 from nl2sql_engine.audit.usage import Usage
 from nl2sql_engine.memory.pin_admin import PinAdmin
 from nl2sql_proxy.api.web.bodies import Body, Match
@@ -46,6 +47,16 @@ class AuditRecord(BaseModel):
     prompt_tokens: int
     reply_tokens: int
     seconds: float | None
+    message: str | None = Field(description="Of the error.")
+    rejected_sql: str | None
+    model: str | None
+    client_address: str | None
+    application: str | None
+    rows: int | None
+    run_seconds: float | None
+    cached_tokens: int
+    judge_tokens: int
+    cost: float | None
 
 
 class Totals(BaseModel):
@@ -56,7 +67,9 @@ class Totals(BaseModel):
     failures: int
     prompt_tokens: int
     reply_tokens: int
-    cost: float | None = Field(description="By [audit] prompt_price and reply_price.")
+    cached_tokens: int
+    judge_tokens: int
+    cost: float | None = Field(description="At the prices in force when each was asked.")
 
 
 class UsageReport(BaseModel):
@@ -144,7 +157,8 @@ async def history(
     context: Admin, match: Match = "", failed: bool = False, limit: Limit = 100
 ) -> list[AuditRecord]:
     """The latest audit records whose id, login, question or SQL holds `match`."""
-    records = await _usage(context.app_state).history(limit, match, failed=failed)
+    wanted = AuditFilter(text=match, failed=failed or None)
+    records = await _usage(context.app_state).history(limit, wanted)
     return list(map(AuditRecord.model_validate, records))
 
 

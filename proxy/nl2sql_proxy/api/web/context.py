@@ -5,6 +5,7 @@ import logging
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Annotated, TypeVar
 
 from fastapi import Depends, Request
@@ -13,12 +14,14 @@ from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from nl2sql_catalog.errors import Cancelled, CannotConnect
 from nl2sql_catalog.store.store import Store
 from nl2sql_catalog.system.background import detach
+from nl2sql_engine.caller import Origin
 from nl2sql_engine.engine import Engine
 from nl2sql_proxy.api.runner import Runner
 from nl2sql_proxy.api.web.connect_as import connect_as
 from nl2sql_proxy.api.web.sign_ins import SignIn, SignIns, not_signed_in
 from nl2sql_proxy.config.settings import Settings
 from nl2sql_proxy.databases.base import Credentials, Database, DirectCaller
+from nl2sql_proxy.databases.memberships import MembershipReader
 from nl2sql_proxy.logs import describe
 from nl2sql_proxy.protocols.common.handshake import LoginRefused, is_loopback, unreachable_server
 
@@ -39,6 +42,10 @@ class AppState:
     engine: Engine
     store: Store
 
+    @cached_property
+    def memberships(self) -> MembershipReader:
+        return MembershipReader(self.database)
+
     @property
     def source(self) -> str:
         return self.engine.dialect.source
@@ -49,13 +56,16 @@ class AppState:
 
     @asynccontextmanager
     async def connect(self, given: Credentials, request: Request) -> AsyncIterator[DirectCaller]:
-        visitor = connect_as(self.database, self.settings, given, is_local=_is_local(request))
+        visitor = connect_as(
+            self.database, self.settings, given, self.memberships, is_local=_is_local(request)
+        )
         async with AsyncExitStack() as stack:
             try:
                 caller = await stack.enter_async_context(visitor)
             except CannotConnect as error:
                 log.warning("%s", describe(error))
                 raise unreachable_server() from None
+            caller.origin = Origin(request.client.host if request.client else "", "http")
             yield caller
 
 

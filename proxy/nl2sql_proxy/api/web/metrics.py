@@ -11,7 +11,7 @@ from prometheus_client import (
     generate_latest,
 )
 
-from nl2sql_engine.audit.log import AuditRecord
+from nl2sql_engine.audit.record import AuditRecord
 from nl2sql_engine.audit.usage import category
 from nl2sql_engine.engine import Engine
 from nl2sql_engine.trace import Trace
@@ -31,6 +31,7 @@ class Metrics:
             "question_seconds", "Time to find the SQL.", ["origin"], buckets=_SECONDS, **ours
         )
         self._tokens = Counter("tokens", "Tokens of the model.", ["kind"], **ours)
+        self._cached = Counter("cached_tokens", "Prompt tokens from the provider's cache.", **ours)
         self._connections = Gauge("connections", "Open SQL connections.", **ours)
         self._relay_seconds = 0.0
         self._relay = Counter("relay_cpu_seconds", "Processor time of the relay.", **ours)
@@ -46,7 +47,10 @@ class Metrics:
         lost.set_function(lambda: engine.audit.lost)
         ProcessCollector("nl2sql_engine", registry=self._registry)
         engine.audit.on_question.append(self._asked)
-        engine.audit.on_run.append(lambda _, sqlstate: self._runs.labels(_outcome(sqlstate)).inc())
+        engine.audit.on_run.append(lambda _, run: self._runs.labels(_outcome(run.sqlstate)).inc())
+        self.up.labels("model").set_function(lambda: engine.calls.is_up)
+        if fallback := engine.fallback:
+            self.up.labels("fallback").set_function(lambda: fallback.is_up)
 
     def set_load(self, connections: int, relay_cpu_seconds: float) -> None:
         self._connections.set(connections)
@@ -57,10 +61,12 @@ class Metrics:
         return generate_latest(self._registry)
 
     def _asked(self, record: AuditRecord, trace: Trace) -> None:
-        self._questions.labels(_outcome(record.sqlstate)).inc()
-        self._seconds.labels("model" if trace.calls else "stored").observe(trace.elapsed)
-        self._tokens.labels("prompt").inc(record.prompt_tokens)
-        self._tokens.labels("reply").inc(record.reply_tokens)
+        if not trace.is_continued:
+            self._questions.labels(_outcome(record.sqlstate)).inc()
+            self._seconds.labels("model" if trace.calls else "stored").observe(trace.elapsed)
+        self._tokens.labels("prompt").inc(trace.prompt_tokens)
+        self._tokens.labels("reply").inc(trace.reply_tokens)
+        self._cached.inc(trace.cached_tokens)
 
 
 def _outcome(sqlstate: str | None) -> str:

@@ -49,7 +49,7 @@ async def sign_in(login: SignInRequest, app_state: TheAppState, request: Request
         app_state.sign_ins.attempt(login.user, request.client.host if request.client else ""),
         app_state.connect(given, request) as caller,
     ):
-        proven = Credentials(caller.database, caller.login, login.password)
+        proven = Credentials(caller.database, login.user, login.password)
     token, made = await app_state.sign_ins.begin(proven)
     return NewSession(token=token, **dict(await session(RequestContext(app_state, made, request))))
 

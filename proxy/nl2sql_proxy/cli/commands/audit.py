@@ -6,7 +6,7 @@ from argparse import Namespace
 from typing import Any
 
 from nl2sql_catalog.errors import Nl2sqlError
-from nl2sql_engine.audit.log import AuditLog
+from nl2sql_engine.audit.search import AuditFilter, latest_records
 from nl2sql_proxy.assembly import open_store
 from nl2sql_proxy.cli.output import print_rows
 from nl2sql_proxy.config.settings import Settings
@@ -16,7 +16,14 @@ _COLUMNS = ("id", "asked_at", "login", "database", "outcome", "sqlstate", "secon
 
 
 def run(arguments: Namespace, settings: Settings) -> None:
-    records = asyncio.run(_read(settings, arguments.last, arguments.id))
+    wanted = AuditFilter(
+        id=arguments.id,
+        login=arguments.login,
+        since=arguments.since,
+        until=arguments.until,
+        failed=arguments.failed or None,
+    )
+    records = asyncio.run(_read(settings, wanted, arguments.last))
     if arguments.id and not records:
         raise Nl2sqlError(
             f"there is no audit record {printable(arguments.id)}",
@@ -29,13 +36,14 @@ def run(arguments: Namespace, settings: Settings) -> None:
         for key, value in records[0].items():
             print(f"{key:14} {printable(_text(value))}")
     else:
-        print_rows(_COLUMNS, [[_text(record[key]) for key in _COLUMNS] for record in records])
+        columns = (*_COLUMNS, "message") if arguments.failed else _COLUMNS
+        print_rows(columns, [[_text(record[key]) for key in columns] for record in records])
 
 
 def _text(value: object) -> str:
     return "" if value is None else str(value)
 
 
-async def _read(settings: Settings, count: int, id: str | None) -> list[dict[str, Any]]:
+async def _read(settings: Settings, wanted: AuditFilter, count: int) -> list[dict[str, Any]]:
     async with open_store(settings) as store:
-        return await AuditLog(store, settings.source.name, settings.audit).latest(count, id)
+        return (await latest_records(store, wanted, count))[::-1]

@@ -4,17 +4,22 @@ import asyncio
 import shutil
 from argparse import Namespace
 from collections.abc import Awaitable, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 
+from nl2sql_catalog.databases.postgres.connect import chosen_server
 from nl2sql_catalog.errors import Nl2sqlError, OverLimit, Unavailable
+from nl2sql_catalog.index.embedding import EndpointEmbedder
+from nl2sql_catalog.options import EmbeddingOptions
 from nl2sql_catalog.schema import Table
 from nl2sql_catalog.system.folders import home_folder
 from nl2sql_catalog.system.hub import describe_size
 from nl2sql_engine.audit.log import try_writing
 from nl2sql_engine.generation.plan_examples import read_plan_examples
-from nl2sql_engine.model.base import Request
+from nl2sql_engine.model.base import Model, Request
+from nl2sql_engine.model.context_size import usable_context
 from nl2sql_engine.model.embedded.weights import check_name, find_weights
-from nl2sql_engine.options import ModelOptions
+from nl2sql_engine.options import AnswerOptions, ModelOptions
 from nl2sql_proxy.assembly import make_model, open_store
 from nl2sql_proxy.config.settings import Settings, TlsOptions
 from nl2sql_proxy.config.trained_models import adopted_files, is_overridden, with_adopted
@@ -26,6 +31,7 @@ from nl2sql_proxy.protocols.common.tls import load_tls
 from nl2sql_proxy.protocols.postgres.handshake import dial
 
 LEAST_FREE_BYTES = 100_000_000
+LEAST_CONTEXT = 1000
 
 
 def run(arguments: Namespace, settings: Settings) -> int:
@@ -39,15 +45,17 @@ async def _examine(database: Database | None, settings: Settings) -> bool:
         healthy.append(await _check("audit", _audit(settings)))
     healthy.append(await _check("disk", _disk()))
     in_use = with_adopted(settings)
-    for section in ("model", "rewriter", "planner", "teacher", "judge"):
+    for section in ("model", "fallback", "rewriter", "planner", "teacher", "judge"):
         if (options := getattr(in_use, section)).is_set or section == "model":
-            healthy.append(await _check(section, _model(options, section, settings.answer.timeout)))
+            healthy.append(await _check(section, _model(options, section, settings.answer)))
+    if settings.embedding.url and settings.embedding.name != "none":
+        healthy.append(await _check("embedding", _embedding(settings.embedding)))
     if in_use.planner.paths:
         healthy.append(await _check("past paths", _past_paths(in_use.planner.paths)))
     for file in adopted_files():
         remark = ", which the settings override" if is_overridden(file, settings) else ""
         print(f"trained: {file}{remark}")
-    if settings.tls != TlsOptions():
+    if settings.tls != TlsOptions(generate=settings.tls.generate):
         healthy.append(await _check("tls", _tls(database, settings)))
     if database is None:
         print("database: not checked; give its URL")
@@ -92,23 +100,48 @@ async def _disk() -> str:
     return f"{describe_size(free)} is free for {home}"
 
 
-async def _model(options: ModelOptions, section: str, timeout: float) -> str:
+async def _model(options: ModelOptions, section: str, answering: AnswerOptions) -> str:
     model = make_model(options, section)
     if not options.url and find_weights(options.name) is None:
         check_name(options.name, section)
         return f"{model}; `nl2sql serve` or the first question downloads it"
     try:
-        async with asyncio.timeout(timeout):
-            await model.complete(Request("Reply with only this SQL: SELECT 1"), lambda _: None)
-    except OverLimit:
-        pass  # Wordy, but alive.
+        async with asyncio.timeout(answering.timeout):
+            with suppress(OverLimit):  # Wordy, but alive.
+                await model.complete(Request("Reply with only this SQL: SELECT 1"), lambda _: None)
+        if options.url and section in ("model", "fallback"):
+            return f"{model}; {await _context(model, answering)}"
     except TimeoutError:
         raise Unavailable(
-            f"no reply within {timeout:g} seconds", hint="Check the model server's load."
+            f"no reply within {answering.timeout:g} seconds", hint="Check the model server's load."
         ) from None
     finally:
         await model.close()
     return str(model)
+
+
+async def _context(model: Model, answering: AnswerOptions) -> str:
+    # Instructions, definitions, examples and looks may take as much again as the schema.
+    needed = 2 * (answering.schema_tokens or model.schema_tokens)
+    remedy = "Give it a larger context (in Ollama, OLLAMA_CONTEXT_LENGTH=32768)."
+    try:
+        async with asyncio.timeout(answering.timeout):
+            usable = await usable_context(model, needed)
+    except TimeoutError:
+        return f"but it did not read {needed:,} tokens within [answer] timeout"
+    if usable == needed:
+        return f"its usable context is at least {needed:,} tokens"
+    if usable < LEAST_CONTEXT:
+        raise Unavailable(f"its usable context is under {LEAST_CONTEXT:,} tokens", hint=remedy)
+    return (
+        f"but its usable context is only about {usable:,} tokens, and a question may need "
+        f"{needed:,}, so it will be shown fewer tables. {remedy}"
+    )
+
+
+async def _embedding(options: EmbeddingOptions) -> str:
+    (vector,) = await EndpointEmbedder(options).embed(["a text"])
+    return f"{options.name} gives {len(vector)} dimensions"
 
 
 async def _past_paths(file: str) -> str:
@@ -142,7 +175,7 @@ async def _policies(database: Database, settings: Settings) -> str:
 async def _tls(database: Database | None, settings: Settings) -> str:
     tls = load_tls(settings.tls)
     if tls and isinstance(database, PostgresDatabase):
-        server = await dial(database.url)
+        server = await dial(await chosen_server(database.url))
         theirs = server.tls and server.tls.getpeercert(binary_form=True)
         server.transport.abort()
         if theirs and theirs != tls.certificate:

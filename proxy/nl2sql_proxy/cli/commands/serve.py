@@ -42,9 +42,8 @@ def _with_flags(settings: Settings, arguments: Namespace) -> Settings:
 
 
 async def _serve(database: Database, settings: Settings, arguments: Namespace) -> None:
-    await check_reachable(
-        database, settings
-    )  # A wrong URL should fail now, not at the first question.
+    # A wrong URL should fail now, not at the first question.
+    await check_reachable(database, settings)
     signals: asyncio.Queue[int] = asyncio.Queue()
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         asyncio.get_running_loop().add_signal_handler(number, signals.put_nowait, number)
@@ -55,19 +54,20 @@ async def _serve(database: Database, settings: Settings, arguments: Namespace) -
                 log.warning("passwords reach the console without TLS, unless a proxy adds that")
         log.info("listening on %s:%d, in front of %s", running.host, running.port, database.address)
         if not settings.tls.certificate and running.host not in _LOOPBACK:
-            log.warning("other machines connect without TLS; set [tls] certificate and key")
+            how = "with a self-signed certificate" if running.proxy.tls else "without TLS"
+            log.warning("other machines connect %s; set [tls] certificate and key", how)
         while (received := await signals.get()) == signal.SIGHUP:
-            _reload(running, arguments)
+            await _reload(running, arguments)
         if received == signal.SIGTERM:
             log.info("draining; another signal stops at once")
             endings = [asyncio.create_task(running.drain()), asyncio.create_task(signals.get())]
             await asyncio.wait(endings, return_when=asyncio.FIRST_COMPLETED)
 
 
-def _reload(running: Serving, arguments: Namespace) -> None:
+async def _reload(running: Serving, arguments: Namespace) -> None:
     try:
         settings = _with_flags(load_settings(arguments.config), arguments)
-        running.reload(settings)
+        await running.reload(settings)
         start_logging(settings.log.format)
         log.info("reloaded the settings")
     except Nl2sqlError as error:

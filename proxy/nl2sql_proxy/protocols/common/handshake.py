@@ -17,6 +17,7 @@ F = TypeVar("F", bound=Buffer)
 
 MAX_LOGIN_FRAME_BYTES = 65_536
 MAX_EARLY_BYTES = 1024 * 1024
+_TLS_HANDSHAKE = b"\x16"  # No startup packet is long enough to begin so.
 
 
 class LoginRefused(Nl2sqlError):
@@ -58,6 +59,7 @@ class Handshake(asyncio.Protocol, Generic[F]):
     """A connection whose login is not over yet, and which is read message by message."""
 
     transport: asyncio.Transport
+    _untouched: socket.socket
 
     def __init__(self, framer: F, changed: asyncio.Event | None = None) -> None:
         self.framer = framer
@@ -65,13 +67,36 @@ class Handshake(asyncio.Protocol, Generic[F]):
         """The event of new data or a lost connection. Both sides of a login share it."""
         self.is_lost = False
         self.most_unread = MAX_EARLY_BYTES
+        self.may_open_with_tls = False
+        """True for a client that may start TLS unasked. Nothing is read until `begin_reading`."""
         self.on_connection: Callable[[], None] = lambda: None
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self.transport = cast(asyncio.Transport, transport)
+        own = transport.get_extra_info("socket")
         with suppress(OSError):  # So that a peer that vanished does not hold a session for ever.
-            transport.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
-        self.on_connection()
+            own.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+        if self.may_open_with_tls:
+            # uvloop cannot be kept from reading, so the socket is taken away from it for now.
+            self._untouched = own.dup()
+            transport.set_protocol(asyncio.Protocol())
+            self.transport.abort()
+        announce, self.on_connection = self.on_connection, lambda: None
+        announce()
+
+    async def begin_reading(self, context: ssl.SSLContext | None) -> None:
+        """Waits for the first byte of a client that `may_open_with_tls`, and does as that says."""
+        loop, arrived, raw = asyncio.get_running_loop(), asyncio.Event(), self._untouched
+        self.may_open_with_tls = False
+        with raw:
+            raw.setblocking(False)
+            loop.add_reader(raw.fileno(), arrived.set)
+            try:
+                await arrived.wait()
+            finally:
+                loop.remove_reader(raw.fileno())
+            tls = context if raw.recv(1, socket.MSG_PEEK) == _TLS_HANDSHAKE else None
+            await loop.connect_accepted_socket(lambda: self, raw.dup(), ssl=tls)
 
     def data_received(self, data: bytes) -> None:
         self.framer.feed(data)
@@ -88,9 +113,13 @@ class Handshake(asyncio.Protocol, Generic[F]):
         return cast(ssl.SSLObject | None, self.transport.get_extra_info("ssl_object"))
 
     @property
-    def is_local(self) -> bool:
+    def address(self) -> str:
         peer = self.transport.get_extra_info("peername")
-        return bool(peer) and is_loopback(peer[0])
+        return str(peer[0]) if peer else ""
+
+    @property
+    def is_local(self) -> bool:
+        return bool(self.address) and is_loopback(self.address)
 
     async def connect(self, url: ServerUrl) -> None:
         loop = asyncio.get_running_loop()

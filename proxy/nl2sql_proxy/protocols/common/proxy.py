@@ -4,23 +4,32 @@ import asyncio
 import errno
 import logging
 import os
+import time
 from abc import ABC, abstractmethod
-from collections.abc import Coroutine
+from collections.abc import Coroutine, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any, Protocol
 
-from nl2sql_catalog.errors import Cancelled, CannotConnect, Nl2sqlError
+from nl2sql_catalog.errors import Cancelled, CannotConnect, Nl2sqlError, NotPermitted
+from nl2sql_engine.caller import Origin
+from nl2sql_engine.databases.identity import Identity
 from nl2sql_proxy.config.settings import Settings
+from nl2sql_proxy.databases.base import Database
+from nl2sql_proxy.databases.memberships import MembershipReader, Memberships
 from nl2sql_proxy.link.client import ClientInfo
 from nl2sql_proxy.link.supervisor import Supervisor
 from nl2sql_proxy.logs import describe
 from nl2sql_proxy.protocols.common.handshake import Handshake, unreachable_server
-from nl2sql_proxy.protocols.common.tls import load_tls
+from nl2sql_proxy.protocols.common.tls import Tls, load_tls
 from nl2sql_proxy.statements.bare_questions import BareQuestions
 from nl2sql_proxy.statements.recognise import Recogniser
 
 log = logging.getLogger(__name__)
 
 CROWDED_SECONDS = 2
+MEMBERSHIP_SECONDS = 0.5
+UNKNOWN_ROLES_SECONDS = 10
 _SHUTTING_DOWN = Nl2sqlError("the nl2sql proxy is shutting down", sqlstate="57P01")
 RULES_CHANGED = Nl2sqlError(
     "the rules for this login have changed; connect again", sqlstate="57P01"
@@ -43,6 +52,9 @@ class Session(Protocol):
     def client(self) -> ClientInfo: ...
 
     @property
+    def origin(self) -> Origin: ...
+
+    @property
     def is_at_rest(self) -> bool:
         """True if the session is idle, and outside a transaction."""
 
@@ -52,22 +64,24 @@ class Session(Protocol):
 class Proxy(ABC):
     """The listener that accepts clients and tracks their sessions. Each protocol has a subclass."""
 
-    def __init__(self, settings: Settings, engine: Supervisor) -> None:
+    def __init__(self, database: Database, settings: Settings, engine: Supervisor) -> None:
         self.engine = engine
-        self.sessions: set[Session] = set()
+        self.memberships = MembershipReader(database)
+        self.sessions: dict[Session, float] = {}
+        """Each with the time at which it began."""
         self.by_cancel_key: dict[bytes, Session] = {}
         self._logins = 0
         """The number of connections not yet in `sessions`: logins and extension calls."""
         self._tasks: set[asyncio.Task[None]] = set()
-        self.configure(settings)
+        self.configure(settings, Memberships({}))
         engine.on_cancel = self.cancel_here
 
     def add(self, session: Session) -> None:
-        self.sessions.add(session)
+        self.sessions[session] = time.time()
         self.by_cancel_key[session.cancel_key] = session
 
     def forget(self, session: Session) -> None:
-        self.sessions.discard(session)
+        self.sessions.pop(session, None)
         if self.by_cancel_key.get(session.cancel_key) is session:
             del self.by_cancel_key[session.cancel_key]
 
@@ -88,19 +102,59 @@ class Proxy(ABC):
     @abstractmethod
     def _refuse(self, client: Any, error: Nl2sqlError) -> None: ...
 
-    def configure(self, settings: Settings) -> None:
+    def configure(self, settings: Settings, memberships: Memberships) -> None:
         """Applies new settings. If they are unusable, nothing changes."""
         openers = BareQuestions(enabled=settings.proxy.bare_questions, extra=settings.proxy.openers)
-        self.tls = load_tls(settings.tls)
+        self.tls = self._load_tls(settings)
         self.settings, self.recogniser = settings, Recogniser(openers)
-        for session in list(self.sessions):
-            # It may hold statements and cursors that were admitted under the old rules.
-            if self.client_for(session.client.database, session.client.login) != session.client:
-                session.end(RULES_CHANGED)
+        self._end_outdated(memberships)
 
-    def client_for(self, database: str, login: str) -> ClientInfo:
-        policy = next((policy for policy in self.settings.policy if login in policy.users), None)
-        return ClientInfo(database, login, policy, bool(policy or self.settings.proxy.read_only))
+    def _load_tls(self, settings: Settings) -> Tls | None:
+        return load_tls(settings.tls)
+
+    def _end_outdated(self, memberships: Memberships) -> None:
+        """Ends each session whose rules have changed: it may hold cursors from the old ones."""
+        for session in list(self.sessions):
+            old = session.client
+            identity = replace(old.identity, roles=memberships.roles_of(old.identity.names))
+            with suppress(NotPermitted):
+                if self._client_for(old.database, identity, old.origin) == old:
+                    continue
+            session.end(RULES_CHANGED)
+
+    async def watch_memberships(self) -> None:
+        """Ends the sessions of logins whose roles change, or all while those cannot be told."""
+        last_read = time.monotonic()
+        while True:
+            await asyncio.sleep(MEMBERSHIP_SECONDS)
+            if not (settings := self.settings).policy_roles:
+                last_read = time.monotonic()
+                continue
+            try:
+                memberships = await self.memberships.read(settings)
+            except Nl2sqlError as error:
+                if self.sessions and time.monotonic() - last_read > UNKNOWN_ROLES_SECONDS:
+                    log.error("ending all sessions, whose roles are unknown: %s", describe(error))
+                    for session in list(self.sessions):
+                        session.end(RULES_CHANGED)
+            else:
+                last_read = time.monotonic()
+                if settings is self.settings:
+                    self._end_outdated(memberships)
+
+    async def identify(self, database: str, names: Sequence[str], origin: Origin) -> ClientInfo:
+        """Returns the rules for a client that the server has let in, and knows by these names."""
+        while True:
+            settings = self.settings
+            memberships = await self.memberships.read(settings)
+            if settings is self.settings:  # Otherwise a reload may have named other roles.
+                return self._client_for(database, memberships.identify(*names), origin)
+
+    def _client_for(self, database: str, identity: Identity, origin: Origin) -> ClientInfo:
+        policies = self.settings.policy
+        policy = identity.policy(policies)
+        is_guarded = bool(policy or self.settings.proxy.read_only)
+        return ClientInfo(database, identity.login(policies), policy, is_guarded, identity, origin)
 
     async def listen(self, host: str, port: int) -> asyncio.Server:
         def arrive() -> Handshake[Any]:
@@ -116,6 +170,7 @@ class Proxy(ABC):
     async def close(self) -> None:
         for session in list(self.sessions):
             session.end(_SHUTTING_DOWN)
+        await self.memberships.close()
 
     async def drain(self) -> None:
         """Ends each session once it is idle and outside a transaction."""

@@ -108,8 +108,11 @@ class Executor:
         def deliver(body: bytes, before: Stage | None, after: Stage | None) -> None:
             if before is Stage.COLUMNS and after is Stage.ROWS:
                 body = messages.eof(state)
-            elif before is Stage.ROWS and policy:
-                body = without_secrets(body, policy, self._backend.codec)
+                runnable.tally.count(0)
+            elif before is Stage.ROWS:
+                runnable.tally.count(1)
+                if policy:
+                    body = without_secrets(body, policy, self._backend.codec)
             self._relay.reply(body)
 
         # The time limit also covers restoring the session, whose replies must be read too.
@@ -133,8 +136,9 @@ class Executor:
                 await slot.serve(run, deliver, self._note, is_flawed=bool)
 
     def _note(self, text: str) -> None:
-        encoded = text.encode(self._backend.codec, "replace")
-        self.notices.append(Notice(b"Note", _REWRITTEN_QUERY, encoded))
+        if self._read_only.variables.wants_notes:
+            encoded = text.encode(self._backend.codec, "replace")
+            self.notices.append(Notice(b"Note", _REWRITTEN_QUERY, encoded))
 
     async def _send_result(self, sql: bytes, binding: Binding | None, deliver: Deliver) -> bytes:
         """Returns the packet that ends it, for the caller to send."""

@@ -1,26 +1,32 @@
 """Passes a client's login through to the server, which alone judges it."""
 
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field
 from enum import IntFlag
 
+from nl2sql_catalog.errors import NotSupported
+from nl2sql_engine.caller import Origin
 from nl2sql_proxy.protocols.common.buffer import ProtocolError
 from nl2sql_proxy.protocols.mysql import sha2
 from nl2sql_proxy.protocols.mysql.packets import EOF, ERROR, MORE_DATA, OK, Packet, Reader, integer
 
 FIXED_BYTES = 32
 """The start of a client's first packet, and the whole of its request for TLS."""
+LONGEST_PROGRAM_NAME = 63
 
 
 class Capability(IntFlag):
     """The flags by which a client and a server say what they support."""
 
+    CONNECT_WITH_DB = 1 << 3
     COMPRESS = 1 << 5
     PROTOCOL_41 = 1 << 9
     SSL = 1 << 11
     SECURE_CONNECTION = 1 << 15
     MULTI_STATEMENTS = 1 << 16
     PLUGIN_AUTH = 1 << 19
+    CONNECT_ATTRS = 1 << 20
     DEPRECATE_EOF = 1 << 24
     OPTIONAL_METADATA = 1 << 25
     ZSTD = 1 << 26
@@ -100,6 +106,10 @@ class Greeting:
         wanted, middle, own = reader.integer(4), reader.take(24), reader.integer(4)
         if not (wanted & Capability.PROTOCOL_41 and wanted & Capability.SECURE_CONNECTION):
             raise ProtocolError("this is not the protocol of MySQL 4.1 or later")
+        if wanted & Capability.COMPRESS:  # We did not offer it, and yet the client would use it.
+            raise NotSupported(
+                "the nl2sql proxy does not compress", hint="Connect without compression."
+            )
         own &= self._own & (_BULK | _EXTENDED_TYPES)
         self.agreed.multi_statements = bool(wanted & Capability.MULTI_STATEMENTS)
         self.agreed.extended_types = bool(own & _EXTENDED_TYPES and not wanted & 1)
@@ -123,6 +133,25 @@ def read_credentials(body: bytes, position: int) -> tuple[str, bytes]:
     """Returns the user's name, and the first answer to the server's challenge."""
     reader = Reader(body, position)
     return reader.string().decode(errors="replace"), reader.take(reader.length())
+
+
+def program_name(response: bytes) -> str:
+    """Returns what a client's first packet says of its application, or else of its library."""
+    wanted, attributes = Reader(response).integer(4), {}
+    reader = Reader(response, FIXED_BYTES)
+    with suppress(ProtocolError):
+        reader.string()
+        reader.take(reader.length())
+        for present in (Capability.CONNECT_WITH_DB, Capability.PLUGIN_AUTH):
+            if wanted & present:
+                reader.string()
+        if wanted & Capability.CONNECT_ATTRS:
+            reader.length()
+            while reader.position < len(response):
+                name = reader.take(reader.length())
+                attributes[name] = reader.take(reader.length())
+    found = attributes.get(b"program_name") or attributes.get(b"_client_name", b"")
+    return found[:LONGEST_PROGRAM_NAME].decode(errors="replace")
 
 
 async def authenticate(
@@ -164,3 +193,4 @@ class Route:
     client_is_local: bool
     client_is_secure: bool
     server_is_secure: bool
+    origin: Origin = field(default_factory=Origin)

@@ -46,6 +46,7 @@ class Variables:
     in_transaction: bool
     overridden: dict[str, float]
     """The client's own values of what we set."""
+    wants_notes: bool
 
 
 class ReadOnly:
@@ -68,10 +69,11 @@ class ReadOnly:
         """Reads the session's variables as they are right now."""
         texts = ["sql_mode", "character_set_client", "character_set_results"]
         names = [*self._ceilings, *self._floors]
-        values = [*(f"@@{name}" for name in texts), *(f"@@{name} + 0" for name in names)]
+        values = [f"@@{name}" for name in texts]
+        values += [f"@@{name} + 0" for name in ["sql_notes", *names]]
         cells = ", ".join(f"CAST({value} AS BINARY)" for value in values)
         (row,) = await self._backend.query(f"SELECT {cells} LIMIT 1".encode())
-        mode, client, results, *numbers = ((value or b"").decode() for value in row)
+        mode, client, results, notes, *numbers = ((value or b"").decode() for value in row)
         if client not in _CODECS or results not in _CODECS:
             raise NotSupported("this character set is not supported", hint="SET NAMES utf8mb4")
         self._backend.codec = _CODECS[results]
@@ -81,6 +83,7 @@ class ReadOnly:
             _CODECS[client],
             bool(self._backend.status & IN_TRANSACTION),
             dict(zip(names, own, strict=True)),
+            wants_notes=notes != "0",
         )
         return self.variables
 

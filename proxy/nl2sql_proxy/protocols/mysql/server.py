@@ -11,13 +11,16 @@ from nl2sql_catalog.databases.quoting import mysql_hex
 from nl2sql_catalog.databases.server_url import ServerUrl
 from nl2sql_catalog.databases.tls import requires_tls, tls_context, wants_tls
 from nl2sql_catalog.errors import Nl2sqlError
+from nl2sql_engine.caller import Origin
 from nl2sql_proxy.config.settings import Settings
+from nl2sql_proxy.databases.mysql import MysqlDatabase
 from nl2sql_proxy.link.client import ClientInfo
 from nl2sql_proxy.link.supervisor import Supervisor
 from nl2sql_proxy.protocols.common import handshake as wire
 from nl2sql_proxy.protocols.common.buffer import ProtocolError
 from nl2sql_proxy.protocols.common.handshake import LoginRefused, passwordless_refusal
 from nl2sql_proxy.protocols.common.proxy import Proxy
+from nl2sql_proxy.protocols.common.tls import Tls, generated_tls, load_tls
 from nl2sql_proxy.protocols.mysql import messages
 from nl2sql_proxy.protocols.mysql.login import (
     FIXED_BYTES,
@@ -28,6 +31,7 @@ from nl2sql_proxy.protocols.mysql.login import (
     Route,
     asks_for_tls,
     authenticate,
+    program_name,
     read_credentials,
 )
 from nl2sql_proxy.protocols.mysql.packets import (
@@ -70,8 +74,13 @@ class MysqlProxy(Proxy):
     """The listener for MySQL and MariaDB clients."""
 
     def __init__(self, url: ServerUrl, settings: Settings, engine: Supervisor) -> None:
-        super().__init__(settings, engine)
+        super().__init__(MysqlDatabase(url), settings, engine)
         self._url = url
+
+    def _load_tls(self, settings: Settings) -> Tls | None:
+        """MySQL's clients expect TLS, since its servers make a certificate if they have none."""
+        own = load_tls(settings.tls)
+        return own or (generated_tls() if settings.tls.generate else None)
 
     async def log_in(
         self,
@@ -91,7 +100,7 @@ class MysqlProxy(Proxy):
                 raise passwordless_refusal("Give the proxy the server's TCP address")
             if not showed_secret:
                 raise passwordless_refusal("Give the account a password")
-        who = await self._identify(server, credentials[0])
+        who = await self._identify(server, credentials[0], route.origin)
         client.send(verdict)
         return who, messages.status_in(verdict)
 
@@ -99,7 +108,7 @@ class MysqlProxy(Proxy):
         """Stops the answer of a client that has left. The server would not notice by itself."""
         self.spawn(_kill_query(self._url, connection_id, label))
 
-    async def _identify(self, server: Peer, typed: str) -> ClientInfo:
+    async def _identify(self, server: Peer, typed: str, origin: Origin) -> ClientInfo:
         """Asks the server who logged in, since it may map a name to another account."""
         server.number = 0
         server.send(Command.QUERY.of(_WHO))
@@ -112,9 +121,7 @@ class MysqlProxy(Proxy):
         chosen, *accounts = (bytes.fromhex((cell or b"").decode()).decode() for cell in row)
         database = chosen or self._url.database
         names = [account.rpartition("@")[0] for account in accounts]
-        candidates = [self.client_for(database, name) for name in [*names, typed] if name]
-        anonymous = self.client_for(database, "")
-        return next((who for who in candidates if who.policy), next(iter(candidates), anonymous))
+        return await self.identify(database, list(filter(None, [*names, typed])) or [""], origin)
 
     def _arrival(self) -> Handshake:
         return Handshake()
@@ -158,7 +165,8 @@ class MysqlProxy(Proxy):
             bool(client.tls),
             tls or bool(url.socket_path),
         )
-        route = Route(client.is_local, client.peer.is_secure, server.peer.is_secure)
+        origin = Origin(client.address, program_name(response))
+        route = Route(client.is_local, client.peer.is_secure, server.peer.is_secure, origin)
         server.peer.send(response)
         found = await self.log_in(client.peer, server.peer, credentials, greeting.agreed, route)
         if found is None or client.is_lost or server.is_lost:

@@ -7,6 +7,7 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 
 from nl2sql_catalog.errors import Nl2sqlError
+from nl2sql_engine.caller import Origin
 from nl2sql_proxy.link.client import ClientInfo
 from nl2sql_proxy.protocols.common.base_relay import Handling
 from nl2sql_proxy.protocols.common.buffer import ProtocolError
@@ -61,6 +62,10 @@ class ClientSession:
         relay = self._relay
         is_busy = relay.task or relay.replies.stage or len(relay.client.framer)
         return not (is_busy or relay.replies.status & IN_TRANSACTION)
+
+    @property
+    def origin(self) -> Origin:
+        return self.client.origin
 
     @property
     def is_asking(self) -> bool:

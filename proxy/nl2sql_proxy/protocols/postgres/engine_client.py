@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import TypeVar
 
 from nl2sql_catalog.errors import Nl2sqlError, NotSupported
-from nl2sql_engine.caller import GuardedStatement, Rows
+from nl2sql_engine.caller import GuardedStatement, Origin, Rows
 from nl2sql_proxy.link.client import ClientInfo, EngineClient
 from nl2sql_proxy.link.requests import Request
 from nl2sql_proxy.link.supervisor import Supervisor
@@ -28,6 +28,11 @@ class PostgresEngineClient(EngineClient):
         super().__init__(supervisor, client)
         self._relay = relay
         self._read_only = read_only
+
+    @property
+    def origin(self) -> Origin:
+        """Some drivers set the application's name only after the login."""
+        return Origin(self._origin.address, self._relay.state.application)
 
     async def submit_with_notices(self, request: Request[T]) -> T:
         if self._relay.state.status == FAILED:

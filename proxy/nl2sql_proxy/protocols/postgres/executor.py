@@ -170,6 +170,7 @@ class Executor:
             self._show_sql(portal)
             if frame.tag in (tags.COMMAND_COMPLETE, tags.PORTAL_SUSPENDED):
                 completion.append(frame.encode())
+                portal.runnable.tally.count(_rows_sent(frame, max_rows))
             elif frame.tag not in (tags.ROW_DESCRIPTION, tags.NO_DATA):
                 self._send(frame.encode())
             elif describing or (simple and frame.tag == tags.ROW_DESCRIPTION):
@@ -246,6 +247,13 @@ def _column_lists_checked(prepared: Prepared) -> Iterator[None]:
                 hint="List every column. SELECT nl2sql('...') shows them.",
             ) from error
         raise
+
+
+def _rows_sent(ending: Frame, max_rows: int) -> int:
+    if ending.tag == tags.PORTAL_SUSPENDED:
+        return max_rows
+    count = ending.body[:-1].rpartition(b" ")[2]
+    return int(count) if count.isdigit() else 0
 
 
 def _shape(frame: Frame) -> list[tuple[bytes, int]]:

@@ -17,15 +17,15 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from nl2sql_catalog.errors import BadInput, Nl2sqlError, NotPermitted, revive
-from nl2sql_engine.caller import Rows
+from nl2sql_engine.caller import Origin, Rows
+from nl2sql_engine.databases.identity import Identity
 from nl2sql_engine.parameters import as_value
-from nl2sql_proxy.config.settings import Settings
 from nl2sql_proxy.link.client import FIRST_NOTICE_SECONDS, NOTICE_SECONDS, ClientInfo, EngineClient
 from nl2sql_proxy.link.requests import Flag, Forget, Teach
-from nl2sql_proxy.link.supervisor import Supervisor
 from nl2sql_proxy.protocols.common.buffer import ProtocolError
 from nl2sql_proxy.protocols.common.encodings import codec_for
 from nl2sql_proxy.protocols.common.handshake import MAX_EARLY_BYTES, LoginRefused
+from nl2sql_proxy.protocols.common.proxy import Proxy
 from nl2sql_proxy.protocols.postgres import messages, tags
 from nl2sql_proxy.protocols.postgres.handshake import Handshake
 from nl2sql_proxy.protocols.postgres.scram import Verifier, knows_password
@@ -41,11 +41,13 @@ _IDENTITY = ("database", "encoding", "login", "role", "session")
 class ExtensionCaller(EngineClient):
     """The engine's client for one connection of the extension, which runs the engine's queries."""
 
-    def __init__(
-        self, client: Handshake, options: bytes, settings: Settings, supervisor: Supervisor
-    ) -> None:
+    def __init__(self, client: Handshake, options: bytes, proxy: Proxy) -> None:
         database, self._encoding, login, role, session = _read_identity(options)
-        super().__init__(supervisor, ClientInfo(database, login, policy=None, is_guarded=False))
+        origin, settings = Origin(client.address, "extension"), proxy.settings
+        super().__init__(
+            proxy.engine, ClientInfo(database, login, None, False, Identity((login,)), origin)
+        )
+        self._proxy = proxy
         self.verified_role = role
         self.connection = f"extension {session}"
         self._client = client
@@ -111,7 +113,7 @@ class ExtensionCaller(EngineClient):
         self._asked.set()
         last: dict[str, object]
         try:
-            if self._settings.has_policy(self.login):
+            if (await self._proxy.identify(self.database, [self.login], self.origin)).policy:
                 raise NotPermitted(
                     "a login with a policy cannot ask through the extension",
                     hint="Connect through the nl2sql proxy, which can enforce the policy.",

@@ -3,16 +3,12 @@
 import asyncio
 from abc import abstractmethod
 
+from nl2sql_catalog.databases.postgres.channel_binding import SSL_REQUEST
 from nl2sql_catalog.errors import Nl2sqlError, NotSupported
 from nl2sql_proxy.protocols.common.handshake import LoginRefused
 from nl2sql_proxy.protocols.common.proxy import Proxy
 from nl2sql_proxy.protocols.postgres import messages
-from nl2sql_proxy.protocols.postgres.handshake import (
-    CANCEL_REQUEST,
-    GSS_REQUEST,
-    SSL_REQUEST,
-    Handshake,
-)
+from nl2sql_proxy.protocols.postgres.handshake import CANCEL_REQUEST, GSS_REQUEST, Handshake
 
 
 class PostgresFront(Proxy):
@@ -25,7 +21,9 @@ class PostgresFront(Proxy):
     async def _log_in(self, client: Handshake, startup: bytes, limit: asyncio.Timeout) -> bool: ...
 
     def _arrival(self) -> Handshake:
-        return Handshake()
+        client = Handshake()
+        client.may_open_with_tls = bool(self.tls)
+        return client
 
     def _refuse(self, client: Handshake, error: Nl2sqlError) -> None:
         client.send(messages.fatal(error))
@@ -47,6 +45,12 @@ class PostgresFront(Proxy):
 
     async def _first_packet(self, client: Handshake) -> bytes:
         requests = {SSL_REQUEST, GSS_REQUEST}
+        if client.may_open_with_tls:
+            await client.begin_reading(self.tls.context if self.tls else None)
+        if client.tls:  # That is sslnegotiation=direct.
+            if not client.tls.selected_alpn_protocol():
+                raise LoginRefused("direct TLS needs the ALPN protocol postgresql")
+            requests = set()
         while (packet := await client.wait_for(client.framer.next_startup)) in requests:
             requests.remove(packet)
             if packet == SSL_REQUEST and self.tls:

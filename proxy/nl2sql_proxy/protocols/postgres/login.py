@@ -11,6 +11,10 @@ from nl2sql_proxy.protocols.postgres.state import SessionState
 
 _OK, _SASL = (0).to_bytes(4), (10).to_bytes(4)
 _CHANNEL_BOUND = b"SCRAM-SHA-256-PLUS\0"
+_READY = tags.READY_FOR_QUERY
+# The client has chosen the search path and the encoding.
+_WHO = b"""SELECT pg_catalog.encode(
+    pg_catalog.convert_to(session_user::pg_catalog.text, 'UTF8'), 'hex')"""
 
 
 @dataclass
@@ -25,11 +29,13 @@ class Login:
     cancel_key: bytes = b""
     challenged: bool = False
 
-    async def complete(self, startup: bytes) -> SessionState | None:
-        """Returns the new session's state, or None if the server has refused the client."""
+    async def complete(self) -> SessionState | None:
+        """Returns the new session's state, or None if the server has refused the client.
+
+        The client still waits for its ReadyForQuery, so that we can yet refuse it.
+        """
         state = SessionState()
         state.unanswered = 1
-        self.server.send(messages.startup(startup))
         while state.unanswered:
             frame = await self.server.wait_for(self._next_from_server)
             if frame.tag == tags.AUTHENTICATION:
@@ -37,10 +43,27 @@ class Login:
             elif frame.tag == tags.BACKEND_KEY_DATA:
                 self.cancel_key = frame.body
             state.server_sent(frame.tag, frame.body)
-            self.client.send(frame.encode())
+            if state.unanswered:
+                self.client.send(frame.encode())
             if state.failed:
                 return None
         return state
+
+    async def session_user(self) -> str:
+        """Asks the server who has logged in, since a pooler may have mapped the name."""
+        self.server.send(messages.query(_WHO))
+        found = None
+        while (frame := await self.server.wait_for(self.server.framer.next_frame)).tag != _READY:
+            if _whole(frame).tag == tags.DATA_ROW:
+                (found,) = messages.Reader(frame.body).values()
+            elif frame.tag == tags.PARAMETER_STATUS:
+                self.client.send(frame.encode())
+        if not found:
+            raise LoginRefused(
+                "the server did not say who you are, which a proxy with policies must know",
+                hint="Connect again, to an ordinary database.",
+            )
+        return bytes.fromhex(found.decode()).decode()
 
     def _next_from_server(self) -> Frame | None:
         """Returns the server's next message, and meanwhile passes on the client's passwords."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from nl2sql_catalog.databases.postgres.url import PostgresUrl
 from nl2sql_catalog.errors import Nl2sqlError
+from nl2sql_engine.caller import Origin
 from nl2sql_proxy.link.client import ClientInfo
 from nl2sql_proxy.protocols.common.base_relay import Handling
 from nl2sql_proxy.protocols.common.proxy import Proxy
@@ -22,7 +23,7 @@ class ClientSession:
         self.client = client
         self.cancel_key = cancel_key
         self._proxy = proxy
-        self._url = url
+        self.url = url
         self._relay = relay
         self._conversation: Conversation | None = None
 
@@ -35,6 +36,10 @@ class ClientSession:
         return self._relay.state.at_rest and not (
             self._relay.task or len(self._relay.client.framer)
         )
+
+    @property
+    def origin(self) -> Origin:
+        return Origin(self.client.origin.address, self._relay.state.application)
 
     @property
     def is_asking(self) -> bool:
@@ -66,4 +71,4 @@ class ClientSession:
         if self._conversation:
             self._conversation.engine.close()
             if self._conversation.backend.is_working:
-                self._proxy.spawn(cancel_on_server(self._url, self.cancel_key))
+                self._proxy.spawn(cancel_on_server(self.url, self.cancel_key))

@@ -30,11 +30,13 @@ class SessionState:
     """The transaction status, encoding and pending replies of one server session."""
 
     __slots__ = (
+        "application",
         "batch",
         "bound",
         "codec",
         "count_in_doubt",
         "failed",
+        "login",
         "requests",
         "standard_strings",
         "status",
@@ -60,6 +62,9 @@ class SessionState:
         self.transactions_ended = 0
         self.codec = "utf-8"
         self.standard_strings = True
+        self.application = ""
+        self.login = b""
+        """The session's user, as the server last reported it."""
 
     @property
     def at_rest(self) -> bool:
@@ -99,3 +104,7 @@ class SessionState:
                 self.codec = codec_for(value.decode("ascii", "replace"))
             elif name == b"standard_conforming_strings":
                 self.standard_strings = value == b"on"
+            elif name == b"application_name":
+                self.application = value.decode("ascii", "replace")
+            elif name == b"session_authorization":
+                self.login = value

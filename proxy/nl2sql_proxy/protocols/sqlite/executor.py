@@ -158,6 +158,7 @@ class Executor:
             ]
             slot = runnable.cache_slot()
             spool = await self._spool(query.sql, values, prepared.promised or guess.columns, slot)
+            runnable.tally.count(spool.count)
             if prepared.promised is not None:
                 spool.keep_to(prepared.promised)
         return spool

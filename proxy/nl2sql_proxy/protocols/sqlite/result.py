@@ -47,6 +47,7 @@ class Spool:
 
     def __init__(self, names: Sequence[str], preferred: Sequence[PgType | None]) -> None:
         self.names = names
+        self.count = 0
         self._preferred = preferred if len(preferred) == len(names) else [None] * len(names)
         self._fitting = [_candidates(kind) for kind in self._preferred]
         self._file = SpooledTemporaryFile(IN_MEMORY_BYTES)  # noqa: SIM115
@@ -58,6 +59,7 @@ class Spool:
             if values := [value for value in column if value is not None]:
                 fitting = [k for k in self._fitting[place] if k is TEXT or all(map(k.fits, values))]
                 self._fitting[place], self.kinds[place] = fitting, fitting[0]
+        self.count += len(rows)
         chunk = marshal.dumps([*map(tuple, rows)])
         try:
             self._file.write(len(chunk).to_bytes(8) + chunk)

@@ -5,13 +5,16 @@ import hmac
 import secrets
 from pathlib import Path
 
+from nl2sql_engine.caller import Origin
 from nl2sql_proxy.config.settings import Settings
+from nl2sql_proxy.databases.memberships import Memberships
+from nl2sql_proxy.databases.sqlite import SqliteDatabase
 from nl2sql_proxy.link.supervisor import Supervisor
 from nl2sql_proxy.protocols.common.handshake import LoginRefused, is_loopback
 from nl2sql_proxy.protocols.common.proxy import RULES_CHANGED
 from nl2sql_proxy.protocols.postgres import messages, tags
 from nl2sql_proxy.protocols.postgres.front import PostgresFront
-from nl2sql_proxy.protocols.postgres.handshake import Handshake
+from nl2sql_proxy.protocols.postgres.handshake import LONGEST_NAME, Handshake
 from nl2sql_proxy.protocols.postgres.scram import Verifier, knows_password
 from nl2sql_proxy.protocols.sqlite.mirror import Mirror
 from nl2sql_proxy.protocols.sqlite.session import ClientSession
@@ -30,14 +33,14 @@ class SqliteProxy(PostgresFront):
         self._passwords: dict[str, str] = {}
         self._is_public = False
         self._decoy_secret = secrets.token_bytes(32)
-        super().__init__(settings, engine)
+        super().__init__(SqliteDatabase(path), settings, engine)
 
-    def configure(self, settings: Settings) -> None:
+    def configure(self, settings: Settings, memberships: Memberships) -> None:
         passwords = dict(settings.sqlite.users)
         verifiers = {user: verifier_of(user, password) for user, password in passwords.items()}
         if not passwords and (settings.policy or self._is_public):
             raise needs_users("anyone could take any name")
-        super().configure(settings)
+        super().configure(settings, memberships)
         for session in list(self.sessions):
             login = session.client.login
             if passwords.get(login) != self._passwords.get(login) or (
@@ -86,7 +89,8 @@ class SqliteProxy(PostgresFront):
             raise RULES_CHANGED
         if client.is_lost:
             return False
-        client_info = self.client_for(self.path.stem, user)
+        origin = Origin(client.address, given.get("application_name", "")[:LONGEST_NAME])
+        client_info = await self.identify(self.path.stem, [user], origin)
         session = ClientSession(self, self.path, self.mirror, client, client_info, Variables(given))
         self.add(session)
         self.spawn(session.serve())

@@ -9,6 +9,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from nl2sql_catalog.errors import Cancelled, Nl2sqlError, QueryError
+from nl2sql_engine.caller import Origin
 from nl2sql_engine.databases.sqlite.tokens import FROM_POSTGRES_CLIENTS
 from nl2sql_proxy.link.client import ClientInfo
 from nl2sql_proxy.protocols.common.base_relay import BUFFER_BYTES
@@ -58,6 +59,10 @@ class ClientSession(asyncio.Protocol):
     @property
     def is_at_rest(self) -> bool:
         return self._is_idle and self._portals.status == IDLE
+
+    @property
+    def origin(self) -> Origin:
+        return self.client.origin
 
     @property
     def is_asking(self) -> bool:

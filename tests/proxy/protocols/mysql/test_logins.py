@@ -3,16 +3,18 @@
 import asyncio
 from types import SimpleNamespace
 
+import mysql.connector
 import pymysql
 import pytest
 
 from nl2sql_catalog.databases.mysql.url import parse_url
-from nl2sql_proxy.config.settings import Settings
+from nl2sql_proxy.config.settings import Settings, TlsOptions
 from nl2sql_proxy.protocols.common.handshake import LoginRefused
 from nl2sql_proxy.protocols.mysql.login import Agreement, Peer, Route
 from nl2sql_proxy.protocols.mysql.packets import Packet
 from nl2sql_proxy.protocols.mysql.server import MysqlProxy
 from tests.support.mysql import mysql_program
+from tests.support.servers import ADMIN, PASSWORD
 from tests.support.sites import MYSQL_MAKES, ask, fails_with, rows
 
 MAKES = MYSQL_MAKES
@@ -45,6 +47,36 @@ def test_every_mix_of_tls(site, library, keys, model, upstream):
             assert finished.stdout == "7\n", finished.stderr
 
 
+def test_stock_clients_log_in_to_a_default_proxy(site, library, home):
+    def cli(*flags, **program):
+        library.run("FLUSH PRIVILEGES")
+        finished = site.address().cli(library.name, *flags, "-Ne", "SELECT 7", **program)
+        return finished.stdout or finished.stderr
+
+    stock = {"program": mysql_program("mysql")}
+    pinned = ["--ssl-mode=VERIFY_IDENTITY", f"--ssl-ca={home}/proxy.crt"]
+    assert cli(**stock) == cli("--compress", **stock) == cli(*pinned, **stock) == "7\n"
+    assert cli("--ssl") == cli("--compress") == "7\n"
+    if site.make == "mysql":
+        library.run("CREATE USER careful IDENTIFIED BY 'pass-4-tests' REQUIRE SSL")
+        library.run("GRANT SELECT ON books TO careful")
+        assert cli(user="careful", **stock) == "7\n"
+
+
+def test_connector_python(site, library, model):
+    def fetch(**options):
+        place = {"host": "127.0.0.1", "port": site.proxy.port, "database": library.name}
+        login = {"user": ADMIN, "password": PASSWORD, "collation": "utf8mb4_general_ci"}
+        with mysql.connector.connect(**place, **login, use_pure=True, **options) as connection:
+            return rows(connection, "ASK 'echo SELECT 7'")
+
+    with pytest.raises((mysql.connector.Error, mysql.connector.Warning), match="SELECT 7"):
+        fetch(raise_on_warnings=True)
+    assert fetch(raise_on_warnings=True, init_command="SET sql_notes = 0") == [(7,)]
+    with pytest.raises(mysql.connector.Error, match="does not compress"):
+        fetch(compress=True)
+
+
 def test_tls_can_be_required_and_connections_limited(site, library, keys):
     tls = {"tls_certificate": keys / "proxy.crt", "tls_key": keys / "proxy.key"}
     with site.start_proxy(tls_require="on", limits_connections=1, **tls) as proxy:
@@ -71,7 +103,7 @@ def test_another_machine_cannot_borrow_the_servers_trust(url, answer):
     async def lets_in():
         return Packet(2, bytes(7))
 
-    proxy = MysqlProxy(parse_url(url), Settings(), SimpleNamespace())
+    proxy = MysqlProxy(parse_url(url), Settings(tls=TlsOptions(generate=False)), SimpleNamespace())
     peer, route = Peer(lets_in, lambda _: None), Route(False, False, False)
     with pytest.raises(LoginRefused, match="without a password"):
         asyncio.run(proxy.log_in(peer, peer, ("root", answer), Agreement(1, True, b""), route))

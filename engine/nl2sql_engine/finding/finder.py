@@ -1,18 +1,20 @@
 """Finds a question's SQL in four steps: recall, retrieve, generate and pin."""
 
 import json
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from nl2sql_catalog.errors import Unanswerable
 from nl2sql_catalog.schema import TableName, digest
+from nl2sql_catalog.system.endpoint import EndpointDown
 from nl2sql_engine.databases.dialect import CallerSession
+from nl2sql_engine.finding.preparation import Preparation
 from nl2sql_engine.generation.draft import Draft
 from nl2sql_engine.generation.prompt_knowledge import may_see
 from nl2sql_engine.generation.task import Task
 from nl2sql_engine.generation.write_sql import write_sql
 from nl2sql_engine.limits.rate import RateLimit
+from nl2sql_engine.limits.tokens import TokenLimit
 from nl2sql_engine.memory.connections import ConnectionMemory
 from nl2sql_engine.memory.first_runs import FirstRuns
 from nl2sql_engine.memory.history import AskedQuestion
@@ -20,7 +22,6 @@ from nl2sql_engine.memory.pins import FOLLOWED, Basis, Pin, Stored
 from nl2sql_engine.memory.recall import FoundSql, Recall, StalePin
 from nl2sql_engine.memory.reports import Reports
 from nl2sql_engine.model.base import PromptTooLong
-from nl2sql_engine.preparation import Preparation
 from nl2sql_engine.prompts.templates import fill
 from nl2sql_engine.trace import Trace
 
@@ -34,7 +35,9 @@ class Finder:
     first_runs: FirstRuns
     connection_pins: ConnectionMemory[Pin]
     rate: RateLimit
-    model_name: str
+    tokens: TokenLimit
+    fallback: Preparation | None
+    """The same as `preparation`, for the model that answers while the first one is down."""
 
     async def find(
         self, asked: AskedQuestion, stored: Stored, session: CallerSession, trace: Trace
@@ -83,21 +86,28 @@ class Finder:
                     earlier.checked.tables, session
                 )
 
-        for schema_tokens in self.preparation.schema_budgets(trace):
+        for preparation, schema_tokens in self._attempts(trace):
             # 2. Retrieve the tables, values, definitions and examples that the model is shown.
-            task = await self.preparation.retrieve(
+            task = await preparation.retrieve(
                 asked.question, context, session, schema_tokens, trace
             )
-            task = await self.preparation.with_live_values(task)
+            task = await preparation.with_live_values(task)
             task = await self._with_last_attempt(replace(task, slots=list(asked.values or ())))
             is_shared = may_share and task.values_are_shareable
             if not is_shared and (pin := self.connection_pins.find(caller.connection, task.key)):
                 return await self.recall.use(pin, session, trace)
 
-            # 3. Generate SQL. If the prompt is too long, go round again with less of the schema.
-            with suppress(PromptTooLong):
+            # 3. Generate SQL. Go round again if the prompt is too long, or the model is down.
+            await self.tokens.require_room(caller.login)
+            trace.model = task.calls.name
+            try:
                 draft = await write_sql(task)
                 break
+            except PromptTooLong:
+                pass
+            except EndpointDown:
+                if preparation is self.fallback or self.in_charge is preparation:
+                    raise
 
         # 4. Pin it, so that the same question gives the same SQL from now on.
         doubts = [doubt.text for doubt in draft.doubts]
@@ -114,6 +124,23 @@ class Finder:
             self.connection_pins.keep(caller.connection, task.key, found.pin)
             trace.steps.append("pinned for this connection only")
         return found
+
+    @property
+    def in_charge(self) -> Preparation:
+        """The preparation for the model that is to answer now."""
+        is_down = self.preparation.calls.has_just_failed
+        return self.fallback if self.fallback and is_down else self.preparation
+
+    def _attempts(self, trace: Trace) -> Iterator[tuple[Preparation, int]]:
+        """Yields the model and the schema's budget for each try. It raises once none is left."""
+        for schema_tokens in self.preparation.schema_budgets(trace):
+            if self.in_charge is self.fallback:
+                break
+            yield self.preparation, schema_tokens
+        assert self.fallback
+        trace.steps.append("the model is down, so the fallback answers")
+        for schema_tokens in self.fallback.schema_budgets(trace):
+            yield self.fallback, schema_tokens
 
     async def _has_its_basis(
         self, pin: Pin, asked: AskedQuestion, session: CallerSession, trace: Trace
@@ -159,7 +186,7 @@ class Finder:
             # A template's run can fail for a caller's value, which says nothing against it.
             failed_runs=None if template else 0,
             parameters=template.parameters if template else (),
-            model=self.model_name,
+            model=task.calls.name,
             basis=draft.basis or basis,
         )
 

@@ -1,0 +1,1 @@
+"""Takes a question to its SQL: recall, retrieve, generate and pin."""
