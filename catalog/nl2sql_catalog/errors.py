@@ -5,6 +5,8 @@ class Nl2sqlError(Exception):
     """An error that a user sees, with a SQLSTATE for programs and a hint for people."""
 
     sqlstate = "XX000"
+    rejected_sql = ""
+    """The model's last SQL, if this error ended a question."""
 
     def __init__(self, message: str, *, hint: str = "", sqlstate: str | None = None) -> None:
         super().__init__(message)
@@ -60,6 +62,10 @@ class Unavailable(Nl2sqlError):
     """The model, the store or the engine cannot be reached."""
 
     sqlstate = "NL002"
+
+
+class EndpointDown(Unavailable):
+    """A failure of a model's endpoint that any other request would meet too."""
 
 
 class CannotConnect(Nl2sqlError):

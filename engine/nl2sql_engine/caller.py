@@ -10,7 +10,7 @@ from enum import Enum
 from functools import cached_property
 from typing import Any, Protocol
 
-from nl2sql_engine.parameters import Parameter
+from nl2sql_engine.parameters import Parameter, Value
 
 Rows = Sequence[Sequence[Any]]
 """Each value is text, or None."""
@@ -159,6 +159,15 @@ class Scope:
 
 
 @dataclass(frozen=True)
+class FilledTemplate:
+    """The template behind an answer, with the values that were put into it."""
+
+    question: str
+    sql: str
+    values: Mapping[str, Value]
+
+
+@dataclass(frozen=True)
 class Answer:
     """The SQL that answers a question, with what its caller is told about it."""
 
@@ -175,6 +184,7 @@ class Answer:
     listed: Rows | None = None
     """The rows, if the engine has them, and the SQL only lists them."""
     warnings: Sequence[str] = ()
+    template: FilledTemplate | None = None
 
     @property
     def remarks(self) -> list[str]:

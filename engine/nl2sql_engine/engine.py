@@ -9,6 +9,7 @@ from typing import TypeVar
 
 from nl2sql_catalog.errors import Cancelled, Nl2sqlError, NotPermitted, OverLimit, Unanswerable
 from nl2sql_catalog.index.indexer import Indexer
+from nl2sql_catalog.retrieval.render import estimate_tokens
 from nl2sql_catalog.retrieval.retriever import Retriever
 from nl2sql_catalog.retrieval.selection import Selection
 from nl2sql_catalog.store.extensions import ExtensionRegistry
@@ -16,7 +17,9 @@ from nl2sql_catalog.store.store import Store
 from nl2sql_catalog.system.background import detach
 from nl2sql_engine.audit.log import AuditLog
 from nl2sql_engine.audit.record import AuditRecord
-from nl2sql_engine.caller import Answer, Caller, Rows, Scope, Use
+from nl2sql_engine.browsing.schema import SchemaBrowser
+from nl2sql_engine.browsing.sharing import Sharing
+from nl2sql_engine.caller import Answer, Caller, FilledTemplate, Rows, Scope, Use
 from nl2sql_engine.databases.dialect import CallerSession, CheckedQuery, Dialect
 from nl2sql_engine.discovery import Discovery
 from nl2sql_engine.english.phrasing import asks_what_to_ask
@@ -123,6 +126,8 @@ class Engine:
         )
         longest = self.limits.question_characters
         self.discovery = Discovery(self._recall, self._preparation, self._rate, longest)
+        self.browser = SchemaBrowser(self._preparation)
+        self.sharing = Sharing(self._recall, self.indexer_for)
 
     async def answer(
         self,
@@ -167,6 +172,7 @@ class Engine:
                 columns = await session.column_names(sql) if wants_columns else ()
                 cache_key = await self._cache_key(found.checked, session)
             record.sql, asked.sql = sql, found.pin.sql if asked.values else sql
+            record.pin = (found.picked_by or found.pin).id or None
             asked.is_pinned = bool((found.picked_by or found.pin).id)
             if follows is None:
                 self._history.answered(asked, caller.connection)
@@ -178,14 +184,16 @@ class Engine:
         self._last_answers.keep(caller.connection, asked.question, found)
         explanation = explain(asked, found, self.dialect, self.calls.name) | trace.explanation()
         explanation |= {"audit": record.id} | (trace.what_was_sent() if use is Use.PROMPTS else {})
+        pin = found.pin
         return Answer(
             sql,
             explanation,
             audit_id=record.id,
             columns=columns,
             cache_key=cache_key,
-            parameters=found.pin.parameters,
+            parameters=pin.parameters,
             warnings=warnings_about(asked, found),
+            template=FilledTemplate(pin.question, pin.sql, found.values) if found.values else None,
         )
 
     async def admit(self, sql: str, caller: Caller) -> Answer:
@@ -214,7 +222,8 @@ class Engine:
                     raise NotPermitted("this role gets only verified answers")
                 calls = self._finder.in_charge.calls
                 trace.model = calls.name
-                reply = await trace.paid(calls.complete(session.scope, request, trace.report))
+                replying = calls.complete(session.scope, request, trace.report)
+                reply = await trace.paid(replying, estimate_tokens(request.text))
         return summary.checked(reply.text, question, [columns, *rows])
 
     async def schema(self, caller: Caller) -> Retriever:

@@ -21,7 +21,9 @@ from nl2sql_engine.memory.history import History
 from nl2sql_engine.memory.pins import FORGOT, Pin, newer_correction
 from nl2sql_engine.memory.recall import Recall, for_caller
 from nl2sql_engine.memory.reports import Reports
+from nl2sql_engine.parameters import Value
 from nl2sql_engine.question import canonical, require_text
+from nl2sql_engine.templates.binding import bind
 from nl2sql_engine.templates.checking import Marked, Template
 from nl2sql_engine.templates.placeholders import placeholders_in, slot_names
 
@@ -64,21 +66,12 @@ class Teacher:
             whose = last.question if sql is None else ""
             text, sql = last.question if text is None else text, last.sql if sql is None else sql
         question = self.history.in_full(text, caller.connection, session.scope)
-        access, dialect = await session.access(), self.recall.dialect
-        context = QueryContext(dialect.sqlglot, (), dialect.name)
-        if placeholders_in(sql, question, dialect.sqlglot):
-            catalog = await self.indexer_for(session.scope.database).current()
-            context = replace(context, tables=catalog.tables.values())
-        pin, checked = await check_example(question, sql, access, session, dialect, context)
+        access = await session.access()
+        pin, checked = await self._checked(question, sql, access, session)
         if elsewhere := {table.name for table in checked.tables if table not in access}:
             access = {**access, **await session.access(elsewhere)}
         await _require_one_tenant([t for t in checked.tables if access[t].protected], session)
-        await session.run_whole(checked.sql, len(await session.column_names(checked.sql)))
-        knowledge = await self.knowledge_store.current(session.scope.database)
-        # It is right even where it departs from a definition. What it uses, its teacher may see.
-        found = knowledge.for_example(question, checked, dialect)
-        definitions = {label: True for label, is_used in found.items() if is_used}
-        pin = replace(pin, author=caller.login, definitions=definitions)
+        pin = replace(await self._proven(pin, checked, session), author=caller.login)
         if seen is not None:
             stored = await for_caller(
                 (await self.recall.pins.find(session.scope, question)).own, session
@@ -91,6 +84,41 @@ class Teacher:
             return f"taught, but not as a template, since :{name} must not be in quotes: {question}"
         is_renamed = whose and canonical(whose) != canonical(question)
         return f"taught: {question}" + (f" (with the SQL of: {whose})" if is_renamed else "")
+
+    async def example(self, question: str, sql: str, caller: Caller) -> Pin:
+        """Checks and runs SQL as `teach` does, but leaves storing its pin to an admin."""
+        session = await self._open(caller)
+        pin, checked = await self._checked(question, sql, await session.access(), session)
+        return await self._proven(pin, checked, session)
+
+    async def runnable(
+        self, question: str, sql: str, arguments: Sequence[Value], caller: Caller
+    ) -> str:
+        """Returns SQL that is being edited, with values for any placeholders, for a preview."""
+        session = await self._open(caller)
+        pin, checked = await self._checked(question, sql, await session.access(), session)
+        if pin.parameters and len(arguments) == len(names := slot_names(question)):
+            values = dict(zip(names, arguments, strict=True))
+            return bind(pin.sql, pin.parameters, values, self.recall.dialect)
+        return checked.sql
+
+    async def _checked(
+        self, question: str, sql: str, access: Mapping[TableName, Access], session: CallerSession
+    ) -> tuple[Pin, CheckedQuery]:
+        dialect = self.recall.dialect
+        context = QueryContext(dialect.sqlglot, (), dialect.name)
+        if placeholders_in(sql, question, dialect.sqlglot):
+            catalog = await self.indexer_for(session.scope.database).current()
+            context = replace(context, tables=catalog.tables.values())
+        return await check_example(question, sql, access, session, dialect, context)
+
+    async def _proven(self, pin: Pin, checked: CheckedQuery, session: CallerSession) -> Pin:
+        await session.run_whole(checked.sql, len(await session.column_names(checked.sql)))
+        knowledge = await self.knowledge_store.current(session.scope.database)
+        # It is right even where it departs from a definition. What it uses, its teacher may see.
+        found = knowledge.for_example(pin.question, checked, self.recall.dialect)
+        definitions = {label: True for label, is_used in found.items() if is_used}
+        return replace(pin, definitions=definitions)
 
     async def flag(self, text: str, reason: str, caller: Caller) -> str:
         """Reports the answer that a question gets. Any role may, since it changes no SQL."""

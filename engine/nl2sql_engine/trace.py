@@ -1,5 +1,6 @@
 """Records what happened on the way to an answer."""
 
+import asyncio
 import time
 from collections import defaultdict
 from collections.abc import Awaitable, Iterable, Iterator
@@ -8,7 +9,7 @@ from contextlib import contextmanager
 from nl2sql_catalog.retrieval.supplement import OBSERVED, RULE
 from nl2sql_catalog.schema import Fact, TableName
 from nl2sql_engine.caller import Caller
-from nl2sql_engine.model.base import Reply, ReplyTooLong
+from nl2sql_engine.model.base import Billed, Reply
 
 
 class Trace:
@@ -49,11 +50,14 @@ class Trace:
         if reply.cost is not None:
             self.cost = (self.cost or 0) + reply.cost
 
-    async def paid(self, replying: Awaitable[Reply]) -> Reply:
-        """Awaits a model's reply, and counts its tokens, also if it was cut short."""
+    async def paid(self, replying: Awaitable[Reply], prompt_tokens: int) -> Reply:
+        """Awaits a model's reply, and counts its tokens. Those of a cancelled one are estimated."""
         try:
             reply = await replying
-        except ReplyTooLong as error:
+        except asyncio.CancelledError:
+            self.prompt_tokens += prompt_tokens
+            raise
+        except Billed as error:
             self.count(error.spent)
             raise
         self.count(reply)

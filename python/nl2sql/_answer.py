@@ -19,7 +19,7 @@ class Answer:
     question: str
     """The question in full. That of a follow-up holds the questions before it."""
     values: tuple[object, ...]
-    """Those for the names in the question's braces."""
+    """Those for the names in the question's braces, as texts."""
     sql: str
     columns: list[str]
     rows: list[tuple[Any, ...]]

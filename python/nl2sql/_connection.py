@@ -13,7 +13,6 @@ from nl2sql._answer import Answer
 from nl2sql._error import Error
 from nl2sql._session import Session
 from nl2sql_catalog.errors import Nl2sqlError
-from nl2sql_proxy.logs import for_user
 
 T = TypeVar("T")
 FilePath = str | os.PathLike[str]
@@ -56,10 +55,12 @@ class _Background:
         self._calls.add(task)
         try:
             return await work
+        except Nl2sqlError as error:
+            raise Error(error.sqlstate, error.message, error.hint) from None
+        except RecursionError:
+            raise Error("54000", "the SQL is too deeply nested", "Simplify it.") from None
         except Exception as fault:
-            error = for_user(fault, "a call")
-            cause = None if isinstance(fault, Nl2sqlError) else fault
-            raise Error(error.sqlstate, error.message, error.hint) from cause
+            raise Error("XX000", "internal error in nl2sql") from fault
         finally:
             self._calls.discard(task)
 

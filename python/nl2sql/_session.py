@@ -44,7 +44,6 @@ class Session:
 
     async def ask(self, question: str, values: Sequence[object], follows: Answer | None) -> Answer:
         async with self._runner() as runner:
-            values = [*(follows.values if follows else ()), *values]
             found = await self._answer(runner, question, values, follows, internal.Use.ALONE)
             runnable = await runner.runnable(found)
             with runnable.audited():
@@ -53,9 +52,10 @@ class Session:
                     rows = await runner.caller.fetch(runnable.label + runnable.sql)
                 runnable.tally.count(len(rows))
         told = found.explanation
+        has_slots = "template" not in told  # Otherwise its values stand in its words.
         return Answer(
             question=told.get("question", question),
-            values=tuple(values),
+            values=tuple(found.template.values.values()) if has_slots and found.template else (),
             sql=found.sql,
             columns=columns,
             rows=[tuple(row) for row in rows],
@@ -68,7 +68,6 @@ class Session:
 
     async def sql(self, question: str, values: Sequence[object], follows: Answer | None) -> str:
         async with self._runner() as runner:
-            values = [*(follows.values if follows else ()), *values]
             return (await self._answer(runner, question, values, follows, internal.Use.TEXT)).sql
 
     async def teach(self, question: str, sql: str) -> str:
@@ -91,7 +90,10 @@ class Session:
         follows: Answer | None,
         use: internal.Use,
     ) -> internal.Answer:
-        earlier, arguments = follows.question if follows else None, list(map(_argument, values))
+        if not isinstance(follows, Answer | None):
+            raise BadInput("follows must be an Answer", hint="Pass what ask() has returned.")
+        earlier = follows.question if follows else None
+        arguments = list(map(_argument, [*(follows.values if follows else ()), *values]))
         return await self._engine.answer(
             _text(question), runner.caller, earlier, use=use, arguments=arguments
         )
@@ -111,20 +113,25 @@ def _text(given: object) -> str:
 
 
 def _argument(value: object) -> Value:
-    if isinstance(value, Iterable) and not isinstance(value, str | bytes | Mapping):
+    # Going through a data frame would give the names of its columns.
+    is_other = isinstance(value, str | bytes | Mapping) or getattr(value, "ndim", 1) != 1
+    if isinstance(value, Iterable) and not is_other:
         return tuple(map(_scalar, value))
     return _scalar(value)
 
 
 def _scalar(value: object) -> str | None:
+    is_missing = type(value).__name__ in ("NoneType", "NAType", "NaTType")
+    if is_missing or (isinstance(value, Number | numpy.datetime64) and value != value):
+        return None  # As pandas and numpy mark what is missing.
     if isinstance(value, bool | numpy.bool_):
         return str(value).lower()
+    if isinstance(value, float) and value.is_integer():
+        return str(int(value))  # A missing value makes floats of a column of whole numbers.
     if isinstance(value, Decimal):
         return format(value, "f")
     if isinstance(value, str | Number | date | time | UUID | numpy.datetime64):
         return str(value)
-    if value is None:
-        return None
     raise BadInput(
         f"a value cannot be of type {type(value).__name__}",
         hint="Pass a text, a number, a date, a boolean, None, or a list of those.",

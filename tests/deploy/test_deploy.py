@@ -72,4 +72,4 @@ def test_the_images_context_builds_a_wheel_with_the_console(tmp_path):
     subprocess.run(build, check=True, capture_output=True)
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
         shipped = {Path(name).name for name in wheel.namelist() if "/web/console/" in name}
-    assert shipped == {file.name for file in CONSOLE.iterdir()}
+    assert shipped == {file.name for file in CONSOLE.rglob("*.*")}

@@ -81,8 +81,8 @@ def test_limits_on_tokens_hold_across_restarts(start_proxy, shared_proxy, databa
     limits["source_name"] = secrets.token_hex(4)
     with start_proxy(**limits) as proxy, proxy.connect(database, "alice") as alice:
         ask(alice, "SELECT 1")
-        model.script(completion("SELECT 2", "length"))  # It has been paid for too.
-        with fails_with("54000", "token limit"):
+        model.script(completion("SELECT 2", "content_filter"))  # It has been paid for too.
+        with fails_with("NL002", "filter"):
             ask(alice, "SELECT 2")
         model.reset()
         with fails_with("54000", "alice has used up"):

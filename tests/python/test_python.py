@@ -11,6 +11,7 @@ from decimal import Decimal
 from pathlib import Path
 
 import numpy
+import pandas
 import pytest
 
 import nl2sql as package
@@ -50,6 +51,10 @@ def test_asking_teaching_and_following_up(library, model):
         taught = db.ask("books among {ids}", numpy.array([1, 3, 9]))
         assert (taught.rows, taught.verified) == ([(2,)], True)
         assert "IN (1)" in db.sql("books among {ids}", [1])
+        assert db.ask("books among {ids}", pandas.Series([1, None])).sql.endswith("(1, NULL)")
+        model.script("SELECT count(*) + 1 FROM books WHERE id IN (:ids)")
+        followed = db.ask("THEN plus one")
+        assert db.ask(followed.question, *followed.values).rows == followed.rows == [(2,)]
         db.flag("books among {ids}", "it is wrong")
         assert "reported" in db.ask("books among {ids}", [1]).warnings[0]
         assert db.forget("books among {ids}")
@@ -57,8 +62,11 @@ def test_asking_teaching_and_following_up(library, model):
         model.script("DELETE FROM books")
         with raises("25006"):
             db.ask("tidy up")
+        for mistake in ({"a": 1}, pandas.DataFrame({"id": [1]})):
+            with raises("22023"):
+                db.ask("books among {ids}", mistake)
         with raises("22023"):
-            db.ask("books among {ids}", {"a": 1})
+            db.ask("only those", follows="a text")
     with raises("08003"):
         db.ask("anything")
 

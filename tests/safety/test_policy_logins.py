@@ -54,6 +54,22 @@ def test_a_pooler_that_renames_the_login_does_not_lift_its_policy(
         assert asked.stdout.split() == ["count", "1"]
 
 
+def test_a_login_that_is_disabled_keeps_its_policy(start_proxy, postgres, database, tmp_path):
+    """A pooler goes on letting it in, on a server connection that it has open."""
+    (file := tmp_path / "own.toml").write_text(
+        '[[policy]]\nroles = ["pooled"]\nrows.books = "id = 1"'
+    )
+    postgres.run(database, f"CREATE USER erin PASSWORD '{PASSWORD}'; CREATE ROLE pooled ROLE erin")
+    postgres.run(database, "GRANT SELECT ON books TO erin")
+    with (
+        run_pgbouncer(postgres, "transaction", pool_size=1, role="erin") as pooler,
+        start_proxy("--config", file, url=pooler.url(database)) as proxy,
+    ):
+        postgres.run(database, "ALTER ROLE erin NOLOGIN")
+        with proxy.connect(database, "erin.project") as connection:
+            assert rows(connection, COUNT) == [(1,)]
+
+
 @pytest.fixture
 def roles(site, library):
     login = (

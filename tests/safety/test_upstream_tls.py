@@ -60,7 +60,7 @@ def own_files(monkeypatch, tmp_path):
 def by_psql(server, url):
     """Returns whether the connection had TLS, or None if there was none."""
     finished = subprocess.run(
-        [server.programs / "psql", "-XAtc", HAS_TLS, url], capture_output=True
+        [server.programs / "psql", "-XAwtc", HAS_TLS, url], capture_output=True
     )
     return {b"t\n": True, b"f\n": False}.get(finished.stdout)
 
@@ -116,6 +116,8 @@ def test_the_other_options(server, keys, own_files):
         ),
         f"{server.url('postgres')}?channel_binding=require&sslmode=disable",
         f"{server.url('only_md5')}?channel_binding=require",
+        f"{server.url('postgres', password='')}?channel_binding=require",
+        f"{server.url('postgres')}?channel_binding=require&sslmode=require&sslrootcert={keys}/proxy.crt",
         f"{server.url('only_certified')}?sslmode=require",
         f"{server.url('only_certified')}?sslmode=require&{certified}",
         f"{server.url('only_certified')}?{certified}",

@@ -193,3 +193,38 @@ def test_one_login_serves_tenants_apart(
             connection.execute(f"SET {setting} = {tenant}")
             assert one(connection, QUESTION) == literal
     assert len(model.requests) == model_calls
+
+
+@pytest.mark.parametrize(
+    ("language", "body", "is_own"),
+    [
+        ("sql", "SELECT max(team) FROM teams WHERE login = current_user", True),
+        ("plpgsql", "DECLARE t text; BEGIN t := inner_team(); RETURN t; END", True),
+        ("plpgsql", "BEGIN RETURN current_setting('app.tenant', true); END", True),
+        ("plpgsql", "BEGIN RETURN current_setting('app.unlisted', true); END", False),
+        ("plpgsql", "DECLARE t text := current_setting('app.x', true); BEGIN RETURN t; END", False),
+        ("plpgsql", "BEGIN RETURN (SELECT max(team) FROM by_setting); END", False),
+        ("plpgsql", "DECLARE t text; BEGIN EXECUTE 'SELECT 1' INTO t; RETURN t; END", False),
+        ("plpgsql", "BEGIN RETURN (SELECT max(team) FROM temporary_teams); END", False),
+        ("plpgsql", "BEGIN RETURN (SELECT max(team) FROM pg_temp.teams); END", False),
+        ("sql", "SELECT pg_backend_pid()::text", False),
+    ],
+)
+def test_sql_can_be_taught_where_a_policys_function_goes_only_by_the_scope(
+    proxy, postgres, database, language, body, is_own
+):
+    postgres.run(
+        database,
+        f"""CREATE TABLE teams (login name, team text);
+        CREATE VIEW by_setting AS SELECT current_setting('app.x', true) AS team;
+        CREATE FUNCTION inner_team() RETURNS text LANGUAGE sql AS 'SELECT max(team) FROM teams';
+        CREATE FUNCTION my_team() RETURNS text STABLE LANGUAGE {language} AS $${body}$$;
+        GRANT SELECT ON teams, by_setting TO alice; ALTER TABLE books ENABLE ROW LEVEL SECURITY;
+        CREATE POLICY own ON books USING (title = my_team())""",
+    )
+    with proxy.connect(database, "alice") as alice:
+        try:
+            told = one(alice, "SELECT nl2sql_teach('my books', 'SELECT title FROM books')")
+        except psycopg.Error as error:
+            told = str(error)
+    assert ("taught: my books" if is_own else "may see other rows") in told

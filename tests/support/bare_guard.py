@@ -15,6 +15,7 @@ class UnprotectedCaller:
     session: psycopg.Connection
     database = login = connection = "any"
     verified_role = None
+    roles = ()
 
     async def run(self, *queries):
         try:

@@ -24,7 +24,7 @@ _ALWAYS_COUNTED = {
     "extensions": "name",
     "audit": "asked_at, id",
 }
-TABLES = _ALWAYS_COUNTED | {"shapes": "last_seen, shape", "forgotten": "id"}
+TABLES = _ALWAYS_COUNTED | {"shapes": "last_seen, shape", "forgotten": "id", "answers": "id"}
 """The tables in a backup, each with the order of its rows."""
 ROWS_AT_ONCE = 1000
 DISPLACED = "pins kept as history, since the store had another in use"

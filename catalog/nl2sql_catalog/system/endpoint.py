@@ -8,23 +8,19 @@ from urllib.parse import parse_qsl, urlsplit
 import httpx2
 import openai
 
-from nl2sql_catalog.errors import BadInput, Unavailable
+from nl2sql_catalog.errors import BadInput, EndpointDown, Unavailable
 
 CONNECT_SECONDS = 5
 LONGEST_MESSAGE = 300
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 _HTTP_HEADERS = ("accept", "accept-encoding", "content-length", "content-type", "host")
 _HINTS = {
-    401: "Check [{section}] api_key.",
+    401: "Check [{section}] api_key, or the variable {variable}.",
     402: "Check the account's credit.",
     403: "Check [{section}] api_key, and that it may use this model.",
     404: "Check [{section}] name, and [{section}] url, which usually ends in /v1.",
     429: "Wait, or check the account's limits and quota.",
 }
-
-
-class EndpointDown(Unavailable):
-    """A failure of an endpoint that any other request would meet too."""
 
 
 class Endpoint:
@@ -56,6 +52,7 @@ class Endpoint:
                 hint="Copy it again, without quotation marks or line breaks.",
             )
         self._allowed_headers = {*_HTTP_HEADERS, *ours}
+        self._has_key = bool(key or headers)
         self._secrets = list(filter(None, [key, *headers.values()]))
         path = parts.path.rstrip("/").removesuffix("/chat/completions").removesuffix("/embeddings")
         self.client = openai.AsyncOpenAI(
@@ -95,6 +92,11 @@ class Endpoint:
                 f"the certificate of {self.address} is not trusted: {cause.verify_message}",
                 hint=f"Correct [{self.section}] url, or set SSL_CERT_FILE to its authority's file.",
             )
+        if cause:
+            return EndpointDown(
+                f"no TLS connection could be made to {self.address}",
+                hint=f"Check whether [{self.section}] url should begin with http://.",
+            )
         return EndpointDown(
             f"cannot reach the model at {self.address}",
             hint=f"Start the model server, or correct [{self.section}] url. "
@@ -110,8 +112,8 @@ class Endpoint:
             meaning = 401
         elif status == 400 and "model" in message.lower():
             meaning = 404
-        if meaning == 401:
-            message = "the key was refused"  # Providers quote parts of it.
+        if meaning == 401:  # Providers quote parts of the key.
+            message = "the key was refused" if self._has_key else "it needs a key, and none is set"
         kind = Unavailable if status in (400, 422) and meaning != 401 else EndpointDown
         return kind(
             f"the model at {self.address} answered {status}: {message}", hint=self.hint(meaning)
@@ -124,7 +126,7 @@ class Endpoint:
 
     def hint(self, status: int) -> str:
         hint = _HINTS.get(status, "Try again, or see the model server's log.")
-        return hint.format(section=self.section)
+        return hint.format(section=self.section, variable=f"NL2SQL_{self.section.upper()}_API_KEY")
 
 
 def message_in(body: object) -> str:

@@ -38,7 +38,7 @@ _REFUSALS = (
 )
 
 _REPLACED = (
-    *("question", "role", "sql", "rejected_sql", "model", "seconds", "cost"),
+    *("question", "role", "sql", "rejected_sql", "model", "pin", "seconds", "cost"),
     *("prompt_tokens", "cached_tokens", "reply_tokens", "judge_tokens"),
 )
 # The judge's tokens may come after the run, whose outcome then stays.
@@ -121,6 +121,7 @@ class AuditLog:
             record.outcome = "answered"
         except Nl2sqlError as error:
             record.fail(error.sqlstate, error.message, trace)
+            error.rejected_sql = record.rejected_sql or ""
             raise
         except asyncio.CancelledError:
             record.fail(Cancelled.sqlstate, "the client left, or cancelled the question", trace)

@@ -32,6 +32,7 @@ class AuditRecord:
     message: str | None = None
     rejected_sql: str | None = None
     model: str | None = None
+    pin: int | None = None
     client_address: str | None = None
     application: str | None = None
     cached_tokens: int = 0

@@ -19,6 +19,7 @@ class AuditFilter:
     since: datetime | None = None
     until: datetime | None = None
     failed: bool | None = None
+    outcome: str | None = None
     text: str = ""
     """Part of the id, the login, the question or the SQL."""
 
@@ -31,6 +32,7 @@ class AuditFilter:
             "database = {}": self.database,
             "asked_at >= {}": self.since,
             "asked_at < {}": self.until,
+            "outcome = {}": self.outcome,
             "(sqlstate IS NOT NULL) = {}": self.failed,
             "strpos(lower(concat_ws(' ', id, login, question, sql)), lower({})) > 0": self.text,
         }
@@ -39,13 +41,15 @@ class AuditFilter:
         return " AND ".join(conditions) or "true", list(used.values())
 
 
-async def latest_records(store: Store, wanted: AuditFilter, count: int) -> list[dict[str, Any]]:
+async def latest_records(
+    store: Store, wanted: AuditFilter, count: int, offset: int = 0
+) -> list[dict[str, Any]]:
     """Returns the newest first."""
     condition, arguments = wanted.where()
     async with store.connection(is_bulk=True) as connection:
         rows = await connection.fetch(
             f"""SELECT to_json(found) FROM (SELECT * FROM nl2sql.audit WHERE {condition}
-                ORDER BY asked_at DESC, id DESC LIMIT {count:d}) found""",
+                ORDER BY asked_at DESC, id DESC LIMIT {count:d} OFFSET {offset:d}) found""",
             *arguments,
         )
     return [json.loads(row[0]) for row in rows]

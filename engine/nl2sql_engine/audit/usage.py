@@ -42,9 +42,9 @@ class Usage:
     source: str
     options: AuditOptions
 
-    async def history(self, count: int, wanted: AuditFilter) -> list[Row]:
+    async def history(self, count: int, wanted: AuditFilter, offset: int) -> list[Row]:
         """Returns the newest records that pass a filter, each with its failure's category."""
-        rows = await latest_records(self.store, replace(wanted, source=self.source), count)
+        rows = await latest_records(self.store, replace(wanted, source=self.source), count, offset)
         return [row | {"category": row["sqlstate"] and category(row["sqlstate"])} for row in rows]
 
     async def failures(self, days: int) -> dict[str, int]:
@@ -62,6 +62,15 @@ class Usage:
     async def by_login(self, days: int) -> list[Row]:
         order = f"ORDER BY sum(prompt_tokens + reply_tokens) DESC, 1 LIMIT {MOST_LOGINS}"
         return await self._priced(f"login AS name, {_TOTALS} {_LATELY} GROUP BY 1 {order}", days)
+
+    async def tokens_today(self) -> dict[str, int]:
+        """Returns each login's tokens since midnight in UTC, with the judge's under no name."""
+        rows = await self._read(
+            """SELECT login, sum(prompt_tokens + reply_tokens) AS own, sum(judge_tokens) AS judge
+            FROM nl2sql.audit WHERE source = $1 AND prompt_tokens > 0
+            AND asked_at >= date_trunc('day', now(), 'UTC') GROUP BY 1 ORDER BY 2 DESC"""
+        )
+        return {row["login"]: row["own"] for row in rows} | {"": sum(r["judge"] for r in rows)}
 
     async def _priced(self, selection: str, days: int) -> list[Row]:
         """Adds today's prices for the records that were written while none were set."""

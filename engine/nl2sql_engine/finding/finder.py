@@ -4,9 +4,8 @@ import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from nl2sql_catalog.errors import Unanswerable
+from nl2sql_catalog.errors import EndpointDown, Unanswerable
 from nl2sql_catalog.schema import TableName, digest
-from nl2sql_catalog.system.endpoint import EndpointDown
 from nl2sql_engine.databases.dialect import CallerSession
 from nl2sql_engine.finding.preparation import Preparation
 from nl2sql_engine.generation.draft import Draft
@@ -133,10 +132,9 @@ class Finder:
 
     def _attempts(self, trace: Trace) -> Iterator[tuple[Preparation, int]]:
         """Yields the model and the schema's budget for each try. It raises once none is left."""
-        for schema_tokens in self.preparation.schema_budgets(trace):
-            if self.in_charge is self.fallback:
-                break
-            yield self.preparation, schema_tokens
+        budgets = self.preparation.schema_budgets(trace)
+        while self.in_charge is self.preparation:
+            yield self.preparation, next(budgets)
         assert self.fallback
         trace.steps.append("the model is down, so the fallback answers")
         for schema_tokens in self.fallback.schema_budgets(trace):

@@ -7,6 +7,7 @@ from datetime import date
 from functools import cached_property
 
 from nl2sql_catalog.errors import Nl2sqlError, QueryError
+from nl2sql_catalog.retrieval.render import estimate_tokens
 from nl2sql_catalog.retrieval.retriever import Retriever
 from nl2sql_catalog.retrieval.selection import Selection
 from nl2sql_catalog.schema import Access, TableName
@@ -145,7 +146,8 @@ class Task:
             self.trace.prompts.append(request.text)
             with self.trace.stage("generate"):
                 scope, report = self.session.scope, self.trace.report
-                return await self.trace.paid((calls or self.calls).complete(scope, request, report))
+                replying = (calls or self.calls).complete(scope, request, report)
+                return await self.trace.paid(replying, estimate_tokens(request.text))
 
     async def consult(self, prompt: str, /, **fields: str) -> str:
         """Returns the model's reply to the prompt file of this name."""

@@ -57,7 +57,7 @@ class AskedQuestion:
         names = slot_names(self.question)
         if arguments and len(names) != len(arguments):
             raise BadInput(
-                f"the question has {len(names)} names in braces, but {len(arguments)} values",
+                f"the question has braces for {len(names)} values, but was given {len(arguments)}",
                 hint="Write, for example, nl2sql_ask('orders of {customer}', 'Acme').",
             )
         self.values = dict(zip(names, arguments, strict=True)) if arguments else None

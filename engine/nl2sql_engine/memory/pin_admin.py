@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import AsyncIterator, Collection
+from collections import defaultdict
+from collections.abc import AsyncIterator, Collection, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
@@ -31,8 +32,8 @@ if TYPE_CHECKING:
 
 PinRecord = dict[str, Any]
 
-_HIDDEN = "'{key, gist, lower_gist, words, anchor}'::text[]"
-_RECORDS = f"SELECT to_jsonb(pins) - {_HIDDEN} FROM nl2sql.pins"
+HIDDEN_COLUMNS = "'{key, gist, lower_gist, words, anchor}'::text[]"
+_RECORDS = f"SELECT to_jsonb(pins) - {HIDDEN_COLUMNS} FROM nl2sql.pins"
 _CHANGES_MEANING = re.compile(r"\d+|\b(?:no|not|many|much)\b").findall
 SIMILAR = "similar to the published pin "
 LEAST_SIMILARITY = 0.75
@@ -54,22 +55,53 @@ class PinAdmin:
     """The one source whose pins this admin may touch, or None for all of them."""
 
     async def latest(
-        self, count: int, text: str, *, retired: bool, flagged: bool, unreviewed: bool = False
+        self,
+        count: int,
+        text: str,
+        *,
+        retired: bool,
+        flagged: bool,
+        unreviewed: bool = False,
+        offset: int = 0,
     ) -> list[PinRecord]:
-        """Returns the latest pins whose question, SQL or scope holds the text, oldest first."""
+        """Returns the latest pins whose question, SQL or scope holds the text, oldest first.
+
+        A text that is a pin's number finds that pin too, even if it is retired, and puts it last.
+        """
+        number = re.fullmatch(r"(?:#|pin )?(\d{1,18})", text.strip(), re.ASCII | re.IGNORECASE)
         records = await self._read(
-            f"""{_RECORDS} WHERE ($3 OR retired_at IS NULL OR ($4 OR $5) AND {_AWAITS_REVIEW})
-            AND (flag <> '' OR NOT $4) AND {_OF_QUESTION_AND_SQL} AND scope @> $6
-            AND (origin = 'taught' AND reviewed_by = '' OR {_AWAITS_REVIEW} OR NOT $5)
-            ORDER BY pinned_at DESC, id DESC LIMIT $1""",
+            f"""SELECT to_jsonb(pins) - {HIDDEN_COLUMNS} FROM (
+                SELECT * FROM nl2sql.pins WHERE scope @> $6 AND (id = $8 OR (
+                    ($3 OR retired_at IS NULL OR ($4 OR $5) AND {_AWAITS_REVIEW})
+                    AND (flag <> '' OR NOT $4) AND ($2 = '' OR {_OF_QUESTION_AND_SQL})
+                    AND (origin = 'taught' AND reviewed_by = '' OR {_AWAITS_REVIEW} OR NOT $5)))
+                ORDER BY id = $8 DESC, pinned_at DESC, id DESC LIMIT $1 OFFSET $7) pins""",
             count,
             text,
             retired,
             flagged,
             unreviewed,
             self._within,
+            offset,
+            int(number[1]) if number else 0,
         )
         return records[::-1]
+
+    async def others_in_use(self, pins: Sequence[PinRecord]) -> dict[int, list[PinRecord]]:
+        """Returns, for each pin, the other pins in use for its question in the same database."""
+        records = await self._read(
+            f"""{_RECORDS} WHERE retired_at IS NULL AND scope @> $2
+            AND gist IN (SELECT gist FROM nl2sql.pins WHERE id = ANY($1))""",
+            [pin["id"] for pin in pins],
+            self._within,
+        )
+        by_question = defaultdict(list)
+        for record in records:
+            by_question[_question_key(record)].append(record)
+        return {
+            pin["id"]: [r for r in by_question[_question_key(pin)] if r["id"] != pin["id"]]
+            for pin in pins
+        }
 
     async def history(self, id: int) -> list[PinRecord]:
         """Returns all the pins that this one's question has had in its scope."""
@@ -96,7 +128,7 @@ class PinAdmin:
         self, *, model: str | None, table: str, text: str, dry_run: bool
     ) -> list[PinRecord]:
         """Retires the pins that nobody has verified and that pass all the given tests."""
-        query = f"""SELECT {FIELDS}, to_jsonb(pins) - {_HIDDEN} AS record FROM nl2sql.pins
+        query = f"""SELECT {FIELDS}, to_jsonb(pins) - {HIDDEN_COLUMNS} AS record FROM nl2sql.pins
             WHERE retired_at IS NULL AND NOT {VERIFIED} AND scope @> $1
             AND strpos(lower(concat_ws(' ', question, sql, scope ->> 'database', scope ->> 'login',
                 scope ->> 'role')), lower($2)) > 0
@@ -194,6 +226,10 @@ class PinAdmin:
     async def _read(self, query: str, *arguments: object) -> list[PinRecord]:
         async with self.store.connection() as connection:
             return [json.loads(row[0]) for row in await connection.fetch(query, *arguments)]
+
+
+def _question_key(pin: PinRecord) -> tuple[str, str, str]:
+    return pin["scope"]["source"], pin["scope"]["database"], canonical(pin["question"])
 
 
 def _is_similar(question: str, published: str) -> bool:

@@ -135,7 +135,7 @@ class PinStore:
         scopes = [owner.json for owner in owners]
         async with self.store.connection() as connection:
             rows = await connection.fetch(
-                _FIND, *keys, _lower_gist(question), *scopes, anchors, words
+                _FIND, *keys, lower_gist(question), *scopes, anchors, words
             )
 
         def found(how: str) -> list[Pin]:
@@ -219,7 +219,7 @@ def newer_correction() -> Nl2sqlError:
 
 
 @lru_cache(maxsize=1000)
-def _lower_gist(question: str) -> str:
+def lower_gist(question: str) -> str:
     return digest(gist(question.lower()))
 
 
@@ -243,7 +243,7 @@ async def put(connection: StoreConnection, scope: Scope, new: Pin, why: str) -> 
     content = attrgetter("sql", "origin", "definitions", "parameters")
     if current and content(current) == content(new) and not current.flag:
         query = "UPDATE nl2sql.pins SET lower_gist = $2 WHERE id = $1 AND lower_gist IS NULL"
-        await connection.execute(query, current.id, _lower_gist(current.question))
+        await connection.execute(query, current.id, lower_gist(current.question))
         return current
     if current:
         await retire(connection, current, why, is_outdated=current.sql != new.sql)
@@ -298,7 +298,7 @@ async def insert(connection: StoreConnection, scope: Scope, pin: Pin) -> Pin:
         _PARAMETERS.dump_json(tuple(pin.parameters)).decode(),
         fixed_words(pin.question) if is_matched else None,
         anchor(pin.question) if is_matched else None,
-        _lower_gist(pin.question),
+        lower_gist(pin.question),
         pin.model,
         pin.basis and _BASIS.dump_json(pin.basis).decode(),
     )

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-from nl2sql_catalog.errors import OverLimit
+from nl2sql_catalog.errors import EndpointDown, Nl2sqlError, OverLimit, Unavailable
 
 Report = Callable[[str], None]
 
@@ -41,18 +41,25 @@ class Reply:
     cost: float | None = None
 
 
-class ReplyTooLong(OverLimit):
-    """A reply that was cut at the token limit. It is of no use, but has been paid for."""
+class Billed(Nl2sqlError):
+    """An error about a reply that is of no use, but has been paid for."""
 
-    def __init__(self, spent: Reply, section: str) -> None:
-        super().__init__(
-            "the model reached its token limit before it finished the SQL",
-            hint=f"Ask something simpler, or raise [{section}] max_tokens.",
-        )
-        self.spent = spent
+    spent = Reply("", 0, 0)
 
 
-class PromptTooLong(OverLimit):
+class ReplyTooLong(Billed, OverLimit):
+    """A reply that was cut at the token limit."""
+
+
+class ReplyWithheld(Billed, Unavailable):
+    """A reply that the model refused to give, or that cannot be read."""
+
+
+class ReplyUnfinished(Billed, EndpointDown):
+    """A reply that the endpoint broke off."""
+
+
+class PromptTooLong(Billed, OverLimit):
     """A prompt that does not fit the model's context."""
 
     def __init__(self) -> None:

@@ -5,10 +5,9 @@ import logging
 import time
 from dataclasses import dataclass, field, replace
 
-from nl2sql_catalog.errors import OverLimit
-from nl2sql_catalog.system.endpoint import EndpointDown
+from nl2sql_catalog.errors import EndpointDown, OverLimit
 from nl2sql_engine.caller import Scope
-from nl2sql_engine.model.base import Model, Reply, ReplyTooLong, Report, Request
+from nl2sql_engine.model.base import Billed, Model, Reply, Report, Request
 from nl2sql_engine.model.prices import Prices
 
 log = logging.getLogger(__name__)
@@ -100,18 +99,21 @@ class ModelCalls:
         except TimeoutError:
             silent = EndpointDown("the model did not reply in time", hint="Check its server.")
             raise self._failed(silent) from None
-        except EndpointDown as error:
-            raise self._failed(error) from None
-        except ReplyTooLong as error:
-            self._failed_at, error.spent = None, self.prices.priced(error.spent)
+        except (Billed, EndpointDown) as error:
+            if isinstance(error, Billed):
+                error.spent = self.prices.priced(error.spent)
+            if isinstance(error, EndpointDown):
+                self._failed(error)
             raise
-        if not self.is_up:
+        if not self.is_up and self._patience:
             log.info("the model %s replies again", self.name)
         self._failed_at = None
         return reply
 
     def _failed(self, error: EndpointDown) -> EndpointDown:
-        if self.is_up:
-            log.warning("the model %s is down: %s. %s", self.name, error.message, error.hint)
+        if self.is_up and self._patience:  # Otherwise whoever asked is told.
+            log.warning(
+                "the fallback takes over from %s: %s. %s", self.name, error.message, error.hint
+            )
         self._failed_at = time.monotonic()
         return error

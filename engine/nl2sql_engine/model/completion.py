@@ -5,10 +5,16 @@ import re
 from contextlib import suppress
 from typing import Any
 
-from nl2sql_catalog.errors import OverLimit, Unavailable
 from nl2sql_catalog.retrieval.render import estimate_tokens
-from nl2sql_catalog.system.endpoint import Endpoint, EndpointDown
-from nl2sql_engine.model.base import PromptTooLong, Reply, ReplyTooLong
+from nl2sql_catalog.system.endpoint import Endpoint
+from nl2sql_engine.model.base import (
+    Billed,
+    PromptTooLong,
+    Reply,
+    ReplyTooLong,
+    ReplyUnfinished,
+    ReplyWithheld,
+)
 
 LONGEST_REPLY = 1_000_000
 MOST_TOKENS_COUNTED = 10_000_000
@@ -44,36 +50,46 @@ def read_completion(completion: Any, prompt: str, endpoint: Endpoint) -> Reply:
     logarithms = [min(0.0, float(token.logprob)) for token in tokens if token.token]
     probabilities = [round(math.exp(logarithm), 4) for logarithm in logarithms]
     read, cached, written = _usage(completion.usage)
-    if was_cut(read, prompt):
-        raise PromptTooLong
+    # It is not known whether a gateway that names these counts has them in prompt_tokens.
+    apart = ("cache_read_input_tokens", "cache_creation_input_tokens")
+    is_cut = was_cut(read + sum(_count(completion.usage, name) for name in apart), prompt)
     # An endpoint that counts nothing must not escape the limits on tokens.
     read, written = read or estimate_tokens(prompt), written or estimate_tokens(repr(content))
     reply = Reply(content, read, written, probabilities, cached)
-    _require_finished(choice, reply, endpoint)
-    if _SURROGATE.search(content):
-        raise Unavailable("the model's reply is not valid text", hint="Ask again.")
-    if len(content) > LONGEST_REPLY:
-        raise OverLimit(
-            f"the model's reply has more than {LONGEST_REPLY} characters", hint="Ask again."
-        )
+    try:
+        if is_cut:
+            raise PromptTooLong
+        _require_usable(choice, reply, endpoint)
+    except Billed as unusable:
+        unusable.spent = reply
+        raise
     return reply
 
 
-def _require_finished(choice: Any, reply: Reply, endpoint: Endpoint) -> None:
+def _require_usable(choice: Any, reply: Reply, endpoint: Endpoint) -> None:
     """Raises for any other reason than a natural end, since SQL that is cut short may still run."""
     reason = str(choice.finish_reason).lower()
     if refusal := getattr(choice.message, "refusal", None):
         said = endpoint.without_secrets(str(refusal))
-        raise Unavailable(f"the model refused to answer: {said}", hint="Reword the question.")
+        raise ReplyWithheld(f"the model refused to answer: {said}", hint="Reword the question.")
     if reason in _OUT_OF_TOKENS:
-        raise ReplyTooLong(reply, endpoint.section)
+        raise ReplyTooLong(
+            "the model reached its token limit before it finished the SQL",
+            hint=f"Ask something simpler, or raise [{endpoint.section}] max_tokens.",
+        )
     if reason in _FILTERED:
-        raise Unavailable("the provider's content filter withheld the reply", hint="Reword it.")
+        raise ReplyWithheld("the provider's content filter withheld the reply", hint="Reword it.")
     if reason not in _FINISHED:
         said = endpoint.without_secrets(reason)
-        raise EndpointDown(
+        raise ReplyUnfinished(
             f"the model did not finish its reply (finish_reason {said})",
             hint="Ask again, or see the model server's log.",
+        )
+    if _SURROGATE.search(reply.text):
+        raise ReplyWithheld("the model's reply is not valid text", hint="Ask again.")
+    if len(reply.text) > LONGEST_REPLY:
+        raise ReplyTooLong(
+            f"the model's reply has more than {LONGEST_REPLY} characters", hint="Ask again."
         )
 
 

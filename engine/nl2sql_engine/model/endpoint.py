@@ -10,10 +10,11 @@ from contextlib import suppress
 
 import openai
 
-from nl2sql_catalog.system.endpoint import Endpoint, EndpointDown
+from nl2sql_catalog.errors import EndpointDown
+from nl2sql_catalog.system.endpoint import Endpoint
 from nl2sql_engine.model.base import Reply, Report, Request
 from nl2sql_engine.model.completion import ErrorInReply, read_completion
-from nl2sql_engine.model.request_fields import RequestFields
+from nl2sql_engine.model.request_fields import RequestFields, is_lasting_limit
 from nl2sql_engine.options import ModelOptions
 
 UNNAMED = "the model"
@@ -59,6 +60,7 @@ class EndpointModel:
         report("waiting for the model")
         await self.prepare()
         endpoint, cap, failures = self._endpoint, self._fields.cap, 0
+        is_models_limit = False
         while True:
             sent = self._fields.body(request, cap)
             headers: Mapping[str, str] = {}
@@ -66,6 +68,8 @@ class EndpointModel:
                 completion = await endpoint.client.chat.completions.create(
                     model=self._name or "default", messages=sent["messages"], extra_body=sent
                 )
+                if is_models_limit:
+                    self._fields.cap = cap
                 return read_completion(completion, request.text, endpoint)
             except openai.APIConnectionError as error:
                 if failures >= RETRIES or isinstance(error, openai.APITimeoutError):
@@ -84,6 +88,7 @@ class EndpointModel:
                     hint=endpoint.hint(404),
                 ) from None
             if adapted := self._fields.adapt(status, complaint, sent, cap):
+                is_models_limit = adapted < cap and is_lasting_limit(status, complaint)
                 cap = adapted
                 continue
             if (pause := _pause_before_retry(status, complaint, headers, failures)) is None:

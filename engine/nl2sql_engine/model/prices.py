@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Self
 
-from nl2sql_engine.model.base import Model, Reply, ReplyTooLong, Report, Request
+from nl2sql_engine.model.base import Billed, Model, Reply, Report, Request
 from nl2sql_engine.options import AuditOptions, ModelOptions
 
 
@@ -46,7 +46,7 @@ class MeteredModel:
     async def complete(self, request: Request, report: Report) -> Reply:
         try:
             reply = await self._model.complete(request, report)
-        except ReplyTooLong as error:
+        except Billed as error:
             self._listener(error.spent)
             raise
         self._listener(reply)

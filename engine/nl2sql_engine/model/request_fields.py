@@ -18,7 +18,7 @@ _CAP, _NEWER_CAP = "max_tokens", "max_completion_tokens"
 _OUR_FIELDS = ("model", "messages", "stream", "n")
 _TOO_LONG = re.compile(
     r"context.(length|size|window|limit)|(prompt|input) is too long|request too large"
-    r"|exceeds the maximum number of tokens|max_model_len",
+    r"|exceeds the maximum number of tokens|max_model_len|inputs\W+tokens",
     re.IGNORECASE,
 )
 _OUT_OF_RANGE = re.compile(r"too large|at most|range|maximum|less than|exceed|afford|<=", re.I)
@@ -27,6 +27,12 @@ _REFUSES_SYSTEM_ROLE = re.compile(
     r"|developer instruction",
     re.IGNORECASE,
 )
+
+
+def is_lasting_limit(status: int, complaint: str) -> bool:
+    """True if a complaint about the cap depends neither on this prompt nor on the account."""
+    is_of_prompt = _TOO_LONG.search(complaint) or re.search("(?i)input|prompt", complaint)
+    return status in (400, 422) and not is_of_prompt
 
 
 class RequestFields:
@@ -85,11 +91,12 @@ class RequestFields:
                 return lower
             raise PromptTooLong
         if status in (400, 402, 422) and names_cap and _OUT_OF_RANGE.search(complaint):
-            if lower >= cap:
-                return None
-            self.cap = min(self.cap, lower)
-            return lower
-        return cap if self._adapt_fields(status, complaint, sent) else None
+            return lower if lower < cap else None
+        if self._adapt_fields(status, complaint, sent):
+            return cap
+        # Providers word a model's limit on replies in many ways, and nearly all allow this much.
+        may_be_cap = status in (400, 422) and "token" in complaint.lower()
+        return USUAL_REPLY_TOKENS if may_be_cap and cap > USUAL_REPLY_TOKENS else None
 
     def _adapt_fields(self, status: int, complaint: str, sent: dict[str, Any]) -> bool:
         """Renames or drops, for good, what the endpoint complains of."""

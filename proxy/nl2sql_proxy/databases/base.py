@@ -100,7 +100,10 @@ class Database(Protocol):
     async def members(
         self, role: str, caller: DirectCaller, settings: Settings
     ) -> list[str] | None:
-        """Returns the logins that are or have a role, or None if the URL's login may not know."""
+        """Returns all that are or have a role, or None if the URL's login may not know.
+
+        That includes those that may not log in, since sessions and poolers outlast such a change.
+        """
 
     async def past_queries(self, caller: DirectCaller) -> list[tuple[str | None, str]]:
         """Returns the queries in the server's statistics, each with its login if that is known.

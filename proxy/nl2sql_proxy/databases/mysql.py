@@ -23,7 +23,7 @@ from nl2sql_engine.databases.mysql_sqlite.dialect import reach
 from nl2sql_engine.options import LimitOptions
 from nl2sql_proxy.config.settings import Settings
 from nl2sql_proxy.databases.base import ALL_ROWS, DirectCaller
-from nl2sql_proxy.databases.memberships import apply_identity
+from nl2sql_proxy.databases.memberships import Memberships, apply_identity
 from nl2sql_proxy.databases.values import cells, text_rows
 
 if TYPE_CHECKING:
@@ -69,6 +69,9 @@ class MysqlDatabase:
     @asynccontextmanager
     async def caller(self, settings: Settings) -> AsyncIterator[DirectCaller]:
         async with direct_caller(self.url, settings.limits) as caller:
+            if settings.policy_roles and (existing := await self.roles(caller)) is not None:
+                missing = tuple(role for role in settings.policy_roles if role not in existing)
+                Memberships({}, missing).require_all_roles()
             if settings.policy:
                 apply_identity(caller, await caller.identity(settings.policy_roles), settings)
             yield caller

@@ -1,6 +1,6 @@
 """Checks the policies against a live database."""
 
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Iterator, Mapping
 from dataclasses import dataclass, replace
 from difflib import get_close_matches
 
@@ -11,7 +11,7 @@ from nl2sql_engine.databases.policy import Policy, PolicySubquery, bind_policies
 from nl2sql_engine.options import possible_names
 from nl2sql_proxy.config.settings import Settings
 from nl2sql_proxy.databases.base import Database, DirectCaller
-from nl2sql_proxy.databases.memberships import Memberships, read_memberships
+from nl2sql_proxy.databases.memberships import read_memberships
 
 
 @dataclass(frozen=True)
@@ -27,8 +27,9 @@ async def check_policies(database: Database, settings: Settings) -> list[Finding
     async with database.caller(replace(settings, policy=())) as caller:
         memberships = await read_memberships(database, caller, settings)
         findings += [Finding(f"there is no role {role}") for role in memberships.missing]
-        findings += _check_members(memberships, settings, database.dialect_name)
         logins = await database.logins(caller, settings)
+        members = {login: memberships.roles_of([login]) for login in logins or ()}
+        findings += _check_members(members, settings, database.dialect_name)
         if logins is None:
             findings.append(
                 Finding(
@@ -45,8 +46,10 @@ async def check_policies(database: Database, settings: Settings) -> list[Finding
     return list(dict.fromkeys(findings))
 
 
-def _check_members(memberships: Memberships, settings: Settings, dialect: str) -> Iterator[Finding]:
-    for login, roles in sorted(memberships.by_login.items()):
+def _check_members(
+    members: Mapping[str, frozenset[str]], settings: Settings, dialect: str
+) -> Iterator[Finding]:
+    for login, roles in sorted(members.items()):
         try:
             options = Identity((login,), roles).policy(settings.policy)
             # MySQL lists a role as an account, though none logs in by it.

@@ -106,8 +106,7 @@ class PostgresDatabase:
                 UNION SELECT member FROM pg_catalog.pg_auth_members m
                 JOIN holder ON roleid = holder.oid
                 WHERE NOT to_jsonb(m) @> '{{"inherit_option": false, "set_option": false}}')
-            SELECT rolname FROM pg_catalog.pg_roles JOIN holder USING (oid)
-            WHERE rolcanlogin ORDER BY 1""",
+            SELECT rolname FROM pg_catalog.pg_roles JOIN holder USING (oid) ORDER BY 1""",
         )
         return [name for (name,) in rows]
 

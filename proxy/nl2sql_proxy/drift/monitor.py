@@ -64,10 +64,15 @@ class Monitor:
                 if await self._scores.add(record.id, judgement):
                     log.warning("the quality of answers has dropped below its baseline")
             except TimeoutError:
-                log.warning("an answer went unjudged: the judge took over [answer] timeout")
+                await self._failed("the judge took over [answer] timeout")
             except Exception as fault:
                 error = for_user(fault, "the judge")  # Its message could quote the question.
-                log.warning("an answer went unjudged (%s): %s", error.sqlstate, error.hint)
+                await self._failed(f"{error.sqlstate}: {error.hint}")
+
+    async def _failed(self, reason: str) -> None:
+        log.warning("an answer went unjudged: %s", reason)
+        with suppress(Nl2sqlError):
+            await self._scores.judge_failed(reason)
 
     async def _when_free(self, record: AuditRecord, sql: str) -> Judgement:
         """Judges an answer. A small model does one thing at a time, so questions go first."""

@@ -8,7 +8,7 @@ from statistics import fmean
 from typing import TYPE_CHECKING, Any
 
 from nl2sql_catalog.store.store import Store
-from nl2sql_lab.drift import NO_GRADES, Judgement, has_dropped, has_recovered
+from nl2sql_lab.drift import NO_ANSWER, NO_GRADES, Judgement, has_dropped, has_recovered
 from nl2sql_proxy.config.settings import DriftOptions
 
 if TYPE_CHECKING:
@@ -20,6 +20,9 @@ _OWN = "FROM nl2sql_live.judgements WHERE source = $1"
 _CLOSE = (
     "UPDATE nl2sql_live.incidents SET closed_at = now() WHERE source = $1 AND closed_at IS NULL"
 )
+_FAILURE = "FROM nl2sql_live.judge_failures WHERE source = $1"
+_FAILED = """INSERT INTO nl2sql_live.judge_failures (source, reason) VALUES ($1, $2)
+ON CONFLICT (source) DO UPDATE SET reason = $2"""
 _LOCK = "SELECT pg_advisory_xact_lock(hashtext('drift ' || $1))"
 
 
@@ -36,6 +39,10 @@ class Scores:
         source, options = self.source, self.options
         async with self.store.connection() as connection, connection.transaction():
             await connection.execute(_LOCK, source)
+            if judgement.weakness == NO_GRADES:
+                await connection.execute(_FAILED, source, "it gives no grades")
+            elif judgement != NO_ANSWER:  # That score is given without the judge.
+                await connection.execute(f"DELETE {_FAILURE}", source)
             is_learning = (
                 await connection.fetchval(f"SELECT count(*) {_OWN}", source) < options.baseline
             )
@@ -70,6 +77,10 @@ class Scores:
             )
         return opened is not None
 
+    async def judge_failed(self, reason: str) -> None:
+        async with self.store.connection() as connection:
+            await connection.execute(_FAILED, self.source, reason)
+
     async def reset(self) -> None:
         async with self.store.connection() as connection, connection.transaction():
             for statement in (_LOCK, f"DELETE {_OWN}", _CLOSE):
@@ -78,6 +89,7 @@ class Scores:
     async def status(self) -> dict[str, Any]:
         async with self.store.connection() as connection:
             judgements = await self._all(connection)
+            failure = await connection.fetchrow(f"SELECT since, reason {_FAILURE}", self.source)
             incidents = await connection.fetch(
                 """SELECT to_json(incidents) FROM nl2sql_live.incidents WHERE source = $1
                 ORDER BY opened_at DESC LIMIT $2""",
@@ -87,6 +99,7 @@ class Scores:
         baseline, recent = self._split([row["score"] for row in judgements])
         return {
             "enabled": self.options.enabled,
+            "judge_failure": failure and dict(failure),
             "baseline": fmean(baseline) if len(baseline) == self.options.baseline else None,
             "recent": fmean(recent) if recent else None,
             "needed": max(0, self.options.baseline + self.options.window - len(judgements)),

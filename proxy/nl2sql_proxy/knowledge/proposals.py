@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import sqlglot
 from sqlglot import exp
@@ -39,6 +39,26 @@ class Proposer:
                 yield from self._values(table.name)
                 yield from self._joins(table)
                 yield from self._metrics(table.name)
+
+    def entry_for(self, accepted: Observation) -> FileEntry | None:
+        """Returns the entry for one observation, however little supports it."""
+        finding = accepted.finding
+        tables = self.collection.checker.context.tables
+        if not (table := next((each for each in tables if each.name == finding.table), None)):
+            return None
+        chosen = [replace(accepted, is_strong=True, reports=LEAST_REPORTS)]
+        if finding.kind == "label":
+            labels = self.observations.of(table.name, "label")
+            chosen = [each for each in labels if each.finding.names == finding.names]
+        elif finding.kind != "join":
+            chosen += [each for each in self.observations.all if each.finding.kind == "join"]
+        own = replace(self, observations=Observations(chosen))
+        by_kind = {
+            "label": own._values(table.name),
+            "join": own._joins(table),
+            "measure": own._metrics(table.name),
+        }
+        return next((entry for entry, _ in by_kind.get(finding.kind, own._filter(table))), None)
 
     def _filter(self, table: Table) -> Iterator[Proposal]:
         used = [each for each in self.observations.of(table.name, "filter") if each.is_strong]

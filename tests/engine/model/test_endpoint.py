@@ -101,11 +101,18 @@ def test_an_overflow_that_names_the_cap_lowers_it_for_that_prompt_only(model):
         complete(model, "word " * 19_500)
 
 
-def test_a_models_own_limit_on_replies_is_learnt(model):
-    too_many = refusal("Invalid max_tokens value, the valid range of max_tokens is [1, 8192]")
-    model.script(lambda sent: too_many if sent["max_tokens"] > 8192 else "ok")
+@pytest.mark.parametrize(
+    ("complaint", "status", "caps"),
+    [
+        ("the valid range of max_tokens is [1, 8192]", 400, [8192, 8192]),
+        ("The maximum tokens you requested exceeds the model limit of 10000", 400, [4096, 4096]),
+        ("You requested up to 16384 tokens, but can only afford 9000", 402, [8192, 16_384, 8192]),
+    ],
+)
+def test_only_a_models_own_limit_on_replies_is_remembered(model, complaint, status, caps):
+    model.script(lambda sent: refusal(complaint, status) if sent["max_tokens"] > 8192 else "ok")
     complete(model, "one", "two")
-    assert [sent["max_tokens"] for sent in model.requests] == [16_384, 8192, 8192]
+    assert [sent["max_tokens"] for sent in model.requests] == [16_384, *caps]
 
 
 def test_passing_failures_are_retried(model):
@@ -169,6 +176,12 @@ def test_cached_tokens_are_counted_and_are_no_cut(usage):
     found = ChatCompletion.construct(**completion("SELECT 1", **usage).body)
     reply = read_completion(found, "word " * 6000, None)
     assert (reply.prompt_tokens, reply.cached_tokens) == (6000, 5000)
+
+
+def test_a_small_cache_hit_that_is_counted_apart_is_no_cut():
+    usage = {"prompt_tokens": 1500, "cache_read_input_tokens": 1200}
+    found = ChatCompletion.construct(**completion("SELECT 1", **usage).body)
+    assert read_completion(found, "word " * 2700, None).text == "SELECT 1"
 
 
 def test_a_whole_prompt_is_never_taken_for_a_cut_one():

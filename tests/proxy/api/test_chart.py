@@ -1,7 +1,10 @@
+from itertools import pairwise
+
 import pytest
 
 from nl2sql_proxy.api.runner import Column, Result, read_cell
-from nl2sql_proxy.api.web.chart import Chart, pick_chart
+from nl2sql_proxy.api.web.chart import Chart, pick_chart, scales_of
+from nl2sql_proxy.api.web.scales import scale_of
 
 KINDS = {"#": "number", "@": "time", "$": "text"}
 
@@ -17,6 +20,11 @@ KINDS = {"#": "number", "@": "time", "$": "text"}
         ("#order_year #total", "2030 1, 2031 2", Chart("line", 0, [1])),
         ("$land #year #total", "a 2030 1, b 2030 2, a 2031 3", Chart("line", 1, [2], 0)),
         ("$name #orders #revenue", "a 1 9000, b 2 800", Chart("bar", 0, [2])),
+        ("$name #orders #revenue", "a 2 800, b 1 9000", Chart("bar", 0, [2])),
+        ("$name #order_count #revenue", "a 90 80, b 70 95", Chart("bar", 0, [2, 1])),
+        ("$month $paid", "Jan-2021 $1.50, Feb-2021 $2.00", Chart("line", 0, [1])),
+        ("$paid", "$7.00", Chart("number", None, [0])),
+        ("$name $paid", "a $1, b €2", None),
         ("$name #bought #sold", "a 1 3, b 2 4", Chart("bar", 0, [1, 2])),
         ("$name #total #count", "a 900 1, b 800 2", Chart("bar", 0, [1])),
         ("$name #ReportsTo", "a 1, b 2", None),
@@ -34,7 +42,44 @@ KINDS = {"#": "number", "@": "time", "$": "text"}
 )
 def test_the_shape_picks_the_chart(columns, rows, chart):
     named = [Column(column[1:], KINDS[column[0]]) for column in columns.split()]
-    assert pick_chart(Result(named, [row.split() for row in rows.split(",")], False)) == chart
+    result = Result(named, [row.split() for row in rows.split(",")], False)
+    assert pick_chart(result, scales_of(result)) == chart
+
+
+@pytest.mark.parametrize(
+    ("column", "cells", "steps", "label"),
+    [
+        ("#month", "10; 11; 12; 1; 3", [1, 1, 1, 2], "Oct"),
+        ("#month", "1; 2; 10", [1, 8], "Jan"),
+        ("#month", "3; 12; 1; 7", [9, -11, 6], "Mar"),
+        ("#hour", "22; 23; 0", [1, 1], "22"),
+        ("#year", "2030; 2032", [2], "2030"),
+        ("@day", "2030-12-01T00:00:00+01:00; 2031-02-01T00:00:00+01:00", [2], "Dec 2030"),
+        ("@day", "2030-01-01; 2030-04-01; 2030-10-01", [1, 2], "Jan 2030"),
+        ("@day", "2030-01-07; 2030-01-14; 2030-01-28", [1, 2], "7 Jan 2030"),
+        ("@day", "2030-01-01; 2030-01-03", [2], "1 Jan 2030"),
+        ("$when", "December  2020; Jan 2021", [1], "Dec 2020"),
+        ("$when", "Q4 2020; 2021-Q2", [2], "Q4 2020"),
+    ],
+)
+def test_periods_get_their_places(column, cells, steps, label):
+    scale = scale_of(Column(column[1:], KINDS[column[0]]), cells.split("; "))
+    assert [later - earlier for earlier, later in pairwise(scale.numbers)] == pytest.approx(steps)
+    assert scale.labels[0] == label
+
+
+@pytest.mark.parametrize(
+    ("text", "amount"),
+    [
+        ("$1,234.50", 1234.5),
+        ("-$5.00", -5),
+        ("(£7)", -7),
+        ("1.234,50 €", 1234.5),
+        ("$1,23,4", None),
+    ],
+)
+def test_money_is_a_measure(text, amount):
+    assert scale_of(Column("paid", "text"), [text]).numbers == (amount and [amount])
 
 
 def test_a_week_is_not_taken_for_a_month():

@@ -73,7 +73,7 @@ def test_mistakes_are_named(load, text, variables, words):
 def test_the_docs_list_exactly_the_settings():
     documented = re.findall(r"^\| `\[(\w+)\] (\w+)`", (DOCS / "settings.md").read_text(), re.M)
     real = [(name, key) for name, kind in SECTIONS.items() for key in get_type_hints(kind)]
-    others = ("rewriter", "planner", "teacher", "judge")
+    others = ("fallback", "rewriter", "planner", "teacher", "judge")
     like_the_model = [(s, k) for s in others for n, k in documented if n == "model"]
     assert sorted(documented + like_the_model) == sorted(real)
 

@@ -158,7 +158,7 @@ def connection_failure(url: ServerUrl, error: BaseException) -> Nl2sqlError:
     reason = str(error.args[-1]) if error.args else "no answer in time"
     hint = _HINTS.get(number or 0, "Check the host and port in the URL, and that the server runs.")
     if isinstance(error, ssl.SSLError):
-        hint = "Check sslmode and sslrootcert in the URL against the server's TLS set-up."
+        hint = "Check sslmode (or ssl-mode) and sslrootcert (or ssl-ca) in the URL."
     return CannotConnect(
         f'cannot connect to database "{url.database}" at {url.server} as {url.user}: {reason}',
         hint=hint,

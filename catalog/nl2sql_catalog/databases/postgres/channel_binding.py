@@ -7,6 +7,7 @@ same protection by accepting only the certificate that has been proven here.
 import asyncio
 import os
 import ssl
+from dataclasses import replace
 
 import scramp
 from cryptography import x509
@@ -23,6 +24,9 @@ _OFFER, _CONTINUE, _FINAL = 10, 11, 12
 
 
 async def proven_certificate(url: PostgresUrl) -> bytes:
+    # Anyone could pass for the server with an empty password.
+    if not (password := url.password or os.environ.get("PGPASSWORD", "")):
+        raise _failure(url, "it needs the password, and does not read ~/.pgpass")
     reader, writer = await asyncio.open_connection(url.host, url.port)
     try:
         if not url.has_direct_tls:
@@ -31,9 +35,11 @@ async def proven_certificate(url: PostgresUrl) -> bytes:
                 raise ssl.SSLError(0, "the server does not offer TLS")
         await writer.start_tls(tls_context(url), server_hostname=url.host)
         certificate: bytes = writer.get_extra_info("ssl_object").getpeercert(binary_form=True)
-        await _log_in(url, reader, writer, certificate)
+        await _log_in(replace(url, password=password), reader, writer, certificate)
         writer.write(_message(b"X", b""))
         return certificate
+    except ssl.SSLError:
+        raise  # A failed verification is a ValueError too.
     except (scramp.ScramException, asyncio.IncompleteReadError, ValueError) as error:
         raise _failure(url, str(error)) from None
     finally:
@@ -58,9 +64,8 @@ async def _log_in(
     writer.write(_message(b"", hello.encode()))
     if _MECHANISM not in await expect(_OFFER):
         raise _failure(url, "the server does not offer channel binding")
-    password = url.password or os.environ.get("PGPASSWORD", "")
     binding = "tls-server-end-point", _fingerprint(certificate)
-    client = scramp.ScramClient([_MECHANISM], url.user, password, channel_binding=binding)
+    client = scramp.ScramClient([_MECHANISM], url.user, url.password, channel_binding=binding)
     first = client.get_client_first().encode()
     writer.write(_message(b"p", f"{_MECHANISM}\0".encode() + len(first).to_bytes(4) + first))
     client.set_server_first(await expect(_CONTINUE))

@@ -53,12 +53,14 @@ async def _connect_to_any(url: PostgresUrl, more: dict[str, Any]) -> tuple[Conne
     for host in hosts:
         try:
             return await _connect_to_host(host, more)
-        except (*CONNECTION_ERRORS, asyncpg.InternalClientError) as error:
+        except (*CONNECTION_ERRORS, asyncpg.InternalClientError, CannotConnect) as error:
             if isinstance(error, TimeoutError):
                 _silent_hosts[host.server] = True
             failures.append(error)
     # A server's own refusal says more than the silence of another.
     telling = min(failures, key=lambda error: isinstance(error, OSError))
+    if isinstance(telling, CannotConnect):
+        raise telling
     raise connection_failure(url, telling) from telling
 
 
@@ -129,7 +131,7 @@ def connection_failure(url: PostgresUrl, error: Exception) -> CannotConnect:
         hint = f"Grant CONNECT on the database to {url.user}."
     elif isinstance(error, ssl.SSLError) or "SSL" in reason:
         hint = "Check sslmode and sslrootcert in the URL against the server's TLS set-up."
-        if url.sslrootcert:
+        if url.sslrootcert and isinstance(error, ssl.SSLCertVerificationError):
             hint += f" The server's certificate was checked against {url.sslrootcert}."
     else:
         if isinstance(error, ConnectionError) and error.errno:

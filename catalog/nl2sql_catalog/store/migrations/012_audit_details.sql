@@ -4,6 +4,7 @@ ALTER TABLE nl2sql.audit
     -- The last SQL that the model wrote for a question that got no answer.
     ADD rejected_sql text,
     ADD model text,
+    ADD pin bigint,
     ADD client_address text,
     ADD application text,
     ADD rows bigint,

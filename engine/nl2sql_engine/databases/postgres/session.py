@@ -183,7 +183,8 @@ class PostgresSession:
         rules = await self.enforcer.subqueries(tables) if self.enforcer else {}
         inner = [table for sql in rules.values() for table in inspect(sql).tables]
         roots = {*tables, *(TableName(table.schema or "", table.name) for table in inner)}
-        (definitions,) = await read_catalog(self.caller, definitions_query(sorted(roots)))
+        called = {call.name for sql in rules.values() for call in inspect(sql).functions}
+        (definitions,) = await read_catalog(self.caller, definitions_query(sorted(roots), called))
         ours = [("policy", "", sql) for sql in rules.values()]
         return follows_settings([*definitions, *ours], self.scope.settings)
 

@@ -1,42 +1,73 @@
 """Decides whether a scope tells apart all callers who see different rows of some tables."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from typing import Any
+
+import pglast
 
 from nl2sql_catalog.databases.postgres.quoting import identifier, literal
 from nl2sql_catalog.errors import Nl2sqlError
 from nl2sql_catalog.schema import TableName
 from nl2sql_engine.caller import Rows
 from nl2sql_engine.databases.postgres import allowed
-from nl2sql_engine.databases.postgres.guard import Name, inspect
+from nl2sql_engine.databases.postgres.guard import inspect
+from nl2sql_engine.databases.postgres.spelling import name_array
 
 _SETTING = re.compile(r"current_setting\s*\(\s*'([\w.]+)'\s*(?:::\s*text\s*)?[,)]", re.IGNORECASE)
+_ASSIGNED = re.compile(r"\w+\s*:?=")
+# The parts of PL/pgSQL that run nothing but the expressions within them, and catch no error.
+_PLAIN_PARTS = frozenset(
+    f"PLpgSQL_{name}"
+    for name in (
+        *("function", "var", "rec", "recfield", "row", "type", "expr", "if_elsif", "case_when"),
+        *("stmt_block", "stmt_assign", "stmt_if", "stmt_case", "stmt_return", "stmt_execsql"),
+        *("stmt_return_query", "stmt_return_next", "stmt_perform", "stmt_raise", "raise_option"),
+    )
+)
 
 
-def definitions_query(tables: Sequence[TableName]) -> str:
+def definitions_query(tables: Sequence[TableName], functions: Collection[str] = ()) -> str:
     """Returns a query for the kind, name and SQL of all that decides the tables' rows.
 
-    The SQL is null where we cannot read it.
+    The SQL is null where we cannot read it. The server records no dependencies for the body of a
+    function, so that is taken to reach every table and function whose name it holds.
     """
     roots = ", ".join(f"({literal(identifier(*table))}::regclass::oid)" for table in tables)
     return f"""
-    WITH RECURSIVE reach(class, object) AS (
+    WITH RECURSIVE named(class, object, name) AS (
+        SELECT tableoid, oid, relname FROM pg_class
+        WHERE relkind IN ('r', 'p', 'v', 'm', 'f') AND relpersistence <> 't'
+          AND relnamespace NOT IN ('pg_catalog'::regnamespace, 'information_schema'::regnamespace)
+        UNION ALL SELECT tableoid, oid, proname FROM pg_proc
+        WHERE pronamespace NOT IN ('pg_catalog'::regnamespace, 'information_schema'::regnamespace)
+    ), reach(class, object) AS (
         SELECT 'pg_class'::regclass::oid, root FROM (VALUES {roots}) roots(root)
+        UNION SELECT class, object FROM named
+        WHERE class = 'pg_proc'::regclass AND name = ANY({name_array(functions)})
       UNION
-        SELECT d.refclassid, d.refobjid FROM reach
-        JOIN (SELECT tableoid, oid, polrelid FROM pg_policy
-              UNION ALL SELECT tableoid, oid, ev_class FROM pg_rewrite) rule(class, object, owner)
-          ON reach.class = 'pg_class'::regclass AND rule.owner = reach.object
-        JOIN pg_depend d ON (d.classid, d.objid) = (rule.class, rule.object)
+        SELECT next.* FROM reach, LATERAL (
+            SELECT d.refclassid, d.refobjid
+            FROM (SELECT tableoid, oid, polrelid FROM pg_policy UNION ALL
+                  SELECT tableoid, oid, ev_class FROM pg_rewrite) rule(class, object, owner)
+            JOIN pg_depend d ON (d.classid, d.objid) = (rule.class, rule.object)
+            WHERE reach.class = 'pg_class'::regclass AND rule.owner = reach.object
+          UNION ALL
+            SELECT named.class, named.object FROM pg_proc p, named
+            WHERE (p.tableoid, p.oid) = (reach.class, reach.object)
+              AND lower(name) = ANY(regexp_split_to_array(lower(prosrc), '[^[:alnum:]_$]+'))) next
     )
     SELECT 'policy', polname, 'SELECT ' || coalesce(pg_get_expr(polqual, polrelid), 'true')
     FROM reach JOIN pg_policy ON polrelid = object AND class = 'pg_class'::regclass
     WHERE polcmd IN ('r', '*')
     UNION ALL
-    SELECT 'view', relname, pg_get_viewdef(oid)
-    FROM reach JOIN pg_class x ON (x.tableoid, x.oid) = (class, object) WHERE relkind IN ('v', 'f')
+    SELECT 'relation', relname,
+           CASE WHEN relkind IN ('v', 'f') THEN pg_get_viewdef(oid) ELSE 'SELECT' END
+    FROM reach JOIN pg_class x ON (x.tableoid, x.oid) = (class, object)
     UNION ALL
-    SELECT 'function', proname, CASE WHEN lanname = 'sql' THEN prosrc END
+    SELECT lanname || ' function', proname, CASE
+        WHEN pronargdefaults > 0 THEN NULL
+        WHEN lanname = 'sql' THEN prosrc WHEN lanname = 'plpgsql' THEN pg_get_functiondef(x.oid) END
     FROM reach JOIN pg_proc x ON (x.tableoid, x.oid) = (class, object)
     JOIN pg_language l ON l.oid = prolang
     UNION ALL
@@ -47,26 +78,46 @@ def definitions_query(tables: Sequence[TableName]) -> str:
 
 def follows_settings(definitions: Rows, settings: Collection[str]) -> bool:
     """True only if the definitions read nothing but rows, the role and these settings."""
-    own_functions = {name for kind, name, _ in definitions if kind == "function"}
-    known = allowed.RULE_FUNCTIONS | own_functions
-    for kind, _, sql in definitions:
+    functions = {name for kind, name, _ in definitions if kind.endswith("function")}
+    relations = {name for kind, name, _ in definitions if kind == "relation"}
+    for kind, _, text in definitions:
         try:
-            uses = inspect(sql or "")
-        except Nl2sqlError:
+            queries = list(_queries_in(text)) if kind == "plpgsql function" and text else [text]
+            inspected = [(sql, inspect(sql or "")) for sql in queries]
+        except (Nl2sqlError, pglast.Error, ValueError):
             return False
-        called = [function.name for function in uses.functions]
-        read = [setting.lower() for setting in _SETTING.findall(sql)]
-        # The server records no dependencies for the body of a function.
-        hides_more = kind == "function" and (
-            uses.tables or not all(map(_is_built_in, uses.functions))
-        )
-        reads_catalog = any(table.name.startswith("pg_") for table in uses.tables)
-        if hides_more or reads_catalog or not known.issuperset(called):
-            return False
-        if len(read) != called.count("current_setting") or not set(settings).issuperset(read):
-            return False
+        for sql, uses in inspected:
+            called = [function.name for function in uses.functions]
+            read = [setting.lower() for setting in _SETTING.findall(sql)]
+            # A table that the catalog lacks may be a temporary one, and differ by session.
+            is_unknown = any(
+                table.name.startswith("pg_")
+                or (table.schema or "").startswith("pg_temp")
+                or (kind.endswith("function") and table.name not in relations)
+                for table in uses.tables
+            )
+            if is_unknown or not (allowed.RULE_FUNCTIONS | functions).issuperset(called):
+                return False
+            if len(read) != called.count("current_setting") or not set(settings).issuperset(read):
+                return False
     return True
 
 
-def _is_built_in(function: Name) -> bool:
-    return function.schema in (None, "pg_catalog") and function.name in allowed.RULE_FUNCTIONS
+def _queries_in(definition: str) -> Iterator[str]:
+    """Yields a PL/pgSQL function's expressions as queries. It raises ValueError for other code."""
+    waiting: list[Any] = [pglast.parse_plpgsql(definition)]
+    while waiting:
+        if isinstance(node := waiting.pop(), list):
+            waiting += node
+        elif isinstance(node, dict):
+            if any(key.startswith("PLpgSQL_") and key not in _PLAIN_PARTS for key in node):
+                raise ValueError("it has a statement that we do not follow")
+            if "dynquery" in node:
+                raise ValueError("it runs dynamic SQL")
+            if expression := node.get("PLpgSQL_expr"):
+                text, mode = expression["query"], expression.get("parseMode", 0)
+                is_assignment = mode > 2 and _ASSIGNED.match(text)
+                text = text[is_assignment.end() :] if is_assignment else text
+                yield f"SELECT {text}" if mode else text
+            else:
+                waiting += node.values()

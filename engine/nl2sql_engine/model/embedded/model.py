@@ -11,9 +11,8 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from nl2sql_catalog.errors import Unavailable
+from nl2sql_catalog.errors import EndpointDown, Unavailable
 from nl2sql_catalog.system.background import current_activity, detach, in_thread
-from nl2sql_catalog.system.endpoint import EndpointDown
 from nl2sql_catalog.system.machine import usable_cores
 from nl2sql_engine.model.base import Reply, Report, Request
 from nl2sql_engine.model.embedded.weights import fetch_weights, find_weights

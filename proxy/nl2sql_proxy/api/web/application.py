@@ -13,10 +13,10 @@ from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from nl2sql_catalog.errors import BadInput, Nl2sqlError, OverLimit
-from nl2sql_proxy.api.web import admin_routes, asking_routes, monitoring_routes, session_routes
 from nl2sql_proxy.api.web.bodies import Failure, status_of
 from nl2sql_proxy.api.web.context import AppState
 from nl2sql_proxy.api.web.metrics import Metrics
+from nl2sql_proxy.api.web.routes import admin, answers, asking, monitoring, review, schema, session
 from nl2sql_proxy.api.web.sign_ins import TooManyFailures
 from nl2sql_proxy.logs import for_user
 
@@ -40,9 +40,9 @@ def make_application(app_state: AppState, metrics: Metrics) -> FastAPI:
         generate_unique_id_function=lambda route: route.name,
     )
     application.state.app_state = app_state
-    for router in (session_routes.router, asking_routes.router, admin_routes.router):
-        application.include_router(router, responses={"default": {"model": Failure}})
-    application.include_router(monitoring_routes.make_router(app_state, metrics))
+    for routes in (session, asking, admin, answers, schema, review):
+        application.include_router(routes.router, responses={"default": {"model": Failure}})
+    application.include_router(monitoring.make_router(app_state, metrics))
     plotly = str(distribution("plotly").locate_file("plotly/package_data/plotly.min.js"))
 
     @application.get("/", include_in_schema=False)

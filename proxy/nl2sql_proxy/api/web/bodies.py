@@ -8,6 +8,8 @@ from pydantic import BaseModel, ConfigDict
 from nl2sql_catalog.errors import Nl2sqlError
 
 Match = Annotated[str, Query(max_length=2000, pattern=r"^[^\x00]*$")]
+Limit = Annotated[int, Query(ge=1, le=1000)]
+Offset = Annotated[int, Query(ge=0, le=10**9)]
 
 # By SQLSTATE, or else by its class.
 _STATUSES = {

@@ -6,20 +6,11 @@ from typing import Literal
 
 from nl2sql_catalog.words import split_words
 from nl2sql_proxy.api.runner import Result
+from nl2sql_proxy.api.web.scales import Scale, scale_of
 
 MOST_BARS, MOST_SERIES = 40, 8
 WIDEST_RATIO = 20
-_KEYS = frozenset(["id", "key", "code", "zip", "phone", "rank"])
-_SPANS = frozenset(["per", "this", "last", "next", "previous", "prior", "current", "a", "to"])
-_PERIODS = {
-    "decade": range(1000, 3000),
-    "year": range(1000, 3000),
-    "quarter": range(1, 5),
-    "month": range(1, 13),
-    "week": range(54),
-    "day": range(32),
-    "hour": range(24),
-}
+_COUNTS = frozenset(["count", "cnt", "n", "num", "number"])
 
 
 @dataclass(frozen=True)
@@ -32,26 +23,31 @@ class Chart:
     series: int | None = None
 
 
-def pick_chart(result: Result) -> Chart | None:
+def scales_of(result: Result) -> list[Scale]:
+    return [
+        scale_of(column, [row[place] for row in result.rows])
+        for place, column in enumerate(result.columns)
+    ]
+
+
+def pick_chart(result: Result, scales: Sequence[Scale]) -> Chart | None:
     if result.truncated or not result.rows:
         return None
-    roles = [_role(result, place) for place in range(len(result.columns))]
 
     def places(*wanted: str) -> list[int]:
-        return [place for role in wanted for place, own in enumerate(roles) if own == role]
+        return [place for role in wanted for place, own in enumerate(scales) if own.role == role]
 
     measures, labels = places("measure"), places("label", "period") or places("key")
     if len(result.rows) == 1:
-        return (
-            Chart("number", None, [0]) if [c.kind for c in result.columns] == ["number"] else None
-        )
+        is_figure = len(scales) == 1 and (measures or result.columns[0].kind == "number")
+        return Chart("number", None, [0]) if is_figure else None
     if not (measures and labels):
         return Chart("scatter", measures[0], measures[1:]) if len(measures) == 2 else None
-    return _along_labels(result, roles, labels, measures)
+    return _along_labels(result, scales, labels, measures)
 
 
 def _along_labels(
-    result: Result, roles: Sequence[str], labels: Sequence[int], measures: Sequence[int]
+    result: Result, scales: Sequence[Scale], labels: Sequence[int], measures: Sequence[int]
 ) -> Chart | None:
     def count(*places: int) -> int:
         return len({tuple(row[place] for place in places) for row in result.rows})
@@ -59,36 +55,34 @@ def _along_labels(
     # A label that repeats would have its bars drawn on top of each other.
     x, series = next((x for x in labels if count(x) == len(result.rows)), None), None
     if x is None and len(labels) == 2 and count(*labels) == len(result.rows):
-        x, series = sorted(labels, key=lambda place: (roles[place] != "period", -count(place)))
+        x, series = sorted(
+            labels, key=lambda place: (scales[place].role != "period", -count(place))
+        )
     if x is None or (series is not None and count(series) > MOST_SERIES):
         return None
-    y = _on_one_scale(result, measures)[: MOST_SERIES if series is None else 1]
-    if roles[x] == "period" and series is None and len(labels) > 1:
+    y = _on_one_scale(result, scales, measures)[: MOST_SERIES if series is None else 1]
+    is_period = scales[x].role == "period"
+    if is_period and series is None and len(labels) > 1:
         return None  # Another label tells its rows apart, as the year does beside the month.
-    if roles[x] == "period" and all(row[x] for row in result.rows):
+    if is_period and all(row[x] for row in result.rows):
         return Chart("line", x, y, series)
     return Chart("bar", x, y, series) if count(x) <= MOST_BARS else None
 
 
-def _role(result: Result, place: int) -> str:
-    column = result.columns[place]
-    if column.kind != "number":
-        return "period" if column.kind == "time" else "label"
-    *before, last = split_words(column.name) or [""]
-    cells = [cell for row in result.rows if (cell := row[place])]
-    are_whole = all(float(cell).is_integer() for cell in cells)
-    if last in _PERIODS and are_whole and _SPANS.isdisjoint(before):
-        return "period" if all(int(float(cell)) in _PERIODS[last] for cell in cells) else "measure"
-    is_id = last in ("to", "by") or (
-        last.endswith("id") and not last.endswith(("paid", "bid", "valid", "void"))
-    )
-    return "key" if last in _KEYS or (is_id and are_whole) else "measure"
-
-
-def _on_one_scale(result: Result, measures: Sequence[int]) -> list[int]:
-    """Picks the measures to draw: the one that rows are ranked by, and those of like size."""
-    values = {m: [float(row[m] or 0) for row in result.rows] for m in measures}
-    main = next((m for m in measures if values[m] == sorted(values[m], reverse=True)), measures[0])
+def _on_one_scale(result: Result, scales: Sequence[Scale], measures: Sequence[int]) -> list[int]:
+    """Picks the measures for one axis: the main one, and those of like size."""
+    values = {m: [number or 0 for number in scales[m].numbers or ()] for m in measures}
     largest = {m: max(map(abs, values[m])) for m in measures}
-    low, high = largest[main] / WIDEST_RATIO, largest[main] * WIDEST_RATIO
-    return [main, *(m for m in measures if m != main and low <= largest[m] <= high)]
+
+    def is_like(one: int, other: int) -> bool:
+        return largest[one] / WIDEST_RATIO <= largest[other] <= largest[one] * WIDEST_RATIO
+
+    def is_count(place: int) -> bool:
+        """A count is what its name says it is, or small whole numbers beside a larger amount."""
+        is_named = not _COUNTS.isdisjoint(split_words(result.columns[place].name))
+        is_small = not is_like(place, max(measures, key=largest.__getitem__))
+        return is_named or (is_small and all(float(value).is_integer() for value in values[place]))
+
+    amounts = [m for m in measures if not is_count(m)] or measures
+    main = next((m for m in amounts if values[m] == sorted(values[m], reverse=True)), amounts[0])
+    return [main, *(m for m in measures if m != main and is_like(main, m))]

@@ -4,14 +4,14 @@ import asyncio
 import logging
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Annotated, TypeVar
 
 from fastapi import Depends, Request
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
-from nl2sql_catalog.errors import Cancelled, CannotConnect
+from nl2sql_catalog.errors import Cancelled, CannotConnect, NotPermitted
 from nl2sql_catalog.store.store import Store
 from nl2sql_catalog.system.background import detach
 from nl2sql_engine.caller import Origin
@@ -86,6 +86,8 @@ class RequestContext:
     app_state: AppState
     sign_in: SignIn
     request: Request
+    is_home: bool = True
+    """False in another database than the one that the person signed in to."""
 
     @property
     def is_admin(self) -> bool:
@@ -94,6 +96,13 @@ class RequestContext:
     @property
     def connection(self) -> str:
         return f"http {self.sign_in.id}"
+
+    def in_database(self, database: str) -> "RequestContext":
+        """Returns this person's context for another database of the same server."""
+        if database == self.sign_in.credentials.database:
+            return self
+        credentials = replace(self.sign_in.credentials, database=database)
+        return replace(self, sign_in=replace(self.sign_in, credentials=credentials), is_home=False)
 
     async def connected(self, work: Callable[[Runner], Awaitable[T]]) -> T:
         """Runs work on a connection as the signed-in person, and stops it if the client leaves."""
@@ -115,6 +124,9 @@ class RequestContext:
                 caller.connection = self.connection
                 return await work(Runner(app_state.engine, app_state.settings, caller))
         except LoginRefused:
+            if not self.is_home:
+                database = self.sign_in.credentials.database
+                raise NotPermitted(f"your login may not connect to {database}") from None
             await app_state.sign_ins.end(self.sign_in)
             raise
 
@@ -142,3 +154,13 @@ async def _request_context(
 
 
 SignedIn = Annotated[RequestContext, Depends(_request_context)]
+
+
+async def _admin(context: SignedIn) -> RequestContext:
+    if not context.is_admin:
+        raise NotPermitted("only an admin may do that", hint="They are named in [http] admins.")
+    await context.connected(lambda _: asyncio.sleep(0))  # The login may have been dropped since.
+    return context
+
+
+Admin = Annotated[RequestContext, Depends(_admin)]

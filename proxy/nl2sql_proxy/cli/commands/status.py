@@ -35,6 +35,11 @@ def run(arguments: Namespace, settings: Settings) -> None:
             rows = status[part]
             print(f"\n{title}: {len(rows)}")
             if rows:
-                cells = [["" if cell is None else str(cell) for cell in r.values()] for r in rows]
-                print_rows(list(rows[0]), cells)
+                print_rows(list(rows[0]), [list(map(_text, row.values())) for row in rows])
         print()
+
+
+def _text(cell: object) -> str:
+    if isinstance(cell, bool):
+        return "yes" if cell else "no"
+    return "" if cell is None else str(cell)

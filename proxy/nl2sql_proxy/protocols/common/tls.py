@@ -35,6 +35,9 @@ def load_tls(options: TlsOptions) -> Tls | None:
         if options.key or options.require:
             raise BadInput("[tls] has no certificate", hint=remedy)
         return None
+    for setting, file in (("certificate", options.certificate), ("key", options.key)):
+        if file and not os.access(file, os.R_OK):
+            raise BadInput(f"[tls] {setting}: cannot read {file}", hint=remedy)
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.set_alpn_protocols(["postgresql"])
     try:

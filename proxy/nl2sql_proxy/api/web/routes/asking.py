@@ -1,9 +1,7 @@
 """Questions, feedback and the schema, each as the person's own login."""
 
-import asyncio
-import json
-from collections.abc import AsyncIterator, Callable
-from contextlib import suppress
+from collections.abc import Callable
+from functools import partial
 from typing import Annotated
 
 from fastapi import APIRouter, Query
@@ -12,7 +10,6 @@ from pydantic import BaseModel, Field
 
 from nl2sql_catalog.errors import Nl2sqlError, NotPermitted
 from nl2sql_catalog.retrieval.render import Renderer
-from nl2sql_catalog.system.background import detach
 from nl2sql_engine.caller import Answer
 from nl2sql_engine.explain import summary
 from nl2sql_proxy.api.runner import Result, Runner
@@ -27,15 +24,13 @@ from nl2sql_proxy.api.schemas import (
     SchemaTable,
     SqlAnswer,
 )
-from nl2sql_proxy.api.web.bodies import Body, Failure, Match
-from nl2sql_proxy.api.web.chart import Chart, pick_chart
+from nl2sql_proxy.api.web.bodies import Body, Match
+from nl2sql_proxy.api.web.chart import Chart, pick_chart, scales_of
 from nl2sql_proxy.api.web.context import RequestContext, SignedIn
 from nl2sql_proxy.api.web.download import as_csv
-from nl2sql_proxy.logs import for_user
+from nl2sql_proxy.api.web.progress import AS_LINES, with_progress
 
 router = APIRouter(prefix="/v1", tags=["asking"])
-
-HEARTBEAT_SECONDS = 5
 
 
 class AskRequest(Body):
@@ -97,15 +92,10 @@ async def ask(asking: RowsRequest, context: SignedIn) -> FullAnswer:
     return await _shown(asking, context, lambda activity: None)
 
 
-@router.post(
-    "/ask/stream",
-    response_class=StreamingResponse,
-    responses={200: {"content": {"application/x-ndjson": {}}}},
-)
+@router.post("/ask/stream", **AS_LINES)
 async def ask_with_progress(asking: RowsRequest, context: SignedIn) -> StreamingResponse:
     """Lines of `{"progress": TEXT}`, then `{"answer": ...}` or `{"error": ...}`."""
-    lines, unbuffered = _lines(asking, context), {"x-accel-buffering": "no"}
-    return StreamingResponse(lines, media_type="application/x-ndjson", headers=unbuffered)
+    return with_progress(partial(_shown, asking, context))
 
 
 @router.post(
@@ -200,7 +190,8 @@ async def _shown(
         written = SqlAnswer.of(answer, asking.question)
         result = await runner.first_rows(answer, asking.max_rows)
         words = await _summary(written, result, runner) if asking.summary else None
-        return FullAnswer(**dict(written), **vars(result), chart=pick_chart(result), summary=words)
+        chart = pick_chart(result, scales_of(result))
+        return FullAnswer(**dict(written), **vars(result), chart=chart, summary=words)
 
     return await context.connected(work)
 
@@ -215,20 +206,3 @@ async def _summary(written: SqlAnswer, result: Result, runner: Runner) -> str | 
     except Nl2sqlError as error:
         written.remarks.append(f"No summary: {error.message}")
         return None
-
-
-async def _lines(asking: RowsRequest, context: RequestContext) -> AsyncIterator[str]:
-    news: asyncio.Queue[str | None] = asyncio.Queue()
-    working = detach(_shown(asking, context, news.put_nowait))
-    working.add_done_callback(lambda _: news.put_nowait(None))
-    activity: str | None = "starting"
-    try:
-        while activity is not None:
-            yield json.dumps({"progress": activity}) + "\n"
-            with suppress(TimeoutError):  # Said again, so that no proxy takes us for dead.
-                activity = await asyncio.wait_for(news.get(), HEARTBEAT_SECONDS)
-        yield f'{{"answer": {working.result().model_dump_json()}}}\n'
-    except Exception as error:
-        yield Failure.of(for_user(error, "a request")).model_dump_json() + "\n"
-    finally:
-        working.cancel()
