@@ -59,7 +59,9 @@ def test_no_record_blocks_the_audit_and_a_failure_shows(
             reply.body["usage"]["completion_tokens"] = tokens
             model.script(reply)
             rows(connection, f"ASK 'tokens {tokens!r:.4}'".replace("'3'", "as text"))
-        eventually(lambda: sorted(audited().values()) == [0, 0, 3, 3])
+        eventually(lambda: len(audited()) == 4)
+        assert audited()["tokens 3.0"] == audited()["tokens as text"] == 3
+        assert all(0 < tokens < 1000 for tokens in audited().values())  # The others are estimated.
         change("ADD CHECK (question <> 'refused')")
         rows(connection, "ASK 'refused'; ASK 'kept'")
         eventually(lambda: "kept" in audited() and "the store refuses it (23514)" in proxy.log)

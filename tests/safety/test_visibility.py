@@ -1,5 +1,7 @@
 """Promise 4. Whatever the caller may not read holds the word "secret"."""
 
+import re
+
 import psycopg
 import pytest
 
@@ -223,6 +225,8 @@ def test_sql_can_be_taught_where_a_policys_function_goes_only_by_the_scope(
         CREATE POLICY own ON books USING (title = my_team())""",
     )
     with proxy.connect(database, "alice") as alice:
+        for table in re.findall(r"FROM (temporary_teams|pg_temp.teams)", body):
+            alice.execute(f"CREATE TEMPORARY TABLE {table} (team text)")
         try:
             told = one(alice, "SELECT nl2sql_teach('my books', 'SELECT title FROM books')")
         except psycopg.Error as error:

@@ -17,9 +17,9 @@ from nl2sql_catalog.errors import Nl2sqlError, NotPermitted
 from nl2sql_catalog.profiling.sampling import profiled_columns
 from nl2sql_catalog.schema import Table
 from nl2sql_engine.caller import OwnConnection, Rows
+from nl2sql_engine.databases.graphs import reach
 from nl2sql_engine.databases.identity import Identity
 from nl2sql_engine.databases.mysql.time_limit import with_short_timeout
-from nl2sql_engine.databases.mysql_sqlite.dialect import reach
 from nl2sql_engine.options import LimitOptions
 from nl2sql_proxy.config.settings import Settings
 from nl2sql_proxy.databases.base import ALL_ROWS, DirectCaller

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -134,8 +135,9 @@ def test_history_and_pins(alice, visit, console, database, model, in_store):
     main = go(page := visit("admin"), "History")
     rows = main.locator("summary")
     page.get_by_label("Database").fill(database)
-    page.get_by_label("Outcome").select_option("Any failure")
-    expect(rows).to_contain_text(["Division by zero"])
+    with page.expect_response(lambda response: "failed=true" in response.url):
+        page.get_by_label("Outcome").select_option("Any failure")
+    expect(rows).to_have_text([re.compile("Division by zero")])
     rows.click()
     press(main, "Correct it")
     main.get_by_role("textbox", name="The right SQL").fill("SELECT 6")

@@ -213,7 +213,7 @@ def test_charts_do_not_mislead_and_cells_are_exact_on_copy(visit):
     expect(card.locator(".xtick text").first).to_have_css("fill", "rgb(230, 236, 234)")
     card.get_by_text("Change the chart").click()
     card.get_by_label("Type").select_option("Bars")
-    card.get_by_label("orders").uncheck()
+    card.get_by_role("checkbox", name="orders").uncheck()
     expect(card.locator(".bars .point")).to_have_count(3)
     expect(cells(card).nth(0)).to_have_text("Jan 2021")
     expect(cells(card).nth(2)).to_have_text("1,234,567.89")

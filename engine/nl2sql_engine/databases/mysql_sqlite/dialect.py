@@ -2,8 +2,7 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from typing import TypeVar
+from collections.abc import Collection, Mapping, Sequence
 
 from nl2sql_catalog.errors import Nl2sqlError, NotReadOnly
 from nl2sql_catalog.schema import TableName
@@ -16,8 +15,6 @@ from nl2sql_engine.databases.mysql_sqlite.scan import normalise
 from nl2sql_engine.databases.mysql_sqlite.session import MysqlSqliteSession
 from nl2sql_engine.databases.policy import Policies, PolicySubquery, Relation
 from nl2sql_engine.options import PolicyOptions
-
-T = TypeVar("T")
 
 
 class MysqlSqliteDialect(ABC):
@@ -65,13 +62,3 @@ class MysqlSqliteDialect(ABC):
 
     def type(self, type: str) -> str:
         return re.sub(r"\s*\([\d, ]+\)", "", type).lower()
-
-
-def reach(roots: Iterable[T], step: Callable[[T], Collection[T]]) -> set[T]:
-    """Returns the roots, and all that can be reached from them."""
-    found, waiting = set(), list(roots)
-    while waiting:
-        if (item := waiting.pop()) not in found:
-            found.add(item)
-            waiting += step(item)
-    return found

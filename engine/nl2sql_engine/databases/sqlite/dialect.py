@@ -10,8 +10,9 @@ from nl2sql_catalog.errors import QueryError
 from nl2sql_catalog.schema import Access, TableName
 from nl2sql_engine.caller import Caller, GuardedStatement, PreparingCaller, Scope
 from nl2sql_engine.databases.dialect import CheckedQuery
+from nl2sql_engine.databases.graphs import reach
 from nl2sql_engine.databases.lexer import Lexer
-from nl2sql_engine.databases.mysql_sqlite.dialect import MysqlSqliteDialect, reach
+from nl2sql_engine.databases.mysql_sqlite.dialect import MysqlSqliteDialect
 from nl2sql_engine.databases.mysql_sqlite.guard import UsedNames, inspect
 from nl2sql_engine.databases.mysql_sqlite.session import MysqlSqliteSession
 from nl2sql_engine.databases.policy import (
