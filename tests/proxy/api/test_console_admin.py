@@ -3,6 +3,7 @@
 import asyncio
 import json
 import re
+from datetime import date, timedelta
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -72,8 +73,8 @@ def test_one_queue_with_decisions_that_can_be_undone(
     reasons = [
         "Flagged",
         "Broken by a schema",
-        "Taught",
-        "Taught",
+        "taught two",
+        "taught one",
         "drift incident",
         "asked 5 times",
     ]
@@ -123,10 +124,11 @@ def test_one_queue_with_decisions_that_can_be_undone(
 
 
 def test_history_and_pins(alice, visit, console, database, model, in_store):
+    before, day, after = (date.today() - timedelta(days) for days in (11, 10, 9))
     in_store(
         f"""INSERT INTO nl2sql.audit (id, asked_at, source, database, login, question, outcome,
             prompt_tokens, reply_tokens)
-        SELECT 'old' || n, '2020-02-10'::timestamptz + n * interval '1 min', '{SOURCE}', 'archive',
+        SELECT 'old' || n, '{day}'::timestamptz + n * interval '1 min', '{SOURCE}', 'archive',
             'carol', 'old question ' || n, 'ran', 0, 0 FROM generate_series(1, 120) n"""
     )
     model.script("SELECT 6 / (id - 1) FROM books", "SELECT 6 / (id - 1) FROM books")
@@ -146,12 +148,12 @@ def test_history_and_pins(alice, visit, console, database, model, in_store):
     expect(main).to_contain_text("Corrected for alice.")
     assert one(alice, "ASK 'shares'") == 6
 
-    page.goto(page.url.partition("#")[0] + "#history?login=carol&from=2020-02-09&to=2020-02-11")
+    page.goto(page.url.partition("#")[0] + f"#history?login=carol&from={before}&to={after}")
     for last in ("old question 71", "old question 21"):
         expect(rows.last).to_contain_text(last)
         page.get_by_role("link", name="Next page").click()
     expect(rows).to_have_count(20)
-    page.get_by_label("To", exact=True).fill("2020-02-08")
+    page.get_by_label("To", exact=True).fill(str(before - timedelta(1)))
     expect(main).to_contain_text("No such questions")
 
     model.reset()

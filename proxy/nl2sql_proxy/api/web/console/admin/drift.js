@@ -28,7 +28,7 @@ export function driftPage() {
       }),
       failure && problem({ message: `the judge has judged nothing since ${when(failure.since)}`, hint: failure.reason }),
       needed > 0 && remark(`It takes ${count(needed, "more judgement")} before a drop can be told.`),
-      judgements.length > 0 && section("Scores", plot(() => ({
+      judgements.length > 1 && section("Scores", plot(() => ({
         traces: [{ type: "scatter", mode: "markers", x: judgements.map((each) => each.judged_at), y: judgements.map((each) => each.score) }],
         height: 240, xaxis: { type: "date", showgrid: false, nticks: 4, title: { text: "UTC" } }, yaxis: { range: [-0.05, 1.05] },
       }), "The score of each judged answer")),

@@ -32,6 +32,6 @@ export function reviewPage() {
 }
 
 const card = (pin) => pinCard(pin,
-  [badge(REASONS[pin.reason], ["flagged", "broken"].includes(pin.reason) ? "bad" : ""), " ",
+  [pin.reason !== pin.origin && badge(REASONS[pin.reason], ["flagged", "broken"].includes(pin.reason) ? "bad" : ""), " ",
     pin.times_asked > 0 && badge(`asked ${count(pin.times_asked, "time")} in 30 days`)],
   pinDecisions(pin, { mayApprove: true }));
