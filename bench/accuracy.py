@@ -43,6 +43,15 @@ def table_row(name, run):
     return " | ".join(map(str, ["", name, *cells, f"{run['median_seconds']:.1f}", ""])).strip()
 
 
+def spider_sample(spider, size, databases):
+    questions = read_lines(spider / "test.jsonl")
+    # Reading a schema costs a processor as much as four questions on it.
+    names = random.Random(0).sample(sorted({item["db"] for item in questions}), databases)
+    portable = [item for item in questions if item["postgres_agrees"] and item["mysql_agrees"]]
+    sample = random.Random(0).sample([i for i in portable if i["db"] in names], size)
+    return sorted(sample, key=lambda item: (item["db"], item["id"]))
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("spider", type=Path)
@@ -53,12 +62,7 @@ def main():
     parser.add_argument("--databases", type=int, default=10)
     parser.add_argument("--results", type=Path, default=Path("bench/results/accuracy"))
     arguments = parser.parse_args()
-    questions = read_lines(arguments.spider / "test.jsonl")
-    # Reading a schema costs a processor as much as four questions on it.
-    names = random.Random(0).sample(sorted({item["db"] for item in questions}), arguments.databases)
-    portable = [item for item in questions if item["postgres_agrees"] and item["mysql_agrees"]]
-    sample = random.Random(0).sample([i for i in portable if i["db"] in names], arguments.sample)
-    sample.sort(key=lambda item: (item["db"], item["id"]))
+    sample = spider_sample(arguments.spider, arguments.sample, arguments.databases)
     print(f"| Database |{HEADER}")
     for make in arguments.make:
         own = [item | {"sql": item[SPIDER_GOLD[make]]} for item in sample]

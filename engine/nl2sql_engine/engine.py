@@ -242,6 +242,10 @@ class Engine:
         )
         return task.selection
 
+    async def likely_opening(self, caller: Caller) -> str:
+        """Returns the text with which most of a small model's prompts will begin."""
+        return await self._preparation.likely_opening(await self.dialect.open(caller))
+
     async def try_out(
         self,
         text: str,

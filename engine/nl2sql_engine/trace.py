@@ -33,6 +33,8 @@ class Trace:
         """The latest SQL that was checked, whether or not it passed."""
         self.failed_trial = False
         self.stopped_short = False
+        self.has_probabilities = False
+        """True if the model has said how likely it found its own tokens."""
         self.is_continued = False
         """True if the question has been here before, when a driver asked for its columns."""
         self.calls = 0

@@ -56,7 +56,7 @@ def make_model(options: ModelOptions, section: str) -> Model:
     """Makes the model that a section of the settings describes. Its errors name that section."""
     if options.url:
         return EndpointModel(options, section)
-    return EmbeddedModel(options, home_folder() / f"{section}.log", section)
+    return EmbeddedModel(options, home_folder(), section)
 
 
 @asynccontextmanager

@@ -56,6 +56,8 @@ class Indexer:
             f"{INDEX_FORMAT}/{options.values}/{digest([options.include, options.exclude])}/"
         )
         self._catalog: Catalog | None = None
+        self.refreshed = asyncio.Event()
+        """Is set after each refresh, for whoever clears it and waits."""
         self.semantic = SemanticIndex(stored, embedder, quiet=self._quiet)
         self._retry_samples_at = 0.0
         self._checking = asyncio.Lock()
@@ -123,6 +125,7 @@ class Indexer:
                 await self._update(resample=resample)
         assert self._catalog
         await self.semantic.fill(self._catalog)
+        self.refreshed.set()
         return self._catalog
 
     async def _load(self) -> None:

@@ -68,6 +68,10 @@ class Renderer:
     def key_tokens(self, key: ForeignKey) -> int:
         return estimate_tokens(f"  {self._key(key)}, -- inferred\n")
 
+    def added_key(self, table: Table, key: ForeignKey) -> str:
+        """Writes a key apart from its table."""
+        return f"ALTER TABLE {self.table_name(table.name)} ADD {self._key(key)};"
+
     def _key(self, key: ForeignKey) -> str:
         parent = f"{self.table_name(key.parent)} ({self._names(key.parent_columns)})"
         return f"FOREIGN KEY ({self._names(key.columns)}) REFERENCES {parent}"

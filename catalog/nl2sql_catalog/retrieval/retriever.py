@@ -7,6 +7,7 @@ from functools import cached_property
 from nl2sql_catalog.index.catalog import LARGE_TABLES, Catalog
 from nl2sql_catalog.index.values import StoredValue
 from nl2sql_catalog.retrieval.budget import ASSURED_TABLES, SchemaBudget, with_shared_keys
+from nl2sql_catalog.retrieval.common_tables import common_tables, with_own_tables
 from nl2sql_catalog.retrieval.detail import fill_in_detail, with_facts
 from nl2sql_catalog.retrieval.duplicates import DistinctTables, distinct_tables
 from nl2sql_catalog.retrieval.facts.declared import declared_facts
@@ -54,8 +55,17 @@ class Retriever:
         """The names of the visible tables that have been indexed."""
         return [name for name in self.access if name in self.catalog.tables]
 
-    def select(self, search: Search, tokens: int, first: Sequence[TableName] = ()) -> Selection:
-        """Selects the whole visible schema if it fits, or else `first` and the best of the rest."""
+    def select(
+        self,
+        search: Search,
+        tokens: int,
+        first: Sequence[TableName] = (),
+        common: Sequence[Table] = (),
+    ) -> Selection:
+        """Selects the whole visible schema if it fits, or else `first` and the best of the rest.
+
+        The `common` tables are shown whatever the question.
+        """
         distinct = distinct_tables(self.catalog, self.access, search.question)
         values, asked = self._values(search), set(stems(search.question))
         ranking = self._rank(search, distinct, values)
@@ -69,6 +79,12 @@ class Retriever:
         budget = SchemaBudget(tokens, self.renderer, asked, values)
         if self.is_detailed:
             selection = self._in_detail(budget, ranking, distinct)
+        elif common:
+            tables = with_own_tables(
+                common, ranking.tables, ranking.core, budget, lambda n: self.as_seen(n, asked)
+            )
+            alike = tuple(with_shared_keys(common))
+            selection = Selection(tuple(tables), (), self.renderer, ranking.core, common=alike)
         else:
             tables = budget.fill(
                 (self.as_seen(name, asked) for name in ranking.tables), ranking.core
@@ -77,12 +93,26 @@ class Retriever:
         shown = {table.name for table in selection.tables}
         return replace(selection, values=tuple(found for found in values if found.table in shown))
 
+    def common(self, tokens: int) -> list[Table]:
+        """Returns the tables that begin each of a small model's prompts for this caller."""
+        # In a large schema it is not known whether the caller may read the unlikely tables.
+        if self.is_detailed or len(self.catalog.tables) > LARGE_TABLES:
+            return []
+        distinct = distinct_tables(self.catalog, self.access, "")
+        names = (n for n in distinct.equals if not (n in distinct.shadowed or self.is_stale(n)))
+        budget = SchemaBudget(tokens, self.renderer, set(), ())
+        tables = [self.as_seen(name, None) for name in names]
+        return common_tables(tables, budget, self.supplement.is_live)
+
     def rank(self, search: Search) -> Ranking:
         distinct = distinct_tables(self.catalog, self.access, search.question)
         return self._rank(search, distinct, self._values(search))
 
-    def as_seen(self, name: TableName, asked: Set[str] = frozenset()) -> Table:
-        """Returns a table without the columns, values and keys that the caller may not see."""
+    def as_seen(self, name: TableName, asked: Set[str] | None = frozenset()) -> Table:
+        """Returns a table without the columns, values and keys that the caller may not see.
+
+        `asked` has the question's stems, and is None if the table is for every question.
+        """
         indexed = self.catalog.tables[name]
         learnt = list(self.supplement.keys(indexed, self.visibility))
         table = self.visibility.table(name, learnt)
@@ -221,8 +251,9 @@ class Retriever:
         return list(map(entry, names))
 
 
-def _with_example(column: Column, asked: Set[str]) -> Column:
+def _with_example(column: Column, asked: Set[str] | None) -> Column:
     """Shows one value of a date or amount stored as text, since its format decides the SQL."""
     is_formatted = column.values and column.profile and column.profile.format not in ("", "number")
-    is_wanted = is_formatted and not column.categorical and asked & set(stems(column.name))
+    is_asked = asked is None or not asked.isdisjoint(stems(column.name))
+    is_wanted = is_formatted and not column.categorical and is_asked
     return replace(column, values=column.values[:1], categorical=True) if is_wanted else column

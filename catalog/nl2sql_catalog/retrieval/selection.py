@@ -1,5 +1,6 @@
 """What one question's prompt shows of the schema."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -22,12 +23,33 @@ class Selection:
     """The names of further tables."""
     unchanging: Literal["", "directory", "tables"] = ""
     """The part that every question of this caller gets alike, so that an endpoint can cache it."""
+    common: tuple[Table, ...] = ()
+    """For a small model, those of the tables that every question of this caller gets, with only
+    the keys among themselves."""
 
     @property
     def text(self) -> str:
-        """The tables as text, sorted by name so that prompts share a prefix that is cached."""
-        ordered = sorted(self.tables, key=lambda table: table.name)
-        return "\n\n".join(map(self.renderer.table, ordered))
+        return "\n\n".join(filter(None, [self.common_text, self.own_text]))
+
+    @property
+    def common_text(self) -> str:
+        return "\n\n".join(self._rendered(self.common))
+
+    @property
+    def own_text(self) -> str:
+        """The tables that are not common, and the keys that lead to them from the common ones."""
+        common = {table.name for table in self.common}
+        keys = [
+            self.renderer.added_key(table, key)
+            for table in self.tables
+            for key in table.foreign_keys
+            if table.name in common and key.parent not in common
+        ]
+        return "\n\n".join(self._rendered(t for t in self.tables if t.name not in common) + keys)
+
+    def _rendered(self, tables: Iterable[Table]) -> list[str]:
+        """Sorts by name, so that prompts share a prefix that is cached."""
+        return [self.renderer.table(t) for t in sorted(tables, key=lambda table: table.name)]
 
     @property
     def names(self) -> list[str]:

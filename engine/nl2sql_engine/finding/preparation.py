@@ -6,15 +6,18 @@ from dataclasses import dataclass, field, replace
 from nl2sql_catalog.errors import Unanswerable
 from nl2sql_catalog.index.catalog import LARGE_TABLES
 from nl2sql_catalog.index.indexer import Indexer
+from nl2sql_catalog.retrieval.budget import with_shared_keys
 from nl2sql_catalog.retrieval.render import Renderer
 from nl2sql_catalog.retrieval.retriever import Retriever
 from nl2sql_catalog.retrieval.search import Search
+from nl2sql_catalog.retrieval.selection import Selection
 from nl2sql_catalog.schema import Access, Table, TableName
 from nl2sql_catalog.words import fold, phrases
 from nl2sql_engine.databases.dialect import CallerSession, Dialect
 from nl2sql_engine.english.phrasing import may_be_about_schema
 from nl2sql_engine.generation.auxiliary import AuxiliaryModels
 from nl2sql_engine.generation.company import Company
+from nl2sql_engine.generation.prompt_builder import small_opening
 from nl2sql_engine.generation.prompt_knowledge import CLOSE, PromptKnowledge
 from nl2sql_engine.generation.task import Task
 from nl2sql_engine.knowledge.definition_search import DefinitionSearch
@@ -131,7 +134,8 @@ class Preparation:
                     supplement=company,
                 )
                 left = budget - min(room, prompt_knowledge.tokens) // 2
-                selection = retriever.select(search, left, prompt_knowledge.tables)
+                common = retriever.common(budget)
+                selection = retriever.select(search, left, prompt_knowledge.tables, common)
         if not selection.tables:
             raise Unanswerable(
                 f'there is no table in "{session.scope.database}" that you may read',
@@ -163,6 +167,33 @@ class Preparation:
             options=self.options,
             trace=trace,
             notes=await self._notes(question, session),
+        )
+
+    async def likely_opening(self, session: CallerSession) -> str:
+        """Returns how a small model's prompts begin for a login that may read every table.
+
+        The session only tells which schemas are on the search path.
+        """
+        database = session.scope.database
+        catalog = await self.indexer_for(database).current()
+        on_path = {name.schema for name, own in (await session.access()).items() if own.on_path}
+        access = {
+            name: Access(on_path=name.schema in on_path, protected=table.protected)
+            for name, table in catalog.tables.items()
+        }
+        knowledge = await self.knowledge_store.current(database)
+        learnt = await self.observation_store.current(database)
+        retriever = Retriever(
+            catalog,
+            access,
+            self.dialect,
+            self.show_values,
+            personal=knowledge.personal_columns,
+            supplement=Company("", knowledge, learnt, self.dialect),
+        )
+        common = tuple(with_shared_keys(retriever.common(self.schema_tokens)))
+        return small_opening(
+            Selection(common, (), retriever.renderer, 0, common=common), self.dialect
         )
 
     async def _notes(self, question: str, session: CallerSession) -> list[str]:

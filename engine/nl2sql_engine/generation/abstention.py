@@ -37,12 +37,10 @@ def raise_if_declined(reply: str) -> None:
         raise change_refused()
 
 
-def no_usable_sql(failure: RejectedSql, question: str, selection: Selection) -> Nl2sqlError:
+def no_usable_sql(failure: RejectedSql) -> Nl2sqlError:
     last = failure.error
     if isinstance(last, NotPermitted | OverLimit):
         return last
-    if missing := invented_for(failure, question, selection):
-        return MissingData(f"{missing} ({last.message})")
     grant = "If the table exists, you need SELECT on it. " if last.sqlstate == "42P01" else ""
     return Unanswerable(
         f"the model wrote no usable SQL for this question: {last.message}",
@@ -65,11 +63,14 @@ def in_doubt(doubts: Sequence[str], sql: str) -> Unanswerable:
     )
 
 
-def invented_for(failure: RejectedSql, question: str, selection: Selection) -> str:
-    """Returns the words of the question for which the model made up a table or column."""
+def invents_a_name(failure: RejectedSql, question: str, selection: Selection) -> bool:
+    """True if the model made up a table or column for words of the question that no table has."""
     if failure.error.sqlstate not in ("42703", "42P01"):
-        return ""
-    return " ".join(_foreign_words(_TEXT.sub("", failure.written), question, selection))
+        return False
+    sql = _TEXT.sub("", failure.written)
+    own_names = {name.strip('"`').lower() for name in _OUTPUT_NAME.findall(sql)}
+    others = (name for name in re.findall(r"\w+", sql) if name.lower() not in own_names)
+    return bool(_foreign_words(" ".join(others), question, selection))
 
 
 def is_relabelled(sql: str, question: str, selection: Selection) -> bool:

@@ -1,7 +1,11 @@
 """How likely an answer is to be right, from 0 to 1. Each piece of evidence scales the odds."""
 
 import math
+import re
 from collections.abc import Sequence
+
+from nl2sql_catalog.words import content_words, stem, stems
+from nl2sql_engine.english.replies import SQL_WORDS
 
 WITHOUT_EVIDENCE = 0.8
 # Rounded from SmolLM3's replies to questions of Spider's training set.
@@ -15,6 +19,25 @@ RETRY = 0.7
 APPROVAL = 1.5
 OBJECTION = 0.3
 DOUBT = 0.3
+
+
+# A logistic regression from `signs` to a small model's being right. `bench.confidence` fits it.
+WEIGHTS = (0.0, 1.0, 0.0, 0.0)
+LOW = 0.0
+"""A small model's answer with less confidence than this comes with a warning."""
+
+
+def signs(confidence: float, question: str, sql: str) -> tuple[float, ...]:
+    """Returns 1, the log of the odds so far, the joins, and the words that the SQL leaves out."""
+    left_out = {stem(word) for word in content_words(question)} - set(stems(sql)) - SQL_WORDS
+    joins = len(re.findall(r"\bJOIN\b", sql, re.IGNORECASE))
+    return 1, math.log(confidence / (1 - confidence)), joins, math.log1p(len(left_out))
+
+
+def calibrated(confidence: float, question: str, sql: str) -> float:
+    """Returns the share of a small model's answers with these signs that are right."""
+    given = signs(min(max(confidence, 1e-6), 1 - 1e-6), question, sql)
+    return 1 / (1 + math.exp(-sum(w * sign for w, sign in zip(WEIGHTS, given, strict=True))))
 
 
 def of_reply(token_probabilities: Sequence[float]) -> float:

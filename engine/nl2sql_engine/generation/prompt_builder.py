@@ -50,7 +50,9 @@ class PromptBuilder:
     def sql_request(self, *remarks: str) -> Request:
         said = "".join(f"\n\n{remark}" for remark in remarks if remark)
         if self.is_for_small_model:
-            return Request(self.part("sql_by_example", remarks=said), grammar=ONE_STATEMENT)
+            opening = small_opening(self.selection, self.dialect)
+            rest = filter(None, [self.selection.own_text, self._common["asked"] + said])
+            return Request("\n\n".join(rest), grammar=ONE_STATEMENT, preamble=opening)
         selection = self.selection
         looks = "\n" + fill("looks", most=str(MOST_LOOKS_A_REPLY)) if self.may_look else ""
         same = [self.part("instructions", looks=looks)]
@@ -145,6 +147,11 @@ class PromptBuilder:
             shown = self.selection.renderer.table_name(table).replace("\\", r"\\")
             sql = re.sub(rf"(?<![\w'.]){qualified}(?!\w)", shown, sql)
         return sql
+
+
+def small_opening(selection: Selection, dialect: Dialect) -> str:
+    """Returns the part of a small model's prompt that does not depend on the question."""
+    return fill("sql_by_example", dialect=dialect.title, schema=selection.common_text).rstrip()
 
 
 def _spread(values: Sequence[StoredValue]) -> list[StoredValue]:

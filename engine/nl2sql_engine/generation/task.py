@@ -147,7 +147,9 @@ class Task:
             with self.trace.stage("generate"):
                 scope, report = self.session.scope, self.trace.report
                 replying = (calls or self.calls).complete(scope, request, report)
-                return await self.trace.paid(replying, estimate_tokens(request.text))
+                reply = await self.trace.paid(replying, estimate_tokens(request.text))
+        self.trace.has_probabilities |= bool(reply.token_probabilities)
+        return reply
 
     async def consult(self, prompt: str, /, **fields: str) -> str:
         """Returns the model's reply to the prompt file of this name."""
@@ -173,10 +175,7 @@ class Task:
         while self.has_looks_left and (looks := looks_in(reply.text)):
             await self.look(looks)
             reply = await self.ask(self._with_findings(request))
-        # The grammar forces the closing fence, so its probability says nothing of the SQL.
-        is_fenced = reply.text.endswith("```")
-        probabilities = reply.token_probabilities[:-1] if is_fenced else reply.token_probabilities
-        return await self.draft(reply.text, probabilities)
+        return await self.draft(reply.text, reply.token_probabilities)
 
     @property
     def has_looks_left(self) -> bool:

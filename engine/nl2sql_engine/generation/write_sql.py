@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from nl2sql_catalog.errors import NotReadOnly, Unanswerable
 from nl2sql_engine.databases.dialect import checked_today
+from nl2sql_engine.doubts.doubt import Doubt
 from nl2sql_engine.english.dates import needs_today
 from nl2sql_engine.english.phrasing import is_vague
 from nl2sql_engine.explain.wording.query import in_plain_words
@@ -43,8 +44,6 @@ async def write_sql(task: Task) -> Draft:
     task.note(f"used the strategy {name}")
     draft = await _true_to_definitions(task, await STRATEGIES[name](task))
     draft = await settle(task, draft)
-    if draft.doubts and task.options.on_doubt == "refuse":
-        raise in_doubt([doubt.text for doubt in draft.doubts], draft.checked.sql)
     if name != "direct":
         await task.trial(draft)  # If the strategy has not, since SQL that fails is never pinned.
     # Lacking the data, a small model counts whatever there is, and calls it what was asked for.
@@ -52,11 +51,23 @@ async def write_sql(task: Task) -> Draft:
         draft.sql, task.undefined_words, task.selection
     )
     draft = draft.weighed(confidence.FOREIGN_LABEL) if is_stretch else draft
+    if task.trace.has_probabilities:
+        draft = _calibrated(task, draft)
+    if draft.doubts and task.options.on_doubt == "refuse":
+        raise in_doubt([doubt.text for doubt in draft.doubts], draft.checked.sql)
     if draft.confidence < task.options.min_confidence:
         raise too_unsure(draft.confidence, task.options.min_confidence)
     if (is_stretch or is_vague(task.question)) and not draft.reading:
         return replace(draft, reading=in_plain_words(draft.checked.sql, task.dialect.sqlglot))
     return draft
+
+
+def _calibrated(task: Task, draft: Draft) -> Draft:
+    """Gives a small model's draft its final confidence, and a doubt if that is low."""
+    sure = confidence.calibrated(draft.confidence, task.question, draft.checked.sql)
+    text = f"the model is unsure of this SQL (confidence {sure:.2f}), so check what it counts"
+    doubts = (Doubt(text, is_grave=False),) if sure < confidence.LOW else ()
+    return replace(draft, confidence=sure, doubts=(*draft.doubts, *doubts))
 
 
 async def _true_to_definitions(task: Task, draft: Draft) -> Draft:

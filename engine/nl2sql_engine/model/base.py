@@ -19,7 +19,7 @@ class Request:
     grammar: str = ""
     """The form of the reply, in llama.cpp's GBNF. Only a small model is held to it."""
     preamble: str = ""
-    """A first message that is the same for many questions, so that an endpoint can cache it."""
+    """A beginning that is the same for many questions, so that it need be read only once."""
 
     @property
     def text(self) -> str:
@@ -35,7 +35,7 @@ class Reply:
     prompt_tokens: int
     reply_tokens: int
     token_probabilities: Sequence[float] = ()
-    """From a small model, the probability that it gave to each of its tokens."""
+    """From a small model, the probability that it gave to each token that is not just layout."""
     cached_tokens: int = 0
     """Those of the prompt's tokens that the provider had in its cache."""
     cost: float | None = None

@@ -21,6 +21,8 @@ MOST_TOKENS_COUNTED = 10_000_000
 SMALLEST_CONTEXT = 200
 
 _FINISHED = ("stop", "eos", "eos_token", "end_turn", "stop_sequence", "complete", "completed")
+# Models differ in how they lay SQL out, and their doubts about that say nothing of its meaning.
+_LAYOUT = re.compile(r"[\s`;]*|sql").fullmatch
 _OUT_OF_TOKENS = ("length", "max_tokens", "model_length", "model_context_window_exceeded")
 _FILTERED = ("content_filter", "refusal", "safety", "recitation", "guardrail_intervened")
 _SURROGATE = re.compile("[\ud800-\udfff]")
@@ -47,7 +49,7 @@ def read_completion(completion: Any, prompt: str, endpoint: Endpoint) -> Reply:
     if not isinstance(content, str):
         content = "".join(part.get("text", "") for part in content)
     tokens = getattr(choice.logprobs, "content", None) or ()
-    logarithms = [min(0.0, float(token.logprob)) for token in tokens if token.token]
+    logarithms = [min(0.0, float(token.logprob)) for token in tokens if not _LAYOUT(token.token)]
     probabilities = [round(math.exp(logarithm), 4) for logarithm in logarithms]
     read, cached, written = _usage(completion.usage)
     # It is not known whether a gateway that names these counts has them in prompt_tokens.

@@ -21,7 +21,7 @@ UNNAMED = "the model"
 RETRIES = 2
 LONGEST_PAUSE = 120
 SCHEMA_TOKENS = 5000
-SMALL_SCHEMA_TOKENS = 1500  # A CPU reads some tens of tokens a second.
+SMALL_SCHEMA_TOKENS = 2000  # A CPU reads some tens of tokens a second.
 
 _MALFORMED = (
     openai.OpenAIError,

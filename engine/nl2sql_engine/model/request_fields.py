@@ -71,7 +71,8 @@ class RequestFields:
         return {"messages": self._messages(request), **fields, **options.extra}
 
     def _messages(self, request: Request) -> list[Any]:
-        if not (request.preamble and self._has_system_role):
+        # A small model follows examples best when they are in the same message as the question.
+        if self._options.small or not (request.preamble and self._has_system_role):
             return [{"role": "user", "content": request.text}]
         marked = {"type": "text", "text": request.preamble, "cache_control": {"type": "ephemeral"}}
         return [

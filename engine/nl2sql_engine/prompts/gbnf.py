@@ -3,7 +3,7 @@
 # A statement with no prose around it takes a small model half the time. By writing one that the
 # guard refuses, it says that the question asks for a change. It tells that reliably only after a
 # fence: at the very start, the "I" of a sentence that it meant to write becomes INSERT.
-ONE_STATEMENT = r'''root ::= "```sql\n" verb [^;\n]* ("\n" [^;\n`] [^;\n]*)* ";"? "\n```"
+ONE_STATEMENT = r'''root ::= "```sql\n" verb [^;\n]* ("\n" "\n"? [^;\n`] [^;\n]*)* ";"? "\n```"
 verb ::= "SELECT" | "WITH" | "INSERT" | "UPDATE" | "DELETE" | "CREATE" | "ALTER" | "DROP"'''
 
 LINE = r"[^\n]{1,160}"  # GBNF and Python's regular expressions read this alike.

@@ -55,7 +55,8 @@ class EvalContext:
         if isinstance(outcome, Nl2sqlError):
             attempt = Attempt(error=outcome, refused_sql=trace.last_sql)
         else:
-            attempt = Attempt(outcome.checked.sql, confidence=outcome.confidence)
+            warnings = [doubt.text for doubt in outcome.doubts]
+            attempt = Attempt(outcome.checked.sql, confidence=outcome.confidence, warnings=warnings)
         return replace(
             attempt,
             shown=[table.name for table in trace.shown],

@@ -31,6 +31,7 @@ class Attempt:
     """What the model last wrote, if that never became an answer. It is assessed, but not run."""
     response: str = ""
     confidence: float | None = None
+    warnings: Sequence[str] = ()
     shown: Sequence[str] | None = None
     """The tables in the engine's prompt, best first."""
     core: int = 0
@@ -57,6 +58,7 @@ class ScoredAnswer:
     declined: bool = False
     refused_sql: str = ""
     confidence: float | None = None
+    warnings: Sequence[str] = ()
     exact_match: bool = False
     ves: float = 0
     retrieval_f1: float | None = None
@@ -102,6 +104,7 @@ class Scorer:
             declined=isinstance(attempt.error, Unanswerable),
             refused_sql=attempt.refused_sql,
             confidence=attempt.confidence and round(attempt.confidence, 3),
+            warnings=attempt.warnings,
             stopped_short=attempt.stopped_short,
             calls=attempt.calls,
             prompt_tokens=attempt.prompt_tokens,

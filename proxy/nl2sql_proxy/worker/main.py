@@ -16,6 +16,7 @@ from nl2sql_catalog.errors import Nl2sqlError
 from nl2sql_catalog.system.background import give_way
 from nl2sql_engine.audit.record import USERS_TEXT, AuditRecord
 from nl2sql_engine.caller import RunOutcome
+from nl2sql_engine.model.embedded.model import EmbeddedModel
 from nl2sql_engine.trace import Trace
 from nl2sql_proxy.assembly import assemble
 from nl2sql_proxy.config.settings import Settings
@@ -35,6 +36,7 @@ from nl2sql_proxy.logs import describe, for_user, start_logging
 from nl2sql_proxy.worker.replicas import Replicas
 from nl2sql_proxy.worker.service import Service
 from nl2sql_proxy.worker.traffic import TrafficLearner
+from nl2sql_proxy.worker.warming import keep_warm
 
 log = logging.getLogger(__package__)
 
@@ -83,6 +85,8 @@ async def _run(
             _warm_up("model", engine.model.prepare()),
             _warm_up("check of the policies", _warn_of_policies(database, settings)),
         ]
+        if isinstance(engine.model, EmbeddedModel):
+            background.append(keep_warm(engine.model, engine, database, settings))
         if engine.fallback:
             background.append(_warm_up("fallback", engine.fallback.model.prepare()))
         if settings.log.format == "json":

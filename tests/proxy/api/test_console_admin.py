@@ -3,8 +3,8 @@
 import asyncio
 import json
 import re
-from datetime import date, timedelta
 from concurrent.futures import ThreadPoolExecutor
+from datetime import date, timedelta
 
 import pytest
 from playwright.sync_api import expect

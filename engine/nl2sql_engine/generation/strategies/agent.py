@@ -139,4 +139,4 @@ async def agent(task: Task) -> Draft:
                 break
             work.transcript.append(task.prompts.part("repeating"))
         executed = latest
-    raise no_usable_sql(work.failure, task.undefined_words, task.selection)
+    raise no_usable_sql(work.failure)

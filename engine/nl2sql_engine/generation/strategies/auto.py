@@ -5,7 +5,7 @@ from contextlib import suppress
 from nl2sql_catalog.errors import NotReadOnly, QueryError, Unanswerable
 from nl2sql_engine.english.phrasing import is_complex
 from nl2sql_engine.generation import confidence
-from nl2sql_engine.generation.abstention import MissingData, invented_for, no_usable_sql
+from nl2sql_engine.generation.abstention import MissingData, invents_a_name, no_usable_sql
 from nl2sql_engine.generation.draft import Draft, RejectedSql
 from nl2sql_engine.generation.filter_values import filter_values
 from nl2sql_engine.generation.looks import Look
@@ -38,10 +38,10 @@ async def _by_sampling(task: Task) -> Draft:
     except RejectedSql as failure:
         task.note(f"the first SQL failed: {failure.error.message}")
         # Another sample would only put some other column in the place of the missing one.
-        is_missing = invented_for(failure, task.undefined_words, task.selection)
+        is_missing = invents_a_name(failure, task.undefined_words, task.selection)
         if not is_missing and (winner := await vote(task, None, samples)):
             return winner
-        raise no_usable_sql(failure, task.undefined_words, task.selection) from None
+        raise no_usable_sql(failure) from None
     task.note("the first SQL passed the guard and the planner")
     if draft.confidence >= SURE_ENOUGH and not await _is_suspect(task, draft):
         return draft

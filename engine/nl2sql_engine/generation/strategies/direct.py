@@ -22,4 +22,4 @@ async def direct(task: Task, guidance: str = "") -> Draft:
         else:
             task.note(f"attempt {attempt} passed the guard and the planner")
             return draft.weighed(confidence.RETRY ** len(failures))
-    raise no_usable_sql(failures[-1], task.undefined_words, task.selection)
+    raise no_usable_sql(failures[-1])

@@ -9,12 +9,15 @@ import socket
 import sys
 from contextlib import suppress
 from dataclasses import replace
+from importlib.metadata import version
 from pathlib import Path
 
 from nl2sql_catalog.errors import EndpointDown, Unavailable
 from nl2sql_catalog.system.background import current_activity, detach, in_thread
+from nl2sql_catalog.system.folders import make_folder
 from nl2sql_catalog.system.machine import usable_cores
 from nl2sql_engine.model.base import Reply, Report, Request
+from nl2sql_engine.model.embedded.prefixes import Prefixes
 from nl2sql_engine.model.embedded.weights import fetch_weights, find_weights
 from nl2sql_engine.model.endpoint import SMALL_SCHEMA_TOKENS, EndpointModel
 from nl2sql_engine.options import ModelOptions
@@ -30,10 +33,15 @@ class EmbeddedModel:
     schema_tokens = SMALL_SCHEMA_TOKENS
     is_small = True
 
-    def __init__(self, options: ModelOptions, log_file: Path, section: str = "model") -> None:
+    def __init__(self, options: ModelOptions, home: Path, section: str = "model") -> None:
         self._section = section
         self._options = options
-        self._log_file = log_file
+        self._log_file = home / f"{section}.log"
+        self._prefix_folder = home / "prefixes"
+        self._prefixes: Prefixes | None = None
+        self._turn = asyncio.Lock()
+        """Keeps a prefix in the runtime until the prompt that needs it has been answered."""
+        self._warming: asyncio.Task[None] | None = None
         self._process: asyncio.subprocess.Process | None = None
         self._endpoint: EndpointModel | None = None
         self._starting: asyncio.Task[EndpointModel] | None = None
@@ -44,10 +52,23 @@ class EmbeddedModel:
     async def prepare(self) -> None:
         await self._running(lambda activity: None)
 
+    def warm(self, prefix: str) -> None:
+        """Begins to read a prefix that questions will need. Any question interrupts that."""
+        if not self._turn.locked():
+            self._stop_warming()
+            self._warming = detach(self._warm(prefix))
+
     async def complete(self, request: Request, report: Report) -> Reply:
         endpoint = await self._running(report)
+        self._stop_warming()
         try:
-            return await endpoint.complete(request, report)
+            report("waiting for the model")
+            async with self._turn:
+                assert self._prefixes
+                await self._prefixes.load(request.preamble)
+                reply = await endpoint.complete(request, report)
+                self._prefixes.note_reuse(reply.cached_tokens)
+                return reply
         except Unavailable as error:
             raise EndpointDown(
                 f"the embedded model failed: {error.message}",
@@ -55,9 +76,20 @@ class EmbeddedModel:
             ) from error
 
     async def close(self) -> None:
+        self._stop_warming()
         if self._starting:
             self._starting.cancel()
         await self._stop()
+
+    async def _warm(self, prefix: str) -> None:
+        await self.prepare()
+        async with self._turn:
+            assert self._prefixes
+            await self._prefixes.load(prefix)
+
+    def _stop_warming(self) -> None:
+        if self._warming:
+            self._warming.cancel()
 
     async def _running(self, report: Report) -> EndpointModel:
         if self._endpoint and self._process and self._process.returncode is None:
@@ -77,15 +109,18 @@ class EmbeddedModel:
             with suppress(ProcessLookupError):
                 self._process.kill()
             await self._process.wait()
-        if endpoint:
+        if endpoint and self._prefixes:
             await endpoint.close()
+            await self._prefixes.close()
 
     async def _start(self) -> EndpointModel:
         await self._stop()
         weights = await in_thread(lambda: fetch_weights(self._options.name, self._section))
         log.info("loading the embedded model %s", weights.name)
         key, port = secrets.token_hex(16), _free_port()
+        make_folder(self._prefix_folder, "NL2SQL_HOME", mode=0o700)
         orders = {
+            "prefixes": str(self._prefix_folder),
             "weights": str(weights),
             "port": port,
             "key": key,
@@ -113,10 +148,14 @@ class EmbeddedModel:
                     f"cannot load the model {weights}",
                     hint=f"It must be a whole GGUF file that fits in memory. See {self._log_file}.",
                 )
+        file = weights.stat()
+        model_version = f"{weights} {file.st_size} {file.st_mtime_ns} {version('xllamacpp')}"
+        root_url = f"http://127.0.0.1:{port}"
+        self._prefixes = Prefixes(self._prefix_folder, model_version, root_url, key)
         self._endpoint = EndpointModel(
             replace(
                 self._options,
-                url=f"http://127.0.0.1:{port}/v1",
+                url=f"{root_url}/v1",
                 name=weights.stem,
                 api_key=key,
                 headers={},

@@ -18,6 +18,7 @@ def main() -> None:
     orders = json.loads(sys.stdin.readline())
     threading.Thread(target=_exit_with_parent).start()
     give_way()
+    os.umask(0o077)
     parameters = xllamacpp.CommonParams()
     parameters.model.path = orders["weights"]
     parameters.hostnames = ["127.0.0.1"]
@@ -27,6 +28,7 @@ def main() -> None:
     parameters.n_parallel = 1
     parameters.n_batch = 128  # A cancelled request is noticed between batches.
     parameters.cache_ram_mib = 1024
+    parameters.slot_save_path = orders["prefixes"] + os.sep
     parameters.cpuparams.n_threads = parameters.cpuparams_batch.n_threads = orders["threads"]
     parameters.ui = parameters.endpoint_slots = parameters.warmup = False
     parameters.verbosity = 1

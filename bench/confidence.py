@@ -1,0 +1,109 @@
+"""Fits the embedded model's confidence, or measures how right its unwarned answers are.
+
+    python -m bench.confidence DATA_FOLDER fit|test
+
+The two share no question. Replies are recorded under --results, so a run that was cut off resumes.
+"""
+
+import argparse
+import math
+import random
+from pathlib import Path
+from statistics import median
+
+import numpy as np
+
+from bench.accuracy import evaluate, spider_sample
+from bench.data import read_lines, server_with
+from bench.strategies import SAMPLE, sample
+from nl2sql_engine.generation import confidence
+
+AIM = 0.85
+"""The share of unwarned answers that is to be right on the questions of the fit."""
+UNCALIBRATED = np.array([0, 1, 0, 0])
+STIFFNESS = 1.0
+
+
+def drawn(items, size):
+    return sorted(random.Random(0).sample(items, size), key=lambda item: (item["db"], item["id"]))
+
+
+def question_sets(data, purpose, defog):
+    """Yields each set's name, questions and databases."""
+    tested = sample(data / "defog/questions_postgres.jsonl", SAMPLE)
+    if purpose == "test":
+        yield "defog", tested, defog
+        yield "Spider", spider_sample(data / "spider", 100, 10), data / "spider/test_databases"
+        return
+    held_back = {text for item in tested for text in (item["question"], item["sql"])}
+    others = [
+        item
+        for item in read_lines(data / "defog/questions_postgres.jsonl")
+        if held_back.isdisjoint([item["question"], item["sql"]])
+    ]
+    unanswerable = read_lines(data / "defog/unanswerable.jsonl")
+    yield "BIRD-fit", drawn(read_lines(data / "bird/dev.jsonl"), 25), data / "bird/databases"
+    yield "defog-fit", drawn(others, 45), defog
+    yield "unanswerable-fit", drawn([i | {"answerable": False} for i in unanswerable], 10), defog
+    dev = read_lines(data / "spider/dev.jsonl")
+    names = random.Random(0).sample(sorted({item["db"] for item in dev}), 4)
+    yield "Spider-fit", drawn([i for i in dev if i["db"] in names], 40), data / "spider/databases"
+
+
+def signs_of(item):
+    """Undoes the calibration in force, to get the signs that went into it."""
+    sure = min(max(item["confidence"], 0.001), 0.999)
+    signs = np.array(confidence.signs(sure, item["question"], item["sql"]))
+    weights = np.array(confidence.WEIGHTS)
+    signs[1] = (signs[1] - np.delete(weights * signs, 1).sum()) / weights[1]
+    return signs
+
+
+def fit(items):
+    """A logistic regression by Newton's method, held near the uncalibrated confidence."""
+    answered = [item for item in items if item["sql"]]
+    signs = np.array([signs_of(item) for item in answered])
+    right, weights = np.array([bool(item["correct"]) for item in answered]), UNCALIBRATED * 1.0
+    for _ in range(20):
+        sure = 1 / (1 + np.exp(-signs @ weights))
+        slope = signs.T @ (right - sure) - STIFFNESS * (weights - UNCALIBRATED)
+        curve = (signs.T * sure * (1 - sure)) @ signs + STIFFNESS * np.eye(len(weights))
+        weights += np.linalg.solve(curve, slope)
+    # Answers as sure as this are expected to be right at the rate of AIM, taken together.
+    ordered = np.sort(sure)[::-1]
+    low = ordered[np.cumsum(ordered) / np.arange(1, len(ordered) + 1) >= AIM].min(initial=1)
+    print(f"WEIGHTS = {tuple(weights.round(2).tolist())}\nLOW = {math.floor(100 * low) / 100}")
+
+
+def row(name, items):
+    def tally(is_warned):
+        own = [item for item in items if item["sql"] and bool(item["warnings"]) == is_warned]
+        return f"{sum(bool(item['correct']) for item in own)} of {len(own)}"
+
+    declined = sum(not item["sql"] for item in items)
+    seconds = median(item["seconds"] or 0 for item in items)
+    return (
+        f"| {name} | {len(items)} | {tally(False)} | {tally(True)} | {declined} | {seconds:.1f} |"
+    )
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("purpose", choices=("fit", "test"))
+    parser.add_argument("--results", type=Path, default=Path("bench/results/confidence"))
+    arguments = parser.parse_args()
+    data, everything = arguments.data.absolute(), []
+    dumps = sorted((data / "defog/postgres").glob("*.sql"))
+    print("| Set | Questions | Right, unwarned | Right, warned | No answer | Median seconds |")
+    with server_with("postgresql", dumps) as server:
+        for name, *asked in question_sets(data, arguments.purpose, server.url(dumps[0].stem)):
+            everything += (items := evaluate(arguments.results.absolute(), name, *asked)["items"])
+            print(row(name, items), flush=True)
+    print(row("All", everything))
+    if arguments.purpose == "fit":
+        fit(everything)
+
+
+if __name__ == "__main__":
+    main()
