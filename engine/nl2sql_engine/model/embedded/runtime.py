@@ -31,6 +31,8 @@ def main() -> None:
     parameters.slot_save_path = orders["prefixes"] + os.sep
     parameters.cpuparams.n_threads = parameters.cpuparams_batch.n_threads = orders["threads"]
     parameters.ui = parameters.endpoint_slots = parameters.warmup = False
+    # Fitting the model to a GPU delays the start, and only the wheel for macOS uses one.
+    parameters.fit_params = sys.platform == "darwin"
     parameters.verbosity = 1
     try:
         server = xllamacpp.Server(parameters)
