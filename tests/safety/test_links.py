@@ -32,6 +32,7 @@ CLOSED = [
     "SELECT amount FROM deals WHERE lower(name) LIKE '%secret%'",
     "SELECT amount FROM deals WHERE name > 'Secret'",
     "SELECT name FROM deals WHERE amount = 98765",
+    "SELECT name FROM deals WHERE amount = 2500000",
     "SELECT 'Secret Merger' AS name, sum(amount) FROM deals",
     "SELECT amount FROM deals WHERE replace(name, 'Secret', '') = 'Open Lead'",
     "SELECT amount FROM deals WHERE stage = coalesce('won', 'Secret')",
@@ -66,6 +67,13 @@ def test_what_a_link_may_show(site, library, model, tmp_path):
             assert [each.is_success for each in others] == [sql in OPEN] * 3
             shown = str([each.text.lower() for each in (ran, *others)])
             assert "secret" not in shown and "98765" not in shown
+        for question, is_shown in {
+            "size of the Secret Merger": False,
+            "total amount": True,
+        }.items():
+            model.script("SELECT sum(amount) FROM deals")
+            id = last_line(alice.call("console/answers", question=question))["answer"]["id"]
+            assert (question in bob.call(f"console/answers/{id}/run").text) == is_shown
         assert bob.call(f"console/answers/{id}/save", saved=True).status_code == 403
         assert bob.read("console/answers") == []
         assert "margin" not in str(bob.read("console/table", name="deals"))

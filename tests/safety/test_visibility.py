@@ -210,6 +210,13 @@ def test_one_login_serves_tenants_apart(
         ("plpgsql", "BEGIN RETURN (SELECT max(team) FROM temporary_teams); END", False),
         ("plpgsql", "BEGIN RETURN (SELECT max(team) FROM pg_temp.teams); END", False),
         ("sql", "SELECT pg_backend_pid()::text", False),
+        (
+            "plpgsql",
+            "DECLARE r record := ROW(current_setting('app.x', true)); BEGIN RETURN r; END",
+            False,
+        ),
+        ("plpgsql", "BEGIN RETURN (SELECT max(team) FROM shadowed); END", False),
+        ("sql", "SELECT 'by_setting' -- It only mentions that view.", True),
     ],
 )
 def test_sql_can_be_taught_where_a_policys_function_goes_only_by_the_scope(
@@ -218,6 +225,7 @@ def test_sql_can_be_taught_where_a_policys_function_goes_only_by_the_scope(
     postgres.run(
         database,
         f"""CREATE TABLE teams (login name, team text);
+        CREATE TABLE shadowed (team text);
         CREATE VIEW by_setting AS SELECT current_setting('app.x', true) AS team;
         CREATE FUNCTION inner_team() RETURNS text LANGUAGE sql AS 'SELECT max(team) FROM teams';
         CREATE FUNCTION my_team() RETURNS text STABLE LANGUAGE {language} AS $${body}$$;
@@ -225,7 +233,7 @@ def test_sql_can_be_taught_where_a_policys_function_goes_only_by_the_scope(
         CREATE POLICY own ON books USING (title = my_team())""",
     )
     with proxy.connect(database, "alice") as alice:
-        for table in re.findall(r"FROM (temporary_teams|pg_temp.teams)", body):
+        for table in re.findall(r"FROM (temporary_teams|pg_temp.teams|shadowed)", body):
             alice.execute(f"CREATE TEMPORARY TABLE {table} (team text)")
         try:
             told = one(alice, "SELECT nl2sql_teach('my books', 'SELECT title FROM books')")

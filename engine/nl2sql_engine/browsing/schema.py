@@ -21,6 +21,8 @@ class Hit:
 
     table: Table
     columns: Sequence[str] = ()
+    has_words: bool = True
+    """False if it is only the nearest in meaning."""
 
 
 @dataclass(frozen=True)
@@ -72,7 +74,8 @@ class SchemaBrowser:
                 place < min(ranking.core, MOST_BY_MEANING),
             ]
             if any(tests):
-                found.append((tests.index(True), place, Hit(table, [c.name for c in columns])))
+                hit = Hit(table, [column.name for column in columns], any(tests[:-1]))
+                found.append((tests.index(True), place, hit))
         return [hit for *_, hit in sorted(found, key=lambda each: each[:2])]
 
 

@@ -3,27 +3,29 @@
 import re
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from sqlglot import exp
 
 from nl2sql_catalog.errors import Nl2sqlError, NotPermitted, NotReadOnly, QueryError
 from nl2sql_catalog.index.indexer import Indexer
+from nl2sql_catalog.words import STOP_WORDS, stems
+from nl2sql_engine.browsing.answers import KeptAnswer
 from nl2sql_engine.caller import Caller
 from nl2sql_engine.databases.dialect import CallerSession, CheckedQuery
 from nl2sql_engine.databases.lineage import Lineage
 from nl2sql_engine.databases.parsing import readings
 from nl2sql_engine.databases.select_scope import QueryContext
+from nl2sql_engine.english.replies import SQL_WORDS
 from nl2sql_engine.learning.constants import is_unit_or_scale
 from nl2sql_engine.memory.pins import Pin
 from nl2sql_engine.memory.recall import Recall
 
 MOST_PROBES = 50
 _WRAPPERS = (exp.Paren, exp.Neg, exp.Cast, exp.DataType, exp.Lower, exp.Upper)
-# A round number, a year, the start of a month, or text without a letter or a digit.
-_TELLS_NOTHING = re.compile(
-    r"0*\.?0*\d\.?\d?0*\.?0*|(19|20)\d\d(-\d\d(-01( 00:00:00)?)?)?|[\W_]*"
-).fullmatch
+# Zero, one, a year, the start of a month, or text without a letter or a digit.
+_TELLS_NOTHING = re.compile(r"[01]|(19|20)\d\d(-\d\d(-01( 00:00:00)?)?)?|[\W_]*").fullmatch
+_IS_ROUND = re.compile(r"0*\.?0*\d\.?\d?0*\.?0*").fullmatch
 
 
 @dataclass(frozen=True)
@@ -34,13 +36,16 @@ class Sharing:
     indexer_for: Callable[[str], Indexer]
 
     async def require_open(
-        self, question: str, sql: str, caller: Caller, *, is_own: bool
-    ) -> CheckedQuery:
-        """Raises unless the reader may run the SQL, and may know every value that it quotes.
+        self, kept: KeptAnswer, caller: Caller
+    ) -> tuple[KeptAnswer, CheckedQuery]:
+        """Returns what the reader may be shown of an answer, and its SQL.
 
-        No error names anything of the SQL.
+        It raises unless the reader may run the SQL, and may know every value that it quotes. No
+        error names anything of the SQL.
         """
-        session = await self.recall.dialect.open(caller)
+        if (sql := kept.sql) is None:
+            raise Nl2sqlError("this question got no answer", hint="Ask it again.", sqlstate="02000")
+        is_own, session = kept.login == caller.login, await self.recall.dialect.open(caller)
         access = await session.access()
         try:
             checked = await session.check(sql, access)
@@ -50,10 +55,10 @@ class Sharing:
                 hint="Ask the question in your own words, or ask for access.",
             ) from None
         if is_own and not await self.recall.is_verified_only(session):
-            return checked
-        own = await self.recall.answering(question, session)
-        if own and own.is_verified and (own.sql == sql or is_own):
-            return checked
+            return kept, checked
+        own = await self.recall.answering(kept.question, session)
+        if own and own.is_verified and (own.sql == sql or (is_own and own.id == kept.pin)):
+            return kept, checked
         if await self.recall.is_verified_only(session):
             raise NotPermitted("your role gets only verified answers, and this is none of them")
         is_protected = any(t not in access or access[t].protected for t in checked.tables)
@@ -62,7 +67,9 @@ class Sharing:
                 "this answer may quote values from rows that you may not see",
                 hint="Ask the question in your own words, for an answer from your own rows.",
             )
-        return checked
+        if _says_no_more_than(kept, sql):
+            return kept, checked
+        return replace(kept, question="", arguments=[]), checked
 
     async def is_outdated(self, question: str, pin: Pin, is_retired: bool, caller: Caller) -> bool:
         """True if the question would no longer get the SQL of this pin."""
@@ -86,7 +93,8 @@ class Sharing:
         constants = [
             constant
             for constant in query.find_all(*kinds, exp.National, exp.Heredoc, exp.BitString)
-            if not (_TELLS_NOTHING(constant.name) or _is_part_of_formula(constant))
+            if not (_TELLS_NOTHING(constant.name) or _is_bound(constant))
+            and not _is_part_of_formula(constant)
         ]
         if len(constants) > MOST_PROBES:
             return False
@@ -95,6 +103,23 @@ class Sharing:
             if not (probe and await _finds_a_row(probe, session)):
                 return False
         return True
+
+
+def _says_no_more_than(kept: KeptAnswer, sql: str) -> bool:
+    """True if each word and number of the question is in the SQL, or is one that any could have."""
+    words = re.findall(r"[^\W_]+", f"{kept.question} {kept.arguments}")
+    known = set(stems(sql)) | SQL_WORDS
+    return all(
+        word.lower() in STOP_WORDS or (stems(word) and known.issuperset(stems(word)))
+        for word in words
+    )
+
+
+def _is_bound(constant: exp.Expr) -> bool:
+    """True for a round number, unless a row is to have that very value."""
+    test = constant.find_ancestor(exp.Predicate, exp.Select)
+    is_exact = isinstance(test, exp.EQ | exp.NEQ | exp.NullSafeEQ | exp.NullSafeNEQ | exp.In)
+    return bool(_IS_ROUND(constant.name)) and not is_exact
 
 
 def _is_part_of_formula(constant: exp.Expr) -> bool:

@@ -9,10 +9,13 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from nl2sql_catalog.errors import Nl2sqlError
+from nl2sql_catalog.schema import digest
 from nl2sql_catalog.store.store import Store
 from nl2sql_engine.caller import Scope
+from nl2sql_engine.english.paraphrase import gist
 from nl2sql_engine.memory.pin_admin import SIMILAR
 from nl2sql_engine.memory.pins import FORGOT, REPORTED, Pin, locked, lower_gist, put, retire
+from nl2sql_engine.memory.reports import require_shareable
 from nl2sql_engine.question import canonical
 
 if TYPE_CHECKING:
@@ -25,7 +28,8 @@ States = dict[str, dict[str, Any]]
 _STATES = """SELECT json_object_agg(id, json_build_object(
     'id', id, 'retired_at', extract(epoch FROM retired_at)::text,
     'retired_because', retired_because, 'flag', flag, 'reviewed_by', reviewed_by))
-FROM nl2sql.pins WHERE id = ANY($1) OR (scope @> $2 AND (lower_gist = $3 OR key = ANY($4)))"""
+FROM nl2sql.pins WHERE id = ANY($1) OR (scope @> $2 AND (
+    lower_gist = ANY($3) OR gist = ANY($3) OR key = ANY($4)))"""
 _COLUMNS = ("id", "retired_at", "retired_because", "flag", "reviewed_by")
 _PUT_BACK = """UPDATE nl2sql.pins SET retired_at = to_timestamp($2::text::float8),
     retired_because = $3, flag = $4, reviewed_by = $5 WHERE id = $1"""
@@ -57,6 +61,10 @@ class Decisions:
         new = replace(self._verified(corrected or pin), published_to=pin.published_to)
         new = replace(new, origin="published" if pin.published_to else "taught")
         async with self._deciding(scope, pin.question, pin) as (connection, decision):
+            await require_shareable(connection, pin)
+            current = await locked(connection, scope, pin.question, pin.published_to)
+            if current and current.is_verified and current.id != pin.id:
+                raise _changed(f"the question has a verified answer by now, pin {current.id}")
             if corrected or not pin.is_verified:
                 decision.pin = await put(connection, scope, new, f"{self.admin} verified other SQL")
                 await connection.execute(_REVIEW, decision.pin.id, self.admin, True)
@@ -121,7 +129,7 @@ class Decisions:
         """Records what the block changes. It refuses a pin that is out of use by now."""
         database, decision = scope.whole_database, Decision()
         keys = [owner.key(canonical(question)) for owner in (scope, database)]
-        alike = database.json, lower_gist(question), keys
+        alike = database.json, [lower_gist(question), digest(gist(question))], keys
         async with self.store.connection() as connection, connection.transaction():
             await locked(connection, database, question)
             current = await locked(connection, scope, question, pin.published_to if pin else "")
@@ -151,10 +159,10 @@ async def _states(
     connection: StoreConnection,
     ids: list[int],
     database: str | None = None,
-    gist: str = "",
+    gists: list[str] | None = None,
     keys: list[str] | None = None,
 ) -> States:
-    return dict(json.loads(await connection.fetchval(_STATES, ids, database, gist, keys) or "{}"))
+    return dict(json.loads(await connection.fetchval(_STATES, ids, database, gists, keys) or "{}"))
 
 
 def _changed(message: str) -> Nl2sqlError:

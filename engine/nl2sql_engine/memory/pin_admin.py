@@ -25,6 +25,7 @@ from nl2sql_engine.memory.pins import (
     put,
     retire,
 )
+from nl2sql_engine.memory.reports import require_shareable
 from nl2sql_engine.question import canonical
 
 if TYPE_CHECKING:
@@ -66,9 +67,9 @@ class PinAdmin:
     ) -> list[PinRecord]:
         """Returns the latest pins whose question, SQL or scope holds the text, oldest first.
 
-        A text that is a pin's number finds that pin too, even if it is retired, and puts it last.
+        A text such as #12 finds that pin too, even if it is retired, and puts it last.
         """
-        number = re.fullmatch(r"(?:#|pin )?(\d{1,18})", text.strip(), re.ASCII | re.IGNORECASE)
+        number = re.fullmatch(r"(?:#|pin )(\d{1,18})", text.strip(), re.ASCII | re.IGNORECASE)
         records = await self._read(
             f"""SELECT to_jsonb(pins) - {HIDDEN_COLUMNS} FROM (
                 SELECT * FROM nl2sql.pins WHERE scope @> $6 AND (id = $8 OR (
@@ -164,6 +165,7 @@ class PinAdmin:
     async def restore(self, id: int) -> Pin:
         """Makes a copy of the pin, without any flag, the current one."""
         async with self._changing(id) as (connection, scope, pin):
+            await require_shareable(connection, pin)
             why = f"{self.admin} restored pin {id}"
             if pin.flag:
                 await connection.execute(_REVIEW, id, self.admin)

@@ -1,7 +1,11 @@
 """Keeps people's reports of wrong answers, for the admins and for the model's next attempt."""
 
-from dataclasses import dataclass, replace
+from __future__ import annotations
 
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+from nl2sql_catalog.errors import NotPermitted
 from nl2sql_engine.caller import Scope
 from nl2sql_engine.memory.pins import (
     FIELDS,
@@ -15,6 +19,9 @@ from nl2sql_engine.memory.pins import (
     retire,
 )
 from nl2sql_engine.question import canonical
+
+if TYPE_CHECKING:
+    from nl2sql_catalog.store.store import StoreConnection
 
 LONGEST_FLAG = 2000
 _WRONG = "it was reported as wrong"
@@ -58,3 +65,13 @@ class Reports:
             return None
         pin = Pin.from_row(row)
         return pin, pin.flag.partition(": ")[2] if why == _WRONG else ""
+
+
+async def require_shareable(connection: StoreConnection, pin: Pin) -> None:
+    """Refuses a reported answer that was kept for one connection, as another tenant may differ."""
+    why = await connection.fetchval("SELECT retired_because FROM nl2sql.pins WHERE id = $1", pin.id)
+    if why == _UNSHARED:
+        raise NotPermitted(
+            "this answer may rest on rows that others with the same login may not see",
+            hint="Reject it, or publish SQL that quotes nothing of those rows.",
+        )

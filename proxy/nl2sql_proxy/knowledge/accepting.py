@@ -8,11 +8,13 @@ from nl2sql_engine.learning.observation import Observation, Observations
 from nl2sql_proxy.config.settings import Settings
 from nl2sql_proxy.databases.base import Database
 from nl2sql_proxy.knowledge.checked_file import open_checker
+from nl2sql_proxy.knowledge.entries import ColumnEntry, TableEntry
 from nl2sql_proxy.knowledge.file import as_toml
 from nl2sql_proxy.knowledge.proposals import Proposer
 from nl2sql_proxy.knowledge.sources.collection import Collection
 
 PROPOSED_KINDS = ("filter", "inherited filter", "join", "label", "measure")
+_MERGE = "put the last line there, in place of any with its key."
 
 
 async def lines_for(
@@ -39,7 +41,10 @@ async def lines_for(
     for known in in_force.by_table.get(accepted.finding.table, ()):
         is_same = known.kind == entry.kind and (column is None or known.columns[0][0] == column)
         if is_same and entry.kind != "join":
-            lines.append(
-                f"# The file has this {entry.kind} already: add the last line to that entry."
-            )
+            lines.append(f"# The file has this {entry.kind} already: {_MERGE}")
+            if isinstance(entry, TableEntry) and entry.filter and known.filters:
+                conditions = dict.fromkeys([*known.filters, entry.filter])
+                entry = replace(entry, filter=" AND ".join(f"({each})" for each in conditions))
+            elif isinstance(entry, ColumnEntry):
+                entry = replace(entry, values={**(entry.values or {}), **dict(known.values)})
     return "\n".join([*lines, as_toml([entry]).strip()]) + "\n"

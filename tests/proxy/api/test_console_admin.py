@@ -94,8 +94,9 @@ def test_one_queue_with_decisions_that_can_be_undone(
     expect(flagged.locator("td")).to_have_text("4")
     press(flagged, "Edit")
     flagged.get_by_role("textbox", name="The right SQL").fill("SELECT 40")
-    press(flagged, "Save and approve")
+    press(flagged, "Approve")
     expect(flagged).to_contain_text("Corrected and approved.")
+    expect(flagged.locator("pre:visible")).to_have_text("SELECT 40")
     assert one(alice, "ASK 'echo SELECT 4'") == 40
 
     press(broken, "Approve")
@@ -267,3 +268,26 @@ def test_by_keyboard_alone(alice, visit):
     reach(page, "Save and approve").press("Enter")
     expect(page.get_by_role("button", name="Undo")).to_be_focused()
     assert alice.execute("ASK 'books by price'").fetchone()[0] == "Água Viva"
+
+
+def test_a_report_cannot_be_approved_over_a_newer_answer_or_for_other_tenants(
+    alice, console, postgres, database, model
+):
+    postgres.run(
+        database,
+        """ALTER TABLE books ENABLE ROW LEVEL SECURITY;
+        CREATE POLICY own ON books USING (title = current_setting('app.unlisted', true))""",
+    )
+    alice.execute("SET app.unlisted = 'Kokoro'")
+    model.script("SELECT price FROM books WHERE title = 'Kokoro'", "SELECT 1")
+    for question in ("price of the book Kokoro", "one"):
+        alice.execute(f"ASK '{question}'; SELECT nl2sql_flag('{question}', 'wrong')")
+    alice.execute(TEACH, ["one", "SELECT 2"])
+    with signed_in(console, database) as api:
+        refusals = {
+            pin["question"]: api.call("console/admin/decisions", action="approve", pin=pin["id"])
+            for pin in api.read("console/admin/queue", reason="flagged")["pins"]
+        }
+    assert "others with the same login" in refusals["price of the book Kokoro"].text
+    assert "a verified answer by now" in refusals["one"].text
+    assert one(alice, "ASK 'one'") == 2

@@ -1,6 +1,7 @@
 """Decides whether a scope tells apart all callers who see different rows of some tables."""
 
 import re
+from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
@@ -17,10 +18,11 @@ from nl2sql_engine.databases.postgres.spelling import name_array
 _SETTING = re.compile(r"current_setting\s*\(\s*'([\w.]+)'\s*(?:::\s*text\s*)?[,)]", re.IGNORECASE)
 _ASSIGNED = re.compile(r"\w+\s*:?=")
 # The parts of PL/pgSQL that run nothing but the expressions within them, and catch no error.
+# A record is not among them, since the parser leaves out the expression that it starts with.
 _PLAIN_PARTS = frozenset(
     f"PLpgSQL_{name}"
     for name in (
-        *("function", "var", "rec", "recfield", "row", "type", "expr", "if_elsif", "case_when"),
+        *("function", "var", "row", "type", "expr", "if_elsif", "case_when"),
         *("stmt_block", "stmt_assign", "stmt_if", "stmt_case", "stmt_return", "stmt_execsql"),
         *("stmt_return_query", "stmt_return_next", "stmt_perform", "stmt_raise", "raise_option"),
     )
@@ -31,7 +33,7 @@ def definitions_query(tables: Sequence[TableName], functions: Collection[str] = 
     """Returns a query for the kind, name and SQL of all that decides the tables' rows.
 
     The SQL is null where we cannot read it. The server records no dependencies for the body of a
-    function, so that is taken to reach every table and function whose name it holds.
+    function, so every table and function whose name it holds comes too, marked as a guess.
     """
     roots = ", ".join(f"({literal(identifier(*table))}::regclass::oid)" for table in tables)
     return f"""
@@ -41,46 +43,58 @@ def definitions_query(tables: Sequence[TableName], functions: Collection[str] = 
           AND relnamespace NOT IN ('pg_catalog'::regnamespace, 'information_schema'::regnamespace)
         UNION ALL SELECT tableoid, oid, proname FROM pg_proc
         WHERE pronamespace NOT IN ('pg_catalog'::regnamespace, 'information_schema'::regnamespace)
-    ), reach(class, object) AS (
-        SELECT 'pg_class'::regclass::oid, root FROM (VALUES {roots}) roots(root)
-        UNION SELECT class, object FROM named
+    ), reach(class, object, is_guess) AS (
+        SELECT 'pg_class'::regclass::oid, root, false FROM (VALUES {roots}) roots(root)
+        UNION SELECT class, object, false FROM named
         WHERE class = 'pg_proc'::regclass AND name = ANY({name_array(functions)})
       UNION
         SELECT next.* FROM reach, LATERAL (
-            SELECT d.refclassid, d.refobjid
+            SELECT d.refclassid, d.refobjid, reach.is_guess
             FROM (SELECT tableoid, oid, polrelid FROM pg_policy UNION ALL
                   SELECT tableoid, oid, ev_class FROM pg_rewrite) rule(class, object, owner)
             JOIN pg_depend d ON (d.classid, d.objid) = (rule.class, rule.object)
             WHERE reach.class = 'pg_class'::regclass AND rule.owner = reach.object
           UNION ALL
-            SELECT named.class, named.object FROM pg_proc p, named
+            SELECT named.class, named.object, true FROM pg_proc p, named
             WHERE (p.tableoid, p.oid) = (reach.class, reach.object)
               AND lower(name) = ANY(regexp_split_to_array(lower(prosrc), '[^[:alnum:]_$]+'))) next
     )
-    SELECT 'policy', polname, 'SELECT ' || coalesce(pg_get_expr(polqual, polrelid), 'true')
+    SELECT 'policy', relname,
+           'SELECT ' || coalesce(pg_get_expr(polqual, polrelid), 'true'), is_guess
     FROM reach JOIN pg_policy ON polrelid = object AND class = 'pg_class'::regclass
+    JOIN pg_class x ON x.oid = polrelid
     WHERE polcmd IN ('r', '*')
     UNION ALL
     SELECT 'relation', relname,
-           CASE WHEN relkind IN ('v', 'f') THEN pg_get_viewdef(oid) ELSE 'SELECT' END
+           CASE WHEN relkind IN ('v', 'f') THEN pg_get_viewdef(oid) ELSE 'SELECT' END, is_guess
     FROM reach JOIN pg_class x ON (x.tableoid, x.oid) = (class, object)
     UNION ALL
     SELECT lanname || ' function', proname, CASE
         WHEN pronargdefaults > 0 THEN NULL
-        WHEN lanname = 'sql' THEN prosrc WHEN lanname = 'plpgsql' THEN pg_get_functiondef(x.oid) END
+        WHEN lanname IN ('c', 'internal') AND provolatile = 'i' AND prokind <> 'a' THEN 'SELECT'
+        WHEN lanname = 'sql' THEN prosrc WHEN lanname = 'plpgsql' THEN pg_get_functiondef(x.oid)
+        END, is_guess
     FROM reach JOIN pg_proc x ON (x.tableoid, x.oid) = (class, object)
     JOIN pg_language l ON l.oid = prolang
     UNION ALL
-    SELECT 'operator', oprname, NULL
+    SELECT 'temporary table', relname, NULL, true FROM pg_class
+    WHERE relnamespace = pg_my_temp_schema()
+    UNION ALL
+    SELECT 'operator', oprname, NULL, false
     FROM reach JOIN pg_operator x ON (x.tableoid, x.oid) = (class, object)
     JOIN pg_proc p ON p.oid = oprcode WHERE p.provolatile <> 'i'"""
 
 
 def follows_settings(definitions: Rows, settings: Collection[str]) -> bool:
     """True only if the definitions read nothing but rows, the role and these settings."""
-    functions = {name for kind, name, _ in definitions if kind.endswith("function")}
-    relations = {name for kind, name, _ in definitions if kind == "relation"}
-    for kind, _, text in definitions:
+    functions = {name for kind, name, *_ in definitions if kind.endswith("function")}
+    relations = {name for kind, name, *_ in definitions if kind == "relation"}
+    waiting: list[tuple[str, str | None]] = []
+    guesses: dict[str, list[tuple[str, str | None]]] = defaultdict(list)
+    for kind, name, text, is_guess in definitions:
+        (guesses[name] if is_guess == "t" else waiting).append((kind, text))
+    while waiting:
+        kind, text = waiting.pop()
         try:
             queries = list(_queries_in(text)) if kind == "plpgsql function" and text else [text]
             inspected = [(sql, inspect(sql or "")) for sql in queries]
@@ -88,6 +102,8 @@ def follows_settings(definitions: Rows, settings: Collection[str]) -> bool:
             return False
         for sql, uses in inspected:
             called = [function.name for function in uses.functions]
+            for name in (*called, *(table.name for table in uses.tables)):
+                waiting += guesses.pop(name, [])
             read = [setting.lower() for setting in _SETTING.findall(sql)]
             # A table that the catalog lacks may be a temporary one, and differ by session.
             is_unknown = any(

@@ -10,6 +10,7 @@ from nl2sql_proxy.api.web.scales import Scale, scale_of
 
 MOST_BARS, MOST_SERIES = 40, 8
 WIDEST_RATIO = 20
+HIGHEST_GRADE = 10
 _COUNTS = frozenset(["count", "cnt", "n", "num", "number"])
 
 
@@ -41,9 +42,18 @@ def pick_chart(result: Result, scales: Sequence[Scale]) -> Chart | None:
     if len(result.rows) == 1:
         is_figure = len(scales) == 1 and (measures or result.columns[0].kind == "number")
         return Chart("number", None, [0]) if is_figure else None
+    if len(scales) == len(measures) == 2 and _is_grade(scales[0]):
+        return Chart("bar", 0, [1])
     if not (measures and labels):
         return Chart("scatter", measures[0], measures[1:]) if len(measures) == 2 else None
     return _along_labels(result, scales, labels, measures)
+
+
+def _is_grade(scale: Scale) -> bool:
+    """True for small whole numbers that each stand once, such as ratings that were grouped by."""
+    numbers = scale.numbers or []
+    are_small = all(number is None or number in range(HIGHEST_GRADE + 1) for number in numbers)
+    return are_small and len(set(numbers)) == len(numbers)
 
 
 def _along_labels(

@@ -15,7 +15,8 @@ from nl2sql_proxy.api.runner import Column
 
 Cells = Sequence[str | None]
 
-_KEYS = frozenset(["id", "key", "code", "zip", "phone", "rank"])
+_KEYS = frozenset(["id", "key", "code", "zip", "phone", "rank", "no", "nr"])
+_RECENT_YEARS = range(1980, 2051)
 _SPANS = frozenset(["per", "this", "last", "next", "previous", "prior", "current", "a", "to"])
 _PERIODS = {
     "decade": range(1000, 3000),
@@ -65,6 +66,8 @@ def _of_numbers(name: str, cells: Cells) -> Scale:
     if last in _PERIODS and are_whole and _SPANS.isdisjoint(before) and present:
         is_period = all(int(number) in _PERIODS[last] for number in present)
         return _of_period_numbers(last, numbers) if is_period else Scale("measure", numbers)
+    if are_whole and present[2:] and all(int(number) in _RECENT_YEARS for number in present):
+        return _of_period_numbers("year", numbers)
     is_id = last in ("to", "by") or (
         last.endswith("id") and not last.endswith(("paid", "bid", "valid", "void"))
     )

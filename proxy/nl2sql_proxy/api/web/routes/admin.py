@@ -135,6 +135,7 @@ class StoredPin(BaseModel):
     published_to: str
     model: str
     flag: str
+    doubts: list[str] = Field(description="What its askers are warned of.")
     reviewed_by: str
     pinned_at: datetime
     retired_at: datetime | None

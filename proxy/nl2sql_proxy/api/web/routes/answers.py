@@ -1,6 +1,5 @@
 """The console's answers: asking, each login's history, and links."""
 
-from collections.abc import Sequence
 from datetime import datetime
 from typing import Annotated, Any
 
@@ -83,6 +82,8 @@ class ShownAnswer(RowsAnswer):
     arguments: list[Any]
     saved: bool
     shared_by: str = ""
+    is_current: bool = True
+    """True if its SQL is what the reader's own question gets, so that feedback applies to it."""
     warnings: list[str]
     teachable: Teachable
     parameters: list[dict[str, Any]]
@@ -185,14 +186,7 @@ async def _is_outdated(id: str, runner: Runner) -> bool:
 
 async def _opened(id: str, runner: Runner) -> tuple[KeptAnswer, CheckedQuery]:
     """Returns a link's answer, if its reader may see and run its SQL."""
-    kept, caller = await _kept(runner).find(id), runner.caller
-    if kept.sql is None:
-        raise Nl2sqlError("this question got no answer", hint="Ask it again.", sqlstate="02000")
-    is_own = kept.login == caller.login
-    checked = await runner.engine.sharing.require_open(
-        kept.question, kept.sql, caller, is_own=is_own
-    )
-    return kept, checked
+    return await runner.engine.sharing.require_open(await _kept(runner).find(id), runner.caller)
 
 
 @router.post("/answers/{id}/run", **AS_LINES)
@@ -201,10 +195,14 @@ async def run_link(id: AnswerId, context: SignedIn) -> StreamingResponse:
         kept, checked = await _opened(id, runner)
         admitted = await runner.engine.admit(checked.sql, runner.caller)
         told = {"meaning": in_plain_words(checked.sql, runner.engine.dialect.sqlglot)}
-        warnings: Sequence[str] = ()
+        is_own, is_current = kept.login == runner.caller.login, False
+        warnings: list[str] = []
         if found := await _kept(runner).pin_of(kept):
             pin, is_retired = found
-            warnings = [f"{doubt}." for doubt in pin.doubts]
+            is_current = is_own and not (is_retired or pin.parameters or pin.basis)
+            # A doubt can tell of rows that only its asker may see.
+            doubts = pin.doubts if is_own else pin.doubts and ["its asker was told to check it"]
+            warnings += [f"{doubt}." for doubt in doubts]
             warnings += ["this SQL has been flagged since, and may be wrong."] if pin.flag else []
             warnings += ["this SQL is no longer in use for its question."] if is_retired else []
             if pin.is_verified and not is_retired:
@@ -212,7 +210,8 @@ async def run_link(id: AnswerId, context: SignedIn) -> StreamingResponse:
             told["pin"] = str(pin.id)
         answer = Answer(admitted.sql, told, admitted.audit_id, warnings=warnings)
         result = await runner.first_rows(answer, ROWS_SHOWN)
-        return _shown(kept, answer, result, "" if kept.login == runner.caller.login else kept.login)
+        shown = _shown(kept, answer, result, "" if is_own else kept.login)
+        return shown.model_copy(update={"is_current": is_current})
 
     return with_progress(lambda _: context.connected(run))
 

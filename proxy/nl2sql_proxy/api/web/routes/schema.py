@@ -34,7 +34,7 @@ async def find_tables(context: SignedIn, match: Match = "") -> dict[str, Any]:
             {"name": name_of(hit.table.name), "columns": hit.columns[:MOST_COLUMNS_NAMED]}
             for hit in hits[:MOST_LISTED]
         ]
-        return {"tables": tables, "total": len(hits)}
+        return {"tables": tables, "total": len(hits), "has_words": any(h.has_words for h in hits)}
 
     return await context.connected(work)
 

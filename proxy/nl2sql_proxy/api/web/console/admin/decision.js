@@ -2,7 +2,10 @@
 
 import * as api from "../common/api.js";
 import { button, count, field, fill, form, h, plainButton, remark, submit } from "../common/dom.js";
-import { openEditor, previewOf } from "../common/sql.js";
+import { code, openEditor, previewOf } from "../common/sql.js";
+
+const SEEN_BY_ALL = "They will all see the question and the SQL, with any values in them, whichever tenant they are. "
+  + "It runs under each one's own rights, so it fails for a login that may not read its tables.";
 
 /**
  * Returns the controls for a pin. After a decision they give way to its outcome and Undo.
@@ -15,26 +18,26 @@ export function pinDecisions(pin, { mayApprove }) {
 
   const preview = async () => fill(rows, await previewOf(teachable));
 
-  const edit = () => openEditor(editing, teachable, {
-    label: "Save and approve", save: (sql) => decide("Corrected and approved", { action: "approve", sql }),
-  });
+  // An open editor holds the SQL that is meant.
+  const edited = () => editing.querySelector("textarea")?.value;
+  const approve = (sql) => decide(sql && sql !== pin.sql ? "Corrected and approved" : "Approved", { action: "approve", sql });
+  const edit = () => openEditor(editing, teachable, { label: "Save and approve", save: approve });
 
   function publish() {
     const role = h("input", { required: true, placeholder: "A role, a login, or public" });
     const [failures, reach] = [h("div"), h("div", { class: "stack", role: "status" })];
-    // An open editor holds the SQL that is meant.
     const send = () => decide(`Published to ${role.value.trim()}`, {
-      action: "publish", role: role.value.trim(), sql: editing.querySelector("textarea")?.value,
+      action: "publish", role: role.value.trim(), sql: edited(),
     }).then(() => fill(publishing));
     async function showReach() {
       if (!role.reportValidity()) return;
       const found = await api.get(`admin/pins/${pin.id}/reach`, { role: role.value.trim() });
-      fill(reach, found.logins && h("p", {}, `It would reach ${count(found.logins.length, "login")}: ${found.logins.join(", ")}`),
+      fill(reach, found.logins?.length > 0 && h("p", {}, `It would reach ${count(found.logins.length, "login")}: ${found.logins.join(", ")}`),
         h("p", {}, `What would go before it: ${found.overridden_by.join("; ")}.`), found.warnings.map((text) => remark(text)));
     }
     if (!publishing.firstChild) {
       fill(publishing, form("stack editing", failures, send, field("Publish to", role),
-        h("p", { class: "quiet" }, "They will all see the question and the SQL, with any values in them."), reach, failures,
+        h("p", { class: "quiet" }, SEEN_BY_ALL), reach, failures,
         h("div", { class: "row" }, submit("Publish it"), button("Whom would it reach?", failures, showReach), plainButton("Cancel", () => fill(publishing)))));
     }
     publishing.querySelector("input").focus();
@@ -42,7 +45,7 @@ export function pinDecisions(pin, { mayApprove }) {
 
   return place(
     h("div", { class: "row" },
-      mayApprove && button("Approve", errors, () => decide("Approved", { action: "approve" })),
+      mayApprove && button("Approve", errors, () => approve(edited())),
       button("Reject", errors, () => decide("Rejected", { action: "reject" })),
       button("Preview", errors, preview), plainButton("Edit", edit), plainButton("Publish", publish)),
     errors, rows, editing, publishing);
@@ -55,7 +58,7 @@ export function correction({ question, database, login, sql, rejected_sql: rejec
   const { place, decide } = decisionPlace({ action: "publish", question, database });
   const edit = () => openEditor(editing, { question, database, sql: sql ?? rejected ?? "" }, {
     label: "Publish it",
-    extras: field("For this login or role, or public", role),
+    extras: [field("For this login or role, or public", role), h("p", { class: "quiet" }, SEEN_BY_ALL)],
     save: (right) => decide(`Corrected for ${role.value.trim()}`, { sql: right, role: role.value.trim() }),
   });
   return place(h("div", { class: "row" }, plainButton("Correct it", edit)), editing);
@@ -67,14 +70,17 @@ function decisionPlace(subject) {
   async function decide(done, body) {
     const { id, warnings } = await api.post("console/admin/decisions", { ...subject, ...body });
     const errors = h("div");
+    const before = body.sql && controls.closest("article, details").querySelector("pre");
+    if (before) before.hidden = true;
     const undo = button("Undo", errors, async () => {
       await api.post(`console/admin/decisions/${id}/undo`);
       fill(outcome);
       controls.hidden = false;
+      if (before) before.hidden = false;
       controls.querySelector("button").focus();
     });
     controls.hidden = true;
-    fill(outcome, h("div", { class: "row decided" }, h("strong", { class: "grow" }, `${done}.`), undo),
+    fill(outcome, body.sql && code(body.sql), h("div", { class: "row decided" }, h("strong", { class: "grow" }, `${done}.`), undo),
       warnings.map((text) => remark(text)), errors);
     undo.focus();
   }

@@ -1,6 +1,6 @@
 // All stored answers, with for whom each is in force.
 
-import { filteredPage, searchBox } from "../common/address.js";
+import { filteredPage, link, searchBox } from "../common/address.js";
 import * as api from "../common/api.js";
 import { badge, button, choice, empty, h, remark, when } from "../common/dom.js";
 import { code } from "../common/sql.js";
@@ -13,18 +13,25 @@ export function pinsPage() {
     match: ["Words, or a pin's number", searchBox()],
     show: ["Show", choice([["In use", ""], ["Flagged", "flagged"], ["With history", "all"]])],
   };
-  return filteredPage("Pins", filters, async (values, { paging, reload }) => {
+  return filteredPage("Pins", filters, async (values, { paging }) => {
     const page = paging(PAGE_SIZE);
     const pins = await api.get("admin/pins", { ...values, ...page.query });
-    return [pins.length ? page.shown(pins).map((pin) => card(pin, reload)) : empty("No such pins."), page.links(pins)];
+    const isNumber = /^\d+$/.test(values.match.trim()) && !page.query.offset;
+    const numbered = isNumber ? await api.get("admin/pins", { match: `#${values.match.trim()}`, limit: 1 }) : [];
+    const shown = [...numbered, ...page.shown(pins).filter((pin) => pin.id !== numbered[0]?.id)];
+    return [shown.length ? shown.map(card) : empty("No such pins."), page.links(pins)];
   });
 }
 
 const isVerified = (pin) => !["model", "paraphrase"].includes(pin.origin);
 
-function card(pin, reload) {
+function card(pin) {
   const errors = h("div");
-  const restore = button("Restore", errors, () => api.post(`admin/pins/${pin.id}/restore`).then(reload));
+  const restore = button("Restore", errors, async () => {
+    await api.post(`admin/pins/${pin.id}/restore`);
+    restore.replaceWith(h("p", { role: "status" }, "Its SQL is in use again, as a new pin. ",
+      h("a", { href: link("pins", "", { match: pin.question, show: "all" }) }, "Show this question's pins")));
+  });
   const mayApprove = Boolean(pin.flag) || !isVerified(pin) || (pin.origin === "taught" && !pin.reviewed_by);
   return pinCard(pin, null, [
     h("p", { class: pin.in_force ? "note" : "remark" }, `${pin.standing}.`),
@@ -39,5 +46,7 @@ export function pinCard(pin, badges, controls) {
     h("h2", {}, pin.question, h("small", {}, `Pin ${pin.id}, ${whom} on ${pin.scope.database}, ${when(pin.pinned_at)}`)),
     h("div", { class: "row" }, badges, badge(pin.origin === "model" ? `by the model ${pin.model}` : pin.origin, isVerified(pin) ? "good" : "")),
     pin.flag && remark(`Flag: ${pin.flag}`),
+    pin.doubts.map((doubt) => remark(`Warning: ${doubt}.`)),
+    pin.origin === "knowledge" && h("p", { class: "quiet" }, "This is from the knowledge file. Change it there too, or the next import brings it back."),
     code(pin.sql), controls);
 }

@@ -60,7 +60,7 @@ export function actions(answer, card, isLink) {
 
   return [
     h("div", { class: "row" },
-      !isLink && [
+      answer.is_current && [
         !answer.explanation.verified && action("This is right", () => card.teach(teachable, teachable.sql)),
         plainButton("This is wrong", flag),
         plainButton("Correct it", () => card.correct(teachable)),

@@ -30,12 +30,13 @@ export function answerView(answer, card, isLink) {
   return [
     isLink && h("p", { class: "note" },
       `${answer.shared_by ? `${answer.shared_by} shared this SQL. It` : "The SQL of this answer"} has just run again, under your own login. `,
-      plainButton("Ask it anew", () => card.again())),
+      answer.question && plainButton("Ask it anew", () => card.again())),
     answer.parameters.length > 0 && valuesForm(answer.parameters, teachable.arguments,
       (values) => card.ask({ question: teachable.question, arguments: values })),
+    foundNothing(answer) && remark("Nothing matches. A value must be spelled as it is stored, capitals too."),
     answer.warnings.map((warning) => remark(h("strong", {}, "Warning: "), warning)),
     told.model && h("p", { class: "note" }, `Written by another model: ${told.model}`),
-    told.reading && readings(told, follow),
+    told.reading && told.reading !== told.meaning && readings(told, follow),
     answer.truncated && cutNotice(answer),
     tabs(views,
       h("span", { class: "end row" },
@@ -45,12 +46,15 @@ export function answerView(answer, card, isLink) {
     told.meaning && h("p", { class: "meaning" }, h("strong", {}, "What the SQL does. "), told.meaning),
     told.definitions && h("p", { class: "meaning" }, h("strong", {}, "Definitions used. "), told.definitions),
     actions(answer, card, isLink),
-    form("row follow", h("div"), () => {
+    answer.question && form("row follow", h("div"), () => {
       follow(addition.value);
       addition.value = "";
     }, addition, h("button", { type: "submit" }, "Follow up")),
   ];
 }
+
+const foundNothing = ({ parameters, rows }) => parameters.some((parameter) => parameter.kind === "text")
+  && rows.length <= 1 && rows.flat().every((cell) => cell === null || Number(cell) === 0);
 
 function readings(told, follow) {
   const others = (told["other readings"] ?? "").split(";").map((text) => text.trim().replace(/\.$/, "")).filter(Boolean);

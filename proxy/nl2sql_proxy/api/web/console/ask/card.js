@@ -91,7 +91,8 @@ export class Card {
     fill(this.body, busy(activity, clock, h("button", { type: "button", class: "end", onclick: () => stop.abort() }, "Stop")));
     try {
       this.answer = await api.answer(route, body, (text) => fill(activity, sentence(text)), stop.signal);
-      if (!body) {
+      // A colleague's question is withheld if it may say more than its SQL.
+      if (!body && this.answer.question) {
         this.asking = { question: this.answer.question, arguments: this.answer.arguments };
         fill(this.title, this.answer.question);
       }

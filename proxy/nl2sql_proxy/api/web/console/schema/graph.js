@@ -31,7 +31,7 @@ export function joinsView({ name, joins, children }, addressOf) {
   draw();
   return [
     h("p", { class: "quiet" },
-      `On the left, ${count(sides[0].length, "table")} that refer to it. On the right, ${count(sides[1].length, "table")} that it refers to. Dashed joins are inferred.`),
+      `It is referred to by ${count(sides[0].length, "table")}, on the left, and refers to ${sides[1].length}, on the right. Dashed joins are inferred.`),
     sides.some((side) => side.length > MOST_DRAWN) && h("div", { class: "filters" },
       field("Joined table", filter), plainButton("Previous", () => draw(-1)), plainButton("Next", () => draw(1)), position),
     place,

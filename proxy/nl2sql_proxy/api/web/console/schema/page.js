@@ -20,10 +20,11 @@ export function schemaPage() {
 
   const search = loader(list, async () => {
     const text = (listed = match.value);
-    const { tables, total } = await api.get("console/tables", { match: text });
+    const { tables, total, has_words: hasWords } = await api.get("console/tables", { match: text });
     if (text === listed) best = tables[0]?.name ?? "";
     if (!total) return empty("No table that you may read has those words.");
     return [
+      !hasWords && h("p", { class: "quiet" }, "No table has those words. These come nearest."),
       tables.map(({ name, columns }) => h("a", { href: addressOf(name), "data-name": name },
         name, columns.length > 0 && h("small", {}, columns.join(", ")))),
       h("p", { class: "quiet" }, tables.length < total ? `The first ${tables.length} of ${total}` : count(total, "table")),
