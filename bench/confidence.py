@@ -43,11 +43,13 @@ def question_sets(data, purpose, defog):
     ]
     unanswerable = read_lines(data / "defog/unanswerable.jsonl")
     yield "BIRD-fit", drawn(read_lines(data / "bird/dev.jsonl"), 25), data / "bird/databases"
-    yield "defog-fit", drawn(others, 45), defog
-    yield "unanswerable-fit", drawn([i | {"answerable": False} for i in unanswerable], 10), defog
+    few = sorted({item["db"] for item in others})[:3]  # Each new schema takes minutes to read.
+    unanswerable = [item | {"answerable": False} for item in unanswerable if item["db"] in few]
+    yield "defog-fit", [item for item in drawn(others, 45) if item["db"] in few], defog
+    yield "unanswerable-fit", drawn(unanswerable, 6), defog
     dev = read_lines(data / "spider/dev.jsonl")
-    names = random.Random(0).sample(sorted({item["db"] for item in dev}), 4)
-    yield "Spider-fit", drawn([i for i in dev if i["db"] in names], 40), data / "spider/databases"
+    names = random.Random(0).sample(sorted({item["db"] for item in dev}), 3)
+    yield "Spider-fit", drawn([i for i in dev if i["db"] in names], 25), data / "spider/databases"
 
 
 def signs_of(item):

@@ -52,13 +52,12 @@ def three_routes(**settings):
 
 
 def compare(label, routes, rounds, measure):
-    """Prints each route's median, and the median and range of the rounds' ratios."""
+    """Prints each route's median, and the ratios of the last route to the one before it."""
     figures = {name: [] for name in routes}
     for turn in range(rounds):
         for name in list(routes)[:: 1 if turn % 2 else -1]:
             figures[name].append(measure(routes[name]))
-    pairs = zip(figures["nl2sql"], figures["PgBouncer"], strict=True)
-    ratios = [ours / theirs for ours, theirs in pairs]
+    ratios = [ours / theirs for *_, theirs, ours in zip(*figures.values(), strict=True)]
     medians = " | ".join(f"{statistics.median(values):,.0f}" for values in figures.values())
     spread = f"{min(ratios):.2f} to {max(ratios):.2f}"
     print(f"| {label} | {medians} | {statistics.median(ratios):.2f} ({spread}) |", flush=True)

@@ -67,6 +67,9 @@ class EngineClient(ABC):
     def notify(self, text: str) -> None:
         """Sends the waiting client a notice, if its protocol has a way."""
 
+    async def while_engine_begins(self) -> None:  # noqa: B027
+        """Does whatever is best done while the engine takes up a request."""
+
     @property
     def origin(self) -> Origin:
         return self._origin
@@ -113,7 +116,11 @@ class EngineClient(ABC):
 
     def observe(self, sql: str) -> None:
         """Offers the client's own statement, which has succeeded, to be learnt from."""
-        self._supervisor.traffic.add(self.database, self.login, sql.encode(errors="replace"))
+        self.observe_encoded(sql.encode(errors="replace"))
+
+    def observe_encoded(self, sql: bytes) -> None:
+        if self._supervisor.traffic.is_on:
+            self._supervisor.traffic.add(self.database, self.login, sql)
 
     def report(self, activity: str) -> None:
         self._activity = activity
@@ -131,7 +138,7 @@ class EngineClient(ABC):
         self._job = job = Job()
         try:
             worker = await self._supervisor.ready_worker(job)
-            return await worker.submit(request, self, job)
+            return await worker.submit(request, self, job, self.while_engine_begins)
         finally:
             self._job = None
 

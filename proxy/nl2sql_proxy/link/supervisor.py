@@ -14,6 +14,7 @@ from nl2sql_proxy.databases.base import Database
 from nl2sql_proxy.link.messages import CancelElsewhere, Load, Message, Retire, RunsEnded
 from nl2sql_proxy.link.result_cache import ResultCache
 from nl2sql_proxy.link.traffic import TrafficSample
+from nl2sql_proxy.link.verdicts import Verdicts
 from nl2sql_proxy.link.worker_process import Job, WorkerProcess, engine_down
 
 log = logging.getLogger(__name__)
@@ -33,6 +34,7 @@ class Supervisor:
         """Called with the key of a cancel request that reached another replica."""
         self.result_cache: ResultCache | None = None
         self.traffic = TrafficSample(lambda batch: self._worker.offer(batch))
+        self.verdicts = Verdicts()
         self._database = database
         self._http = http
         self._ended_runs: dict[str, RunOutcome] = {}
@@ -111,7 +113,7 @@ class Supervisor:
         return WorkerProcess(self._database, settings, self._http, lambda key: self.on_cancel(key))
 
     def _start(self, settings: Settings, pause: float) -> None:
-        self._worker = self._new_worker(settings)
+        self._worker, self.verdicts = self._new_worker(settings), Verdicts()
         self._running[self._worker] = asyncio.create_task(self._watch(self._worker, pause))
 
     async def _watch(self, worker: WorkerProcess, pause: float) -> None:

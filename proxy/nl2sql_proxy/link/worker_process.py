@@ -5,7 +5,7 @@ import itertools
 import pickle
 import socket
 import sys
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import TypeVar, cast
 
@@ -153,7 +153,13 @@ class WorkerProcess:
         if self.is_ready and self._channel and not self._channel.is_behind:
             self._channel.send(message)
 
-    async def submit(self, request: Request[T], caller: Caller, job: Job) -> T:
+    async def submit(
+        self,
+        request: Request[T],
+        caller: Caller,
+        job: Job,
+        meanwhile: Callable[[], Awaitable[None]],
+    ) -> T:
         """Sends a request, runs the queries that the engine asks for, and returns its result."""
         job_id = next(self._ids)
         self._jobs[job_id] = job
@@ -161,6 +167,7 @@ class WorkerProcess:
         timer = asyncio.get_running_loop().call_later(patience, self._give_up, job)
         self.send(Submit(job_id, request, CallerInfo.of(caller)))
         try:
+            await meanwhile()
             while True:
                 match await job.inbox.get():
                     case Done(result=result):

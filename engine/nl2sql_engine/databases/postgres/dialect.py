@@ -21,7 +21,7 @@ from nl2sql_engine.databases.postgres.relations import (
     read_relations,
     relations_query,
 )
-from nl2sql_engine.databases.postgres.session import PostgresSession, recheck
+from nl2sql_engine.databases.postgres.session import PostgresSession, is_all_built_in, recheck
 from nl2sql_engine.databases.postgres.spelling import spell_name, spell_type
 from nl2sql_engine.databases.postgres.syntax import normalise, parse
 from nl2sql_engine.options import GuardOptions, LimitOptions, PolicyOptions, TenancyOptions
@@ -90,6 +90,8 @@ class PostgresDialect:
         sql = normalise(sql)
         if guarded := guard_command(sql, has_policy=bool(self.policies.of(caller))):
             return guarded  # Without a query of ours, so that ROLLBACK works after an error.
+        if not self.policies.of(caller) and await is_all_built_in(sql, caller):
+            return GuardedStatement(sql, is_read=True)  # Whoever asks, and on whatever path.
         return GuardedStatement(await (await self.open(caller)).guard_statement(sql), is_read=True)
 
     async def relations(

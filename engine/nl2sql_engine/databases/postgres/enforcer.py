@@ -97,8 +97,9 @@ class Enforcer:
         )
 
     async def _facts(self, names: Iterable[str] | None) -> PolicyFacts:
+        named = self.policy.named_tables
         relations, namesakes = await read_catalog(
-            self.caller, relations_query(names), namesakes_query(self.policy.named_tables)
+            self.caller, relations_query(names, named), namesakes_query(named)
         )
         return PolicyFacts(
             read_relations(relations), {TableName(*row) for row in namesakes}, DEFAULT_SCHEMA

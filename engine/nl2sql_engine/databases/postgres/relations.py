@@ -21,7 +21,8 @@ WITH RECURSIVE reach(root, oid) AS (
   UNION
     SELECT root, next FROM reach, LATERAL (
         SELECT inhparent FROM pg_inherits WHERE inhrelid = reach.oid
-        UNION ALL SELECT inhrelid FROM pg_inherits WHERE inhparent = reach.oid
+        UNION ALL SELECT inhrelid FROM pg_inherits JOIN pg_class part ON part.oid = inhrelid
+        WHERE inhparent = reach.oid AND (relkind <> 'r' OR NOT relispartition OR {is_sought})
         UNION ALL SELECT found[1]::oid
         FROM pg_rewrite, regexp_matches(ev_action::text, ':relid ([0-9]+)', 'g') found
         WHERE ev_class = reach.oid AND ev_type = '1' AND reach.oid >= 16384
@@ -51,14 +52,23 @@ SELECT nspname, relname, tables, opaque::int,
 FROM reached JOIN pg_class c ON c.oid = root JOIN pg_namespace n ON n.oid = relnamespace"""
 
 
-def relations_query(names: Iterable[str] | None) -> str:
-    """Returns a query for the relations of these names in any schema, or for all of them."""
+def relations_query(names: Iterable[str] | None, sought: Iterable[str] | None = None) -> str:
+    """Returns a query for the relations of these names in any schema, or for all of them.
+
+    There may be thousands of plain partitions, which lead nowhere else. With `sought`, only those
+    that may have one of these names count as reached.
+    """
     roots = (
         USER_RELATION
         if names is None
         else f"c.relname = ANY({name_array(names)}) AND c.relkind IN {_READABLE_KINDS}"
     )
-    return _RELATIONS.format(roots=roots, known=_KNOWN_FUNCTIONS)
+    is_sought = "true"
+    if sought is not None:
+        # Beyond ASCII, the server may not lower a letter as we do.
+        listed = name_array(possible_names(sought))
+        is_sought = f"lower(relname) = ANY({listed}) OR relname ~ '[^ -~]'"
+    return _RELATIONS.format(roots=roots, known=_KNOWN_FUNCTIONS, is_sought=is_sought)
 
 
 def namesakes_query(patterns: Iterable[str]) -> str:

@@ -198,7 +198,7 @@ class PostgresSession:
         calls = other_functions(uses, allowed.FUNCTIONS)
         admitted = await self._admitted(calls)
         sql = insert(sql, insertions + qualify_functions(calls, admitted))
-        has_no_overloads = sql in self.plans or await self._has_no_overloads(inspect(sql))
+        has_no_overloads = sql in self.plans or await _has_no_overloads(inspect(sql), self.caller)
         sql = sql if has_no_overloads else await self._resolve_overloads(sql, hand_written=False)
         uses = inspect(sql)  # What is guarded must be the very text that will run.
         calls = other_functions(uses, allowed.FUNCTIONS)
@@ -270,14 +270,9 @@ class PostgresSession:
         return await self._without_overloads(await self.enforcer.apply(sql))
 
     async def _without_overloads(self, sql: str) -> str:
-        if await self._has_no_overloads(inspect(sql, hand_written=True)):
+        if await _has_no_overloads(inspect(sql, hand_written=True), self.caller):
             return sql
         return await self._resolve_overloads(sql, hand_written=True)
-
-    async def _has_no_overloads(self, uses: UsedNames) -> bool:
-        if suspicion := quick_overloads_query(uses):
-            return not (await self.caller.run(suspicion))[0]
-        return overloads_query(uses) is None
 
     async def _resolve_overloads(self, sql: str, *, hand_written: bool) -> str:
         uses = inspect(sql, hand_written=hand_written)
@@ -288,6 +283,18 @@ class PostgresSession:
         return insert(
             sql, resolve_overloads(uses, overloads, path, extra, hand_written=hand_written)
         )
+
+
+async def is_all_built_in(sql: str, caller: Caller) -> bool:
+    """True if a hand-written query passes the guard, and none of its names can mean user code."""
+    uses = inspect(sql, hand_written=True)
+    return not other_functions(uses, _WITHOUT_POLICY) and await _has_no_overloads(uses, caller)
+
+
+async def _has_no_overloads(uses: UsedNames, caller: Caller) -> bool:
+    if suspicion := quick_overloads_query(uses):
+        return not (await caller.run(suspicion))[0]
+    return overloads_query(uses) is None
 
 
 def recheck(sql: str) -> list[str]:

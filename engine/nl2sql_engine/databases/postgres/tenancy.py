@@ -104,7 +104,7 @@ def follows_settings(definitions: Rows, settings: Collection[str]) -> bool:
             called = [function.name for function in uses.functions]
             for name in (*called, *(table.name for table in uses.tables)):
                 waiting += guesses.pop(name, [])
-            read = [setting.lower() for setting in _SETTING.findall(sql)]
+            read = [setting.lower() for setting in _SETTING.findall(sql or "")]
             # A table that the catalog lacks may be a temporary one, and differ by session.
             is_unknown = any(
                 table.name.startswith("pg_")

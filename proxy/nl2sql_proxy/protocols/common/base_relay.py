@@ -118,7 +118,12 @@ class BaseRelay(ABC):
         self.client.diverted = True
         self.client.framer.feed(data)
         if self.task is None and (handling := self._pump()):
-            self.task = asyncio.create_task(self._intercept(handling))
+            self._handle(handling)
+        else:
+            self.regulate()
+
+    def _handle(self, handling: Handling) -> None:
+        self.task = asyncio.create_task(self._intercept(handling))
         self.regulate()
 
     async def wait_for_data(self) -> None:

@@ -7,6 +7,7 @@ statement, and would accept several statements.
 import secrets
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from nl2sql_catalog.errors import Nl2sqlError
 from nl2sql_proxy.protocols.common.buffer import ProtocolError
@@ -19,7 +20,6 @@ from nl2sql_proxy.protocols.postgres.state import FAILED, IDLE, UNKNOWN, Batch
 OURS = b"nl2sql_internal"
 
 _CLEAR = messages.close(PORTAL, OURS) + messages.close(STATEMENT, OURS)
-_CLEAR_UNNAMED = messages.close(STATEMENT, b"")
 _ALREADY_IN_TRANSACTION = b"25001"
 _SHOW_WARNINGS = b"SELECT pg_catalog.set_config('client_min_messages', 'warning', true)"
 _NOTICE_LEVEL = b"SELECT pg_catalog.current_setting('client_min_messages')"
@@ -38,6 +38,14 @@ class Stream:
 
     step: int
     deliver: Callable[[Frame | bytes], None]
+
+
+class Sent(NamedTuple):
+    """An exchange that is on its way."""
+
+    steps: int
+    closed_first: int
+    """The number of statements that were closed before its first step."""
 
 
 @dataclass
@@ -65,25 +73,39 @@ class Backend:
         """The server is busy on our behalf, so a cancel request should reach it."""
         self.unnamed_is_stale = False
         """The client takes its unnamed statement for replaced."""
+        self.failed_step = 0
+        """The step at which the last exchange that failed did so."""
         self._kept_awake = False
         self._was_in_block = False
 
     async def exchange(
         self, steps: Sequence[bytes], stream: Stream | None = None, *, keep_awake: bool = False
     ) -> Replies:
-        """Sends the steps and a Sync, and returns the replies by step or raises the first error.
+        """Sends the steps, and returns the replies by step or raises the first error."""
+        return await self.receive(self.send(steps, keep_awake=keep_awake), stream)
 
-        A Flush after the Sync stops the server's idle timers until the next Sync.
+    def send(
+        self, steps: Sequence[bytes], *, keep_awake: bool = False, closing: Sequence[bytes] = ()
+    ) -> Sent:
+        """Sends the steps and a Sync.
+
+        A Flush after the Sync stops the server's idle timers until the next Sync. The statements
+        named in `closing` are closed first.
         """
         # An error skips all that follows, so each step first clears what another may have left.
         request = _CLEAR + _CLEAR.join([*steps, messages.SYNC]) if steps else messages.SYNC
-        closes = 0
         if self.unnamed_is_stale:
-            request, closes, self.unnamed_is_stale = _CLEAR_UNNAMED + request, -1, False
+            closing, self.unnamed_is_stale = [*closing, b""], False
+        if closing:
+            request = b"".join(messages.close(STATEMENT, name) for name in closing) + request
         self._relay.server.send(request + (messages.FLUSH if keep_awake else b""))
         self._kept_awake = keep_awake
         self.is_working = True
-        replies: Replies = [[] for _ in range(len(steps) + 1)]
+        return Sent(len(steps), len(closing))
+
+    async def receive(self, sent: Sent, stream: Stream | None) -> Replies:
+        closes = -sent.closed_first
+        replies: Replies = [[] for _ in range(sent.steps + 1)]
         failure: Nl2sqlError | None = None
         while True:
             closes += self._relay.server.framer.skip_acknowledgements()
@@ -95,7 +117,8 @@ class Backend:
             if frame.tag == tags.CLOSE_COMPLETE:
                 closes += 1
             elif frame.tag == tags.ERROR_RESPONSE:
-                failure = failure or self._error(frame)
+                if not failure:
+                    failure, self.failed_step = self._error(frame), step
             elif frame.tag in (tags.NOTIFICATION_RESPONSE, tags.PARAMETER_STATUS) or (
                 frame.tag == tags.NOTICE_RESPONSE and deliver and self._shows_notices
             ):
@@ -106,8 +129,8 @@ class Backend:
                 try:
                     (deliver or replies[step].append)(frame)
                 except Nl2sqlError as error:
-                    failure = error
-        self._ready(frame.body)
+                    failure, self.failed_step = error, step
+        self.note_ready(frame.body)
         if failure:
             raise failure
         return replies
@@ -125,7 +148,7 @@ class Backend:
                 completion = frame.encode()
             elif not (warns_of_our_begin and _sqlstate(frame) == _ALREADY_IN_TRANSACTION):
                 self._show(frame)
-        self._ready(frame.body)
+        self.note_ready(frame.body)
         self._notice_client_work(worked=True)
         return completion
 
@@ -234,7 +257,7 @@ class Backend:
         (level,) = messages.Reader(replies[0][0].body).values()
         await self.exchange([command(b"SET LOCAL client_min_messages = %b" % (level or b"notice"))])
 
-    def _ready(self, status: bytes) -> None:
+    def note_ready(self, status: bytes) -> None:
         state = self.state
         state.status, state.failed, state.unanswered, state.batch = status, False, 0, Batch.NOTHING
         self.is_working = state.bound = False

@@ -10,6 +10,7 @@ from nl2sql_engine.databases.postgres.tokens import postgres_token_rules
 from nl2sql_engine.options import LimitOptions
 from nl2sql_proxy.link.client import ClientInfo
 from nl2sql_proxy.link.supervisor import Supervisor
+from nl2sql_proxy.link.verdicts import trimmed
 from nl2sql_proxy.protocols.common.base_relay import Handling
 from nl2sql_proxy.protocols.common.buffer import ProtocolError
 from nl2sql_proxy.protocols.common.encodings import encode_sql
@@ -22,6 +23,8 @@ from nl2sql_proxy.protocols.postgres.framing import Frame
 from nl2sql_proxy.protocols.postgres.messages import PORTAL, STATEMENT
 from nl2sql_proxy.protocols.postgres.read_only import ReadOnly
 from nl2sql_proxy.protocols.postgres.relay import Relay
+from nl2sql_proxy.protocols.postgres.repeat import Repeat
+from nl2sql_proxy.protocols.postgres.repeats import FIRST_USER_TYPE, Repeats
 from nl2sql_proxy.protocols.postgres.state import IDLE
 from nl2sql_proxy.statements.recognise import Recogniser
 from nl2sql_proxy.statements.statement import Statement, too_long
@@ -31,7 +34,7 @@ from nl2sql_proxy.statements.statement import Statement, too_long
 _STAND_IN_COLUMN = b"nl2sql_prepared_question"
 _STAND_IN = b"SELECT 'a question cannot be run by EXECUTE'::text::int AS " + _STAND_IN_COLUMN
 
-_FIRST_USER_TYPE = 16384
+_DROPS_STATEMENTS = re.compile(r"\b(deallocate|discard)\b", re.I)
 _SURELY_A_QUERY = re.compile(r"(?!.*set_config)(select|with|values|table|\()", re.I | re.S)
 
 
@@ -57,7 +60,11 @@ class Conversation:
         self._executor = Executor(
             relay, self.backend, read_only, self.engine, is_guarded=client.is_guarded
         )
+        self._read_only = read_only
+        self._has_prepared_a_drop = False
+        """True once the client has prepared a statement that drops prepared statements."""
         self._statements: dict[bytes, Prepared] = {}
+        self._repeats = Repeats(relay, self.engine, self._statements)
         self._portals: dict[bytes, Portal] = {}
         self._portals_made_in = 0
         self._skipping = False
@@ -70,6 +77,36 @@ class Conversation:
 
     def claim(self, frame: Frame) -> Handling | None:
         """Returns how to handle a client's message, or None to let it through to the server."""
+        return (self._is_guarded and self._repeat(frame)) or self._handling(frame)
+
+    def _repeat(self, frame: Frame) -> Repeat | None:
+        self._forget_ended_portals()
+        unnamed = self._portals.get(b"")
+        if self._skipping or self.backend.promoted or (unnamed and unnamed.server_name):
+            return None
+        if (request := self._repeats.recognise(frame)) is None:
+            return None
+        self._portals.pop(b"", None)
+        if request.prepared:
+            self._statements[request.name] = request.prepared
+        else:
+            self._statements.pop(b"", None)
+
+        async def take_long_way() -> None:
+            handling = self._handling(frame)
+            assert handling  # A guarded connection's query is always ours to handle.
+            await handling()
+
+        return Repeat(
+            request, self._relay, self.backend, self._read_only, self.engine, take_long_way
+        )
+
+    def _may_drop_statements(self) -> None:
+        self._read_only.kept.forget()
+        for name, prepared in self._statements.items():
+            prepared.is_confirmed = not name
+
+    def _handling(self, frame: Frame) -> Handling | None:
         if frame.tag == tags.SYNC:
             self._skipping = False
             self._forget_ended_portals()
@@ -135,6 +172,8 @@ class Conversation:
                     self._statements.pop(first, None)
             case tags.BIND if rest.partition(b"\0")[0] in self._statements:
                 return self._bind
+            case tags.EXECUTE if self._has_prepared_a_drop and first not in self._portals:
+                self._may_drop_statements()
             case tags.DESCRIBE if first[:1] == STATEMENT and first[1:] in self._statements:
                 return self._describe_statement
             case tags.CLOSE if first[:1] == STATEMENT:
@@ -201,6 +240,8 @@ class Conversation:
         if command is None:
             portal = await self._executor.bind(Prepared(statement))
             return await self._executor.execute(portal, simple=True)
+        if _DROPS_STATEMENTS.search(statement.text):
+            self._may_drop_statements()
         if self._state.status == IDLE and not alone:  # One string succeeds or fails as a whole.
             await self.backend.promote(has_work=True)
         return await self.backend.pass_query(command)
@@ -227,17 +268,20 @@ class Conversation:
             raise QueryError("cannot insert multiple commands into a prepared statement")
         _refuse_early(statements)
         types = messages.read_parse_types(frame.body)
-        if self._is_guarded and max(types, default=0) >= _FIRST_USER_TYPE:  # A domain runs code.
+        if self._is_guarded and max(types, default=0) >= FIRST_USER_TYPE:  # A domain runs code.
             raise NotPermitted(
                 "a guarded connection takes parameters only of built-in types",
                 hint="Send it as text, and let the server infer its type.",
             )
         if (command := await self._session_command(statements[0])) is not None:
+            self._has_prepared_a_drop |= bool(_DROPS_STATEMENTS.search(statements[0].text))
             self._relay.pass_on(
                 Frame(tags.PARSE, b"\0".join([name, command, messages.type_list(types)]))
             )
             return
         prepared = Prepared(statements[0], types)
+        if not (statements[0].placeholders or statements[0].cursor):
+            prepared.plain_sql = trimmed(encode_sql(statements[0].text, self._state.codec))
         if name:
             await self.backend.exchange([messages.parse(name, _STAND_IN)])
         self._statements[name] = prepared
@@ -245,7 +289,8 @@ class Conversation:
 
     async def _still_prepared(self, name: bytes, frame: Frame) -> Prepared | None:
         """Returns our statement, or passes the message on if plain SQL has taken its name."""
-        if name:
+        # Only of a guarded connection do we see every statement that could drop it.
+        if name and not (self._is_guarded and self._statements[name].is_confirmed):
             try:
                 replies = await self.backend.exchange([messages.describe(STATEMENT, name)])
             except Nl2sqlError as error:
@@ -256,6 +301,7 @@ class Conversation:
                 del self._statements[name]
                 self._relay.pass_on(frame)
                 return None
+            self._statements[name].is_confirmed = True
         return self._statements[name]
 
     async def _describe_statement(self, frame: Frame) -> None:

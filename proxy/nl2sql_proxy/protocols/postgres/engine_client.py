@@ -1,18 +1,23 @@
 """The engine's client for a PostgreSQL connection."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import TypeVar
 
 from nl2sql_catalog.errors import Nl2sqlError, NotSupported
-from nl2sql_engine.caller import GuardedStatement, Origin, Rows
+from nl2sql_engine.caller import Answer, GuardedStatement, Origin, Rows, Use
+from nl2sql_engine.parameters import Value
 from nl2sql_proxy.link.client import ClientInfo, EngineClient
+from nl2sql_proxy.link.head_start import HeadStart
 from nl2sql_proxy.link.requests import Request
 from nl2sql_proxy.link.supervisor import Supervisor
+from nl2sql_proxy.link.verdicts import Check, Verdict, trimmed
 from nl2sql_proxy.protocols.common.buffer import ProtocolError
 from nl2sql_proxy.protocols.common.encodings import encode_sql
 from nl2sql_proxy.protocols.postgres import messages, tags
 from nl2sql_proxy.protocols.postgres.backend import command
-from nl2sql_proxy.protocols.postgres.read_only import ReadOnly, aborted_transaction
+from nl2sql_proxy.protocols.postgres.checks import checks_of
+from nl2sql_proxy.protocols.postgres.read_only import CheckFailed, ReadOnly, aborted_transaction
 from nl2sql_proxy.protocols.postgres.relay import Relay
 from nl2sql_proxy.protocols.postgres.state import FAILED
 
@@ -28,6 +33,10 @@ class PostgresEngineClient(EngineClient):
         super().__init__(supervisor, client)
         self._relay = relay
         self._read_only = read_only
+        self._head_start = HeadStart()
+        self._owner = client.database, client.login, client.identity.roles
+        self._checks: list[Check] | None = None
+        """While the guard is at work, the checks that stand for its queries so far."""
 
     @property
     def origin(self) -> Origin:
@@ -45,10 +54,64 @@ class PostgresEngineClient(EngineClient):
                 "a guarded connection cannot check SQL with backslashes under this setting",
                 hint="SET standard_conforming_strings = on",
             )
-        return await super().guard_statement(sql)
+        codec, verdicts = self._relay.state.codec, self._supervisor.verdicts
+        given = trimmed(encode_sql(sql, codec))
+        if (verdict := self.verdict(given)) and await self._holds(verdict):
+            text = (verdict.sql or given).decode(codec, "surrogateescape")
+            return GuardedStatement(text, verdict.is_read)
+        self._checks = []
+        try:
+            guarded = await super().guard_statement(sql)
+            if self._checks is not None:
+                runnable = encode_sql(guarded.sql, codec)
+                changed = b"" if runnable == given else runnable
+                verdict = Verdict(changed, tuple(self._checks), guarded.is_read)
+                verdicts.keep((self._owner, codec), given, verdict)
+            return guarded
+        finally:
+            self._checks = None
+
+    def verdict(self, sql: bytes) -> Verdict | None:
+        """Returns the guard's last verdict on a query. Its checks have yet to be made."""
+        state = self._relay.state
+        if not state.standard_strings and b"\\" in sql:
+            return None
+        return self._supervisor.verdicts.find((self._owner, state.codec), sql)
+
+    def drop_verdict(self, sql: bytes) -> None:
+        self._supervisor.verdicts.drop((self._owner, self._relay.state.codec), sql)
+
+    async def _holds(self, verdict: Verdict) -> bool:
+        if verdict.checks:
+            if self._relay.state.status == FAILED:
+                raise aborted_transaction()
+            self._read_only.kept.begin()
+            try:
+                sent = self._read_only.send_checked(verdict.checks, b"")
+                await self._read_only.receive_checked(sent, lambda reply: None)
+            except CheckFailed:
+                return False
+        return True
+
+    async def ask(
+        self, question: str, use: Use = Use.TEXT, arguments: Sequence[Value] = ()
+    ) -> Answer:
+        self._head_start.begin(question)
+        try:
+            return await super().ask(question, use, arguments)
+        finally:
+            self._head_start.end()
+
+    async def while_engine_begins(self) -> None:
+        await self._head_start.take(self._run)
 
     async def run(self, *queries: str) -> Sequence[Rows]:
+        return self._head_start.answers(queries) or await self._run(*queries)
+
+    async def _run(self, *queries: str) -> Sequence[Rows]:
         codec = self._relay.state.codec
+        # A verdict that rests on a failed query is not kept.
+        checks, self._checks = self._checks, None
         steps = [command(encode_sql(query, codec)) for query in queries]
         try:
             replies = await self._read_only.run(steps, before_wait=True)
@@ -57,9 +120,13 @@ class PostgresEngineClient(EngineClient):
         except messages.ServerError as error:
             # Details and hints stay behind: they may name what the caller cannot read.
             raise Nl2sqlError(error.message, sqlstate=error.sqlstate) from None
-        return [
+        answers = [
             [_row(f.body, codec) for f in frames if f.tag == tags.DATA_ROW] for frames in replies
         ]
+        if checks is not None:
+            with suppress(Nl2sqlError):  # An answer cannot be sent back in this encoding.
+                self._checks = [*checks, *checks_of(queries, answers, codec)]
+        return answers
 
     def notify(self, text: str) -> None:
         self._relay.client.send_soon(

@@ -13,7 +13,13 @@ from nl2sql_proxy.protocols.postgres.backend import OURS, Backend, Stream, comma
 from nl2sql_proxy.protocols.postgres.bind_values import UNSPECIFIED, with_inferred
 from nl2sql_proxy.protocols.postgres.engine_client import PostgresEngineClient
 from nl2sql_proxy.protocols.postgres.framing import Frame
-from nl2sql_proxy.protocols.postgres.messages import NO_PARAMETERS, PORTAL, STATEMENT, ServerError
+from nl2sql_proxy.protocols.postgres.messages import (
+    NO_PARAMETERS,
+    PORTAL,
+    STATEMENT,
+    ServerError,
+    read_shape,
+)
 from nl2sql_proxy.protocols.postgres.read_only import ReadOnly
 from nl2sql_proxy.protocols.postgres.relay import Relay
 from nl2sql_proxy.protocols.postgres.state import IDLE
@@ -30,8 +36,21 @@ class Prepared:
 
     statement: Statement
     declared_types: Sequence[int] = ()
-    shape: list[tuple[bytes, int]] | None = None
-    """The columns that the client was last told of."""
+    description: bytes | None = None
+    """The RowDescription that the client was last sent."""
+    plain_sql: bytes = b""
+    """Its text, if it is one query that holds no question."""
+    is_confirmed: bool = True
+    """False once the client may have dropped it, until the server has been asked."""
+
+    def has_shape(self, description: bytes) -> bool:
+        """True if these are the columns that the client was last told of."""
+        told = self.description
+        return told is None or told == description or read_shape(told) == read_shape(description)
+
+    def require_shape(self, description: bytes) -> None:
+        if not self.has_shape(description):
+            raise messages.shape_changed("The question now has other columns. Prepare it again.")
 
     @property
     def types(self) -> list[int]:
@@ -175,13 +194,8 @@ class Executor:
                 self._send(frame.encode())
             elif describing or (simple and frame.tag == tags.ROW_DESCRIPTION):
                 self._tell_shape(portal.prepared, frame)
-            elif frame.tag == tags.ROW_DESCRIPTION and portal.prepared.shape not in (
-                None,
-                _shape(frame),
-            ):
-                raise messages.shape_changed(
-                    "The question now has other columns. Prepare it again."
-                )
+            elif frame.tag == tags.ROW_DESCRIPTION:
+                portal.prepared.require_shape(frame.body)
 
         is_by_itself = self._state.status == IDLE and not self._backend.promoted
         may_cache = is_by_itself and not portal.server_name
@@ -228,7 +242,7 @@ class Executor:
 
     def _tell_shape(self, prepared: Prepared, frame: Frame) -> None:
         if frame.tag == tags.ROW_DESCRIPTION:
-            prepared.shape = _shape(frame)
+            prepared.description = frame.body
         self._send(frame.encode())
 
 
@@ -254,7 +268,3 @@ def _rows_sent(ending: Frame, max_rows: int) -> int:
         return max_rows
     count = ending.body[:-1].rpartition(b" ")[2]
     return int(count) if count.isdigit() else 0
-
-
-def _shape(frame: Frame) -> list[tuple[bytes, int]]:
-    return messages.read_shape(frame.body)

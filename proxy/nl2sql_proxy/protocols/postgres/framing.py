@@ -69,6 +69,12 @@ class Framer(Buffer):
         self.remainder = max(0, position - len(buffer))
         return self._take(position)
 
+    def has_at(self, position: int, expected: bytes) -> bool:
+        return self._buffer.startswith(expected, position)
+
+    def skip(self, count: int) -> None:
+        del self._buffer[:count]
+
     def skip_acknowledgements(self) -> int:
         """Drops the next Parse-, Bind- and CloseCompletes, and counts the CloseCompletes."""
         found = None if self.remainder else _ACKNOWLEDGEMENTS(self._buffer)

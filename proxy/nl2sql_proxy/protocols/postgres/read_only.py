@@ -3,16 +3,28 @@
 This is the second defence against a write, after the guard.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
 from nl2sql_catalog.errors import Nl2sqlError
 from nl2sql_engine.options import LimitOptions
-from nl2sql_proxy.databases.postgres_limits import impose_limits, restore_limits
-from nl2sql_proxy.protocols.postgres.backend import Backend, Replies, Stream, command
+from nl2sql_proxy.databases.postgres_limits import (
+    impose_limits,
+    impose_limits_silently,
+    restore_limits,
+)
+from nl2sql_proxy.link.verdicts import Check
+from nl2sql_proxy.protocols.postgres.backend import OURS, Backend, Replies, Sent, Stream, command
 from nl2sql_proxy.protocols.postgres.framing import Frame
-from nl2sql_proxy.protocols.postgres.messages import Reader
+from nl2sql_proxy.protocols.postgres.kept_statements import KeptStatements
+from nl2sql_proxy.protocols.postgres.messages import (
+    NO_PARAMETERS,
+    Field,
+    Reader,
+    ServerError,
+    execute,
+)
 from nl2sql_proxy.protocols.postgres.state import FAILED, IDLE
 
 _RELEASE = command(b"RELEASE nl2sql_read_only")
@@ -25,6 +37,10 @@ _LEAVE = {
     False: [command(b"ROLLBACK TO nl2sql_read_only"), _RELEASE],
 }
 _CLEANUP_ATTEMPTS = 3
+_EXECUTE = execute(OURS)
+_CANCELLED = "57014"
+# The server's routines that find a statement gone, or its columns changed, before any row.
+_OF_A_KEPT_STATEMENT = (b"FetchPreparedStatement", b"RevalidateCachedQuery")
 
 
 def aborted_transaction() -> Nl2sqlError:
@@ -35,12 +51,18 @@ def aborted_transaction() -> Nl2sqlError:
     )
 
 
+class CheckFailed(Exception):
+    """A verdict no longer holds, or could not be checked. Its query has not begun."""
+
+
 class ReadOnly:
     """The wrapper that puts runs on a client's session in a read-only transaction or savepoint."""
 
     def __init__(self, backend: Backend, limits: LimitOptions) -> None:
         self._backend = backend
+        self.kept = KeptStatements()
         self._limits = command(impose_limits(limits).encode())
+        self._limits_check = Check(impose_limits_silently(limits).encode(), NO_PARAMETERS)
         self.seconds = limits.statement_timeout
         self._idles_out = False
 
@@ -63,6 +85,27 @@ class ReadOnly:
             raise
         self._idles_out = _settings(replies[len(enter) - 1])[2] not in ("", "0")
         return replies[len(enter) : len(enter) + len(steps)]
+
+    def send_checked(self, checks: Sequence[Check], step: bytes) -> Sent:
+        """Begins what `run` does with one step, which the server skips if a check fails."""
+        kept, idle = self.kept, self._backend.state.status == IDLE
+        checking = [kept.bind(*check) + _EXECUTE for check in (self._limits_check, *checks)]
+        # The way in and out is not kept prepared, since its loss would abort the client's work.
+        steps = [*_ENTER[idle], *checking, step, *_LEAVE[idle]]
+        return self._backend.send(steps, closing=kept.take_closing())
+
+    async def receive_checked(self, sent: Sent, deliver: Callable[[Frame | bytes], None]) -> None:
+        idle = self._backend.state.status == IDLE
+        step = sent.steps - len(_LEAVE[idle]) - 1
+        try:
+            await self._backend.receive(sent, Stream(step, deliver))
+        except Nl2sqlError as error:
+            failed_step = self._backend.failed_step
+            self.kept.failed(error.sqlstate)
+            await self._clean_up(idle, keep_awake=False)
+            if failed_step <= step and _is_to_be_checked_anew(error, is_before=failed_step < step):
+                raise CheckFailed from error
+            raise
 
     async def open(self, step: bytes) -> None:
         """Binds a portal or declares a cursor, which a rollback would destroy. No row is read."""
@@ -90,6 +133,12 @@ class ReadOnly:
                     await self._backend.exchange(_LEAVE[idle], keep_awake=keep_awake)
         if idle and state.status != IDLE:
             raise ConnectionError("cannot end a read-only transaction")
+
+
+def _is_to_be_checked_anew(error: Nl2sqlError, *, is_before: bool) -> bool:
+    if not isinstance(error, ServerError) or error.sqlstate == _CANCELLED:
+        return False
+    return is_before or error.fields.get(Field.ROUTINE) in _OF_A_KEPT_STATEMENT
 
 
 def _settings(replies: Sequence[Frame]) -> list[str]:

@@ -7,6 +7,7 @@ speed. Whatever is unusual, such as a possible question, is diverted to the rela
 from __future__ import annotations
 
 import asyncio
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Protocol
 
@@ -44,6 +45,26 @@ class Interceptor(Protocol):
         """Returns how to handle the message, or None to let it through."""
 
     def closed(self) -> None: ...
+
+
+class Shortcut(ABC):
+    """A handling that mostly needs no task, which would cost more than the rest of its work.
+
+    It is called like any other handling, started or not, unless it has finished at once.
+    """
+
+    __slots__ = ()
+
+    @abstractmethod
+    def start(self) -> bool:
+        """Sends its request. Returns False if the client has sent more than that."""
+
+    @abstractmethod
+    def finish_at_once(self, reply: bytes) -> bool:
+        """Answers the client if this is the server's whole reply, and has nothing unusual."""
+
+    @abstractmethod
+    async def __call__(self) -> None: ...
 
 
 class PostgresSide(Side[Framer]):
@@ -130,6 +151,8 @@ class ServerSide(PostgresSide):
                 self.forward(data)
             except RuntimeError:
                 pass
+        elif self.relay.shortcut:
+            self.relay.end_shortcut(data)
         elif self.diverted:
             self.framer.feed(data)
             self.relay.wake_reader()
@@ -194,6 +217,8 @@ class Relay(BaseRelay):
         self.server = ServerSide(self, server, MAX_SERVER_FRAME_BYTES)
         self.client.forward, self.server.forward = server.write, client.write
         self.client.is_suspect = recogniser.is_suspect
+        self.shortcut: Shortcut | None = None
+        """The handling that waits for its reply without a task."""
         self._dropping = False
 
     def start(self, interceptor: Interceptor, from_client: bytes, from_server: bytes) -> None:
@@ -205,7 +230,26 @@ class Relay(BaseRelay):
 
     def divert(self, data: bytes) -> None:
         self.client.layouts = fast_path.NONE
+        if self.shortcut:
+            self.end_shortcut(b"")
         super().divert(data)
+
+    def end_shortcut(self, reply: bytes) -> None:
+        shortcut, self.shortcut = self.shortcut, None
+        assert shortcut
+        if not shortcut.finish_at_once(reply):
+            self._take_over()
+            self.server.framer.feed(reply)
+            super()._handle(shortcut)
+
+    def _handle(self, handling: Handling) -> None:
+        # Only a task can time a reply that the client does not read.
+        is_held_up = self.client.full or self.server.carried
+        if isinstance(handling, Shortcut) and not is_held_up and handling.start():
+            self.shortcut = handling
+        else:
+            self._take_over()  # The reply may come before the task begins.
+            super()._handle(handling)
 
     def show(self, tag: bytes, body: bytes) -> None:
         """Shows the tap a message that is on its way to the server."""

@@ -33,8 +33,9 @@ class ClientSession:
 
     @property
     def is_at_rest(self) -> bool:
-        return self._relay.state.at_rest and not (
-            self._relay.task or len(self._relay.client.framer)
+        relay = self._relay
+        return relay.state.at_rest and not (
+            relay.task or relay.shortcut or len(relay.client.framer)
         )
 
     @property
