@@ -5,9 +5,9 @@ python -m bench.first_answer
 
 import tempfile
 import time
-from importlib.resources import files
 from pathlib import Path
 
+from nl2sql_proxy.cli.demo.shop import FOLDER
 from tests.support.servers import run_postgres, run_proxy
 
 QUESTIONS = ("how many products are there?", "how many customers are there?")
@@ -17,7 +17,7 @@ def main():
     with tempfile.TemporaryDirectory() as scratch, run_postgres(Path(scratch, "pg")) as server:
         server.create_database("shop")
         server.run("shop", "CREATE ROLE acme; CREATE ROLE globex; CREATE ROLE shop_index")
-        server.psql("shop", "-f", files("nl2sql_proxy.cli.demo") / "shop.sql")
+        server.psql("shop", "-f", FOLDER / "shop.sql")
         seconds = []
         for question in QUESTIONS:
             with (

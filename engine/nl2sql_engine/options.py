@@ -15,6 +15,10 @@ StrategyName = Literal["auto", "direct", "rewrite", "tree", "agent"]
 Attribute = StrictStr | StrictBool | StrictInt | StrictFloat | InstanceOf[date]
 Attributes = Mapping[str, Mapping[str, Attribute | list[Attribute]]]
 """The values that a policy's expressions can use, by login and then by name."""
+ONLY_FOR_TRYING = (
+    "the embedded model is for trying nl2sql out: it is slow, and often wrong on a real database. "
+    "For work, set [model] url and name to a strong model, such as https://api.openai.com/v1"
+)
 
 
 def strategy_named(text: str) -> str:

@@ -15,6 +15,8 @@ from tqdm import tqdm
 T = TypeVar("T")
 
 NICENESS = 10
+FULL_PRIORITY = "_NL2SQL_FULL_PRIORITY"
+"""The variable by which the demo, which has no other SQL to put first, tells its processes so."""
 
 _activities: list[Callable[[], str]] = []
 
@@ -46,6 +48,8 @@ def detach(work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
 
 def give_way() -> None:
     """Lowers this process's priority, so that plain SQL on the same machine comes first."""
+    if os.environ.get(FULL_PRIORITY):
+        return
     os.nice(NICENESS)
     if os.getsid(0) == os.getpid():  # Linux shares time between sessions first.
         with suppress(OSError):

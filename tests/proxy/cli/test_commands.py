@@ -124,13 +124,15 @@ def test_a_bad_settings_file(nl2sql, tmp_path):
     assert "[model] nmae is not a setting\n  hint: Did you mean name?" in finished.stderr
 
 
-def test_the_demo_shows_each_tenant_its_own_rows(nl2sql, model):
-    model.script("SELECT min(tenant) || '/' || max(tenant) AS who, count(*) FROM orders")
+def test_the_demo_shows_its_four_parts_whatever_the_model_writes(nl2sql, model):
+    returned = "SELECT count(*) FROM orders WHERE status = 'returned'"
+    model.script(lambda sent: "SELECT nothing" if "net revenue?" in str(sent) else returned)
     finished = nl2sql("demo", "--once")
     assert finished.returncode == 0, finished.stderr
-    assert re.findall(r"(\w+)/\1 +\| +\d{3,}", finished.stdout) == [
-        "acme",
-        "globex",
-        "acme",
-        "acme",
-    ]
+    tenants, template, metric, convention = finished.stdout.split("\n=== ")[1:]
+    acme, globex = (set(re.findall(r"\w+ \w+ +\| +\d+", own)) for own in tenants.split("globex=>"))
+    assert len(acme) == len(globex) == 5 and acme.isdisjoint(globex)
+    assert re.search(r"-- no model\n units *\n-+\n +\d+", template)
+    assert "-- the model's SQL\nThe model had no answer" in metric
+    assert "deleted_at IS NULL, in 4 of 4 reports" in convention
+    assert "the SQL lacks orders.deleted_at IS NULL" in finished.stderr

@@ -6,7 +6,7 @@ import os
 import signal
 import sys
 from argparse import Namespace
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 import uvloop
@@ -14,25 +14,22 @@ import uvloop
 from nl2sql_catalog.databases.postgres.url import PostgresUrl
 from nl2sql_catalog.embedded.server import EmbeddedServer
 from nl2sql_catalog.options import SourceOptions
+from nl2sql_catalog.system.background import FULL_PRIORITY
 from nl2sql_catalog.system.folders import home_folder
+from nl2sql_engine.learning.store import ObservationStore
 from nl2sql_engine.model.embedded.weights import fetch_weights
-from nl2sql_proxy.cli.demo.shop import TENANTS, open_shop
+from nl2sql_engine.options import ONLY_FOR_TRYING
+from nl2sql_proxy.assembly import open_store
+from nl2sql_proxy.cli.commands.knowledge import check_file
+from nl2sql_proxy.cli.demo.psql import Psql
+from nl2sql_proxy.cli.demo.shop import FOLDER, open_shop
+from nl2sql_proxy.cli.demo.tour import ACME, GLOBEX, Tour
 from nl2sql_proxy.config.settings import HttpOptions, Settings
 from nl2sql_proxy.databases.postgres import PostgresDatabase
 from nl2sql_proxy.serving import serving
 
 log = logging.getLogger(__name__)
 
-ACME, GLOBEX = TENANTS
-TOUR = [
-    (ACME, "how many orders were returned?"),
-    (GLOBEX, "how many orders were returned?"),
-    (ACME, "ASK 'top 5 customers by revenue'"),
-    (
-        ACME,
-        "SELECT * FROM nl2sql_ask('number of customers in each country') ORDER BY 2 DESC LIMIT 3",
-    ),
-]
 INVITATION = f"""
 Your turn. End each line with a semicolon; \\q leaves.
   which products cost more than 200?;
@@ -44,33 +41,8 @@ Sign in as {ACME} (an admin) or {GLOBEX}, with the password {{password}}
 """
 
 
-@dataclass(frozen=True)
-class Psql:
-    """The psql program, connected to the demo's proxy."""
-
-    program: Path
-    proxy: PostgresUrl
-
-    async def run(self, login: str, *options: str) -> int:
-        environment = {k: v for k, v in os.environ.items() if not k.startswith("PG")}
-        process = await asyncio.create_subprocess_exec(
-            self.program,
-            "-X",
-            "-h",
-            self.proxy.host,
-            "-p",
-            str(self.proxy.port),
-            "-U",
-            login,
-            "-d",
-            self.proxy.database,
-            *options,
-            env=environment | {"PGPASSWORD": self.proxy.password or ""},
-        )
-        return await process.wait()
-
-
 def run(arguments: Namespace, settings: Settings) -> int:
+    os.environ[FULL_PRIORITY] = "1"
     server = EmbeddedServer(home_folder() / "demo", programs=settings.store.programs)
     programs = server.programs()
     if not settings.model.url:
@@ -78,8 +50,12 @@ def run(arguments: Namespace, settings: Settings) -> int:
     try:
         # Rows go to no model on another machine, unless the settings say so.
         summaries = settings.http.summaries or not settings.model.url
-        http = HttpOptions("127.0.0.1:0", admins=(ACME,), summaries=summaries)
-        settings = replace(settings, source=SourceOptions("demo"), http=http)
+        settings = replace(
+            settings,
+            source=SourceOptions("demo"),
+            http=HttpOptions("127.0.0.1:0", admins=(ACME,), summaries=summaries),
+            learn=replace(settings.learn, traffic=True),
+        )
         return uvloop.run(_demo(server.join(), server.folder, programs, settings, arguments.once))
     finally:
         server.leave()
@@ -88,21 +64,26 @@ def run(arguments: Namespace, settings: Settings) -> int:
 async def _demo(
     superuser: PostgresUrl, folder: Path, programs: Path, settings: Settings, once: bool
 ) -> int:
-    url = await open_shop(superuser, folder)
-    async with serving(PostgresDatabase(url), settings, "127.0.0.1:0") as running:
+    database = PostgresDatabase(url := await open_shop(superuser, folder))
+    async with (
+        serving(database, settings, "127.0.0.1:0") as running,
+        open_store(settings) as store,
+    ):
         log.info("the proxy listens on %s:%d", running.host, running.port)
-        log.info("the console is at %s", running.console)
-        log.info("%s and %s share the shop's tables under row-level security", *TENANTS)
+        await check_file(database, settings, FOLDER / "knowledge.toml", keep=True)
         psql = Psql(programs / "psql", replace(url, host=running.host, port=running.port))
-        failures, interrupted = 0, asyncio.Event()
-        asyncio.get_running_loop().add_signal_handler(signal.SIGINT, interrupted.set)  # psql acts.
-        for login, statement in TOUR:
-            print(f"\n{login}=> {statement};", flush=True)
-            failures += await psql.run(login, "--pset=pager=off", "-c", statement) != 0
-            if interrupted.is_set():
-                return 128 + signal.SIGINT
-        if once:
-            return int(failures > 0)
-        print(INVITATION.format(console=running.console, password=url.password), file=sys.stderr)
-        await psql.run(ACME, "--set=PROMPT1=%n%R%# ", "--set=PROMPT2=%n%R%# ")
+        observations = ObservationStore(store, database.dialect(settings).source)
+        touring = asyncio.create_task(Tour(psql, observations).run())
+        # Once the tour has ended, only psql acts on Ctrl-C.
+        asyncio.get_running_loop().add_signal_handler(signal.SIGINT, touring.cancel)
+        await asyncio.wait([touring])
+        if touring.cancelled():
+            return 128 + signal.SIGINT
+        touring.result()
+        if not settings.model.url:
+            print(f"Note: {ONLY_FOR_TRYING}", flush=True)
+        if not once:
+            invitation = INVITATION.format(console=running.console, password=url.password)
+            print(invitation, file=sys.stderr)
+            await psql.run(ACME, "--set=PROMPT1=%n%R%# ", "--set=PROMPT2=%n%R%# ")
     return 0

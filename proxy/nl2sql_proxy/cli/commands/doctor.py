@@ -19,7 +19,7 @@ from nl2sql_engine.generation.plan_examples import read_plan_examples
 from nl2sql_engine.model.base import Model, Request
 from nl2sql_engine.model.context_size import usable_context
 from nl2sql_engine.model.embedded.weights import check_name, find_weights
-from nl2sql_engine.options import AnswerOptions, ModelOptions
+from nl2sql_engine.options import ONLY_FOR_TRYING, AnswerOptions, ModelOptions
 from nl2sql_proxy.assembly import make_model, open_store
 from nl2sql_proxy.config.settings import Settings, TlsOptions
 from nl2sql_proxy.config.trained_models import adopted_files, is_overridden, with_adopted
@@ -102,9 +102,10 @@ async def _disk() -> str:
 
 async def _model(options: ModelOptions, section: str, answering: AnswerOptions) -> str:
     model = make_model(options, section)
+    advice = f"; {ONLY_FOR_TRYING}" if section == "model" and not options.url else ""
     if not options.url and find_weights(options.name) is None:
         check_name(options.name, section)
-        return f"{model}; `nl2sql serve` or the first question downloads it"
+        return f"{model}; `nl2sql serve` or the first question downloads it{advice}"
     try:
         async with asyncio.timeout(answering.timeout):
             with suppress(OverLimit):  # Wordy, but alive.
@@ -117,7 +118,7 @@ async def _model(options: ModelOptions, section: str, answering: AnswerOptions) 
         ) from None
     finally:
         await model.close()
-    return str(model)
+    return f"{model}{advice}"
 
 
 async def _context(model: Model, answering: AnswerOptions) -> str:

@@ -36,7 +36,9 @@ def run(arguments: Namespace, settings: Settings) -> None:
     elif arguments.action == "export":
         sys.stdout.buffer.write(asyncio.run(_export(database, settings)).encode())
     else:
-        asyncio.run(_check(database, settings, arguments.file, keep=arguments.action == "import"))
+        asyncio.run(
+            check_file(database, settings, arguments.file, keep=arguments.action == "import")
+        )
 
 
 async def _draft(database: Database, settings: Settings, sources: Sequence[Path]) -> str:
@@ -59,7 +61,8 @@ async def _draft(database: Database, settings: Settings, sources: Sequence[Path]
     return draft.text()
 
 
-async def _check(database: Database, settings: Settings, file: Path, *, keep: bool) -> None:
+async def check_file(database: Database, settings: Settings, file: Path, *, keep: bool) -> None:
+    """Checks a knowledge file, and with `keep` puts it in force."""
     consequence = ", so none was imported" if keep else ""
     written, outcome = await checked_file(file, database, settings, consequence)
     knowledge = Knowledge(outcome.entries)

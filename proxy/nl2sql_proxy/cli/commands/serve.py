@@ -10,6 +10,7 @@ import uvloop
 
 from nl2sql_catalog.errors import Nl2sqlError
 from nl2sql_catalog.system.folders import home_folder
+from nl2sql_engine.options import ONLY_FOR_TRYING
 from nl2sql_proxy.config.settings import DEFAULT_FILE, Settings, load_settings
 from nl2sql_proxy.databases.base import Database, check_reachable, database_at
 from nl2sql_proxy.logs import describe, start_logging
@@ -53,6 +54,8 @@ async def _serve(database: Database, settings: Settings, arguments: Namespace) -
             if not settings.has_https and parse_address(settings.http.listen)[0] not in _LOOPBACK:
                 log.warning("passwords reach the console without TLS, unless a proxy adds that")
         log.info("listening on %s:%d, in front of %s", running.host, running.port, database.address)
+        if not settings.model.url:
+            log.warning("%s", ONLY_FOR_TRYING)
         if not settings.tls.certificate and running.host not in _LOOPBACK:
             how = "with a self-signed certificate" if running.proxy.tls else "without TLS"
             log.warning("other machines connect %s; set [tls] certificate and key", how)

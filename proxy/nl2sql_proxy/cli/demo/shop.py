@@ -2,13 +2,14 @@
 
 import secrets
 from dataclasses import replace
-from importlib.resources import files
 from pathlib import Path
 
 from nl2sql_catalog.databases.postgres.connect import connect
 from nl2sql_catalog.databases.postgres.quoting import literal
 from nl2sql_catalog.databases.postgres.url import PostgresUrl
+from nl2sql_catalog.schema import digest
 
+FOLDER = Path(__file__).parent
 DATABASE = "shop"
 TENANTS = ("acme", "globex")
 INDEX_LOGIN = "shop_index"
@@ -36,9 +37,16 @@ async def open_shop(superuser: PostgresUrl, folder: Path) -> PostgresUrl:
 
 
 async def _fill(url: PostgresUrl) -> None:
+    """Makes the tables, unless this very script has made them before."""
+    script = (FOLDER / "shop.sql").read_text(encoding="utf-8")
     shop = await connect(url)
     try:
-        if await shop.fetchval("SELECT to_regclass('orders') IS NULL"):
-            await shop.execute((files(__package__) / "shop.sql").read_text(encoding="utf-8"))
+        made_by = await shop.fetchval("SELECT obj_description('public'::regnamespace)")
+        if made_by != digest(script):
+            await shop.execute(
+                f"""DROP SCHEMA public CASCADE; CREATE SCHEMA public;
+                GRANT USAGE ON SCHEMA public TO PUBLIC;
+                COMMENT ON SCHEMA public IS {literal(digest(script))}; {script}"""
+            )
     finally:
         await shop.close()

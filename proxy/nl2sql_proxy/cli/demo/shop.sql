@@ -25,7 +25,8 @@ CREATE TABLE orders (
     ordered_on  date NOT NULL,
     shipped_on  date,
     status      order_status NOT NULL,
-    total       numeric(10, 2) NOT NULL DEFAULT 0
+    total       numeric(10, 2) NOT NULL DEFAULT 0,
+    deleted_at  date
 );
 COMMENT ON COLUMN orders.total IS 'revenue of the order';
 
@@ -106,6 +107,9 @@ UPDATE orders SET total = summed.total
 FROM (SELECT order_id, sum(quantity * unit_price) AS total FROM order_items GROUP BY 1) summed
 WHERE order_id = id;
 
+-- Orders that were entered twice. Nothing in the schema says that reports leave them out.
+UPDATE orders SET deleted_at = ordered_on WHERE id % 23 = 0;
+
 ALTER TABLE customers ENABLE ROW LEVEL SECURITY;
 ALTER TABLE orders ENABLE ROW LEVEL SECURITY;
 ALTER TABLE order_items ENABLE ROW LEVEL SECURITY;
@@ -113,6 +117,5 @@ CREATE POLICY own_rows ON customers USING (tenant = current_user);
 CREATE POLICY own_rows ON orders USING (tenant = current_user);
 CREATE POLICY own_rows ON order_items USING (order_id IN (SELECT id FROM orders));
 
-GRANT SELECT ON ALL TABLES IN SCHEMA public TO acme, globex;
-GRANT SELECT (name, category) ON products TO shop_index;
+GRANT SELECT ON ALL TABLES IN SCHEMA public TO acme, globex, shop_index;
 ANALYZE;
