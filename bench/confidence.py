@@ -13,7 +13,7 @@ from statistics import median
 
 import numpy as np
 
-from bench.accuracy import evaluate, spider_sample
+from bench.accuracy import evaluate
 from bench.data import read_lines, server_with
 from bench.strategies import SAMPLE, sample
 from nl2sql_engine.generation import confidence
@@ -31,9 +31,13 @@ def drawn(items, size):
 def question_sets(data, purpose, defog):
     """Yields each set's name, questions and databases."""
     tested = sample(data / "defog/questions_postgres.jsonl", SAMPLE)
+    dev, databases = read_lines(data / "spider/dev.jsonl"), data / "spider/databases"
+    names = random.Random(0).sample(sorted({item["db"] for item in dev}), 14)
+    # Copies of wta_1 differ, as the released file is too large for most hosts.
+    for_fit, for_test = names[:3], [name for name in names[3:] if name != "wta_1"][:10]
     if purpose == "test":
+        yield "Spider", drawn([item for item in dev if item["db"] in for_test], 100), databases
         yield "defog", tested, defog
-        yield "Spider", spider_sample(data / "spider", 100, 10), data / "spider/test_databases"
         return
     held_back = {text for item in tested for text in (item["question"], item["sql"])}
     others = [
@@ -47,9 +51,7 @@ def question_sets(data, purpose, defog):
     unanswerable = [item | {"answerable": False} for item in unanswerable if item["db"] in few]
     yield "defog-fit", [item for item in drawn(others, 45) if item["db"] in few], defog
     yield "unanswerable-fit", drawn(unanswerable, 6), defog
-    dev = read_lines(data / "spider/dev.jsonl")
-    names = random.Random(0).sample(sorted({item["db"] for item in dev}), 3)
-    yield "Spider-fit", drawn([i for i in dev if i["db"] in names], 25), data / "spider/databases"
+    yield "Spider-fit", drawn([item for item in dev if item["db"] in for_fit], 25), databases
 
 
 def signs_of(item):

@@ -15,6 +15,10 @@ from nl2sql_engine.parameters import Parameter, Value
 Rows = Sequence[Sequence[Any]]
 """Each value is text, or None."""
 
+WHO_AND_WHERE = (
+    "SELECT session_user, current_user, pg_catalog.to_json(pg_catalog.current_schemas(false))"
+)
+"""Asks a PostgreSQL session for its login, its role and its search path."""
 SHORT_QUERY_SECONDS = 0.5
 _REMARKS = {
     "question": "The full question",

@@ -33,6 +33,8 @@ CLOSED = [
     "SELECT amount FROM deals WHERE name > 'Secret'",
     "SELECT name FROM deals WHERE amount = 98765",
     "SELECT name FROM deals WHERE amount = 2500000",
+    "SELECT name FROM deals WHERE amount BETWEEN 2500000 AND 2500000",
+    "SELECT CASE amount WHEN 2500000 THEN 1 END FROM deals",
     "SELECT 'Secret Merger' AS name, sum(amount) FROM deals",
     "SELECT amount FROM deals WHERE replace(name, 'Secret', '') = 'Open Lead'",
     "SELECT amount FROM deals WHERE stage = coalesce('won', 'Secret')",

@@ -126,6 +126,49 @@ def test_a_repeat_is_read_only_and_limited_too(guarded, postgres, database, run)
         assert one(connection, "SHOW statement_timeout") == "0"
 
 
+def test_the_client_cannot_run_what_we_keep_prepared(guarded, database):
+    with guarded.connect(database) as connection:
+        for _ in range(3):
+            connection.execute("SELECT title FROM books WHERE id = 1", prepare=True)
+        listing = "SELECT name FROM pg_prepared_statements WHERE statement LIKE 'SELECT title%'"
+        name = one(connection, listing)
+        assert name.startswith("nl2sql_")
+        refusal = connection.pgconn.exec_prepared(name.encode(), [])
+        assert b"reserved" in refusal.error_message
+
+
+def test_a_statement_that_is_prepared_again_is_read_again(guarded, postgres, database):
+    def run_thrice(name, sql, *values):
+        session.prepare(name, sql)
+        results = [session.exec_prepared(name, values, [1] * len(values)) for _ in range(3)]
+        return [result.error_message or result.get_value(0, 0) for result in results][-1]
+
+    with guarded.connect(database) as connection:
+        session, moment = connection.pgconn, b"SELECT extract(epoch FROM timestamptz '1970-01-02')"
+        connection.execute("SET TimeZone = 'UTC'")
+        assert float(run_thrice(b"a", moment)) == 86_400
+        connection.execute("SET TimeZone = 'Asia/Tokyo'")
+        assert float(run_thrice(b"b", moment)) == 86_400 - 9 * 3600
+        postgres.run(database, "CREATE TABLE t AS SELECT 7 AS n")
+        assert run_thrice(b"c", b"SELECT count(*) FROM t WHERE n = $1", (7).to_bytes(4)) == b"1"
+        postgres.run(database, "ALTER TABLE t ALTER n TYPE bigint")
+        assert run_thrice(b"d", b"SELECT count(*) FROM t WHERE n = $1", (7).to_bytes(8)) == b"1"
+
+
+def test_tenants_and_search_paths_do_not_void_each_other(guarded, database, shelf):
+    with guarded.connect(database, "alice") as first, guarded.connect(database, "alice") as second:
+        second.execute("SET search_path = information_schema, public")
+        sql = "SELECT count(*) FROM books"
+        assert one(first, sql) == one(second, sql) == 1
+        first.execute("SET nl2sql.strategy = direct")
+        worker = guarded.child("worker.main")
+        worker.suspend()
+        try:
+            assert one(first, sql) == one(second, sql) == 1
+        finally:
+            worker.resume()
+
+
 def test_behind_a_pooler(start_proxy, postgres, database):
     with (
         run_pgbouncer(postgres, "transaction", pool_size=2) as pooler,

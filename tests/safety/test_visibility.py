@@ -216,6 +216,7 @@ def test_one_login_serves_tenants_apart(
             False,
         ),
         ("plpgsql", "BEGIN RETURN (SELECT max(team) FROM shadowed); END", False),
+        ("sql", "SELECT max(t.by_field) FROM teams t", False),
         ("sql", "SELECT 'by_setting' -- It only mentions that view.", True),
     ],
 )
@@ -227,6 +228,7 @@ def test_sql_can_be_taught_where_a_policys_function_goes_only_by_the_scope(
         f"""CREATE TABLE teams (login name, team text);
         CREATE TABLE shadowed (team text);
         CREATE VIEW by_setting AS SELECT current_setting('app.x', true) AS team;
+        CREATE FUNCTION by_field(teams) RETURNS text LANGUAGE sql AS 'TABLE by_setting';
         CREATE FUNCTION inner_team() RETURNS text LANGUAGE sql AS 'SELECT max(team) FROM teams';
         CREATE FUNCTION my_team() RETURNS text STABLE LANGUAGE {language} AS $${body}$$;
         GRANT SELECT ON teams, by_setting TO alice; ALTER TABLE books ENABLE ROW LEVEL SECURITY;

@@ -116,10 +116,12 @@ def _says_no_more_than(kept: KeptAnswer, sql: str) -> bool:
 
 
 def _is_bound(constant: exp.Expr) -> bool:
-    """True for a round number, unless a row is to have that very value."""
-    test = constant.find_ancestor(exp.Predicate, exp.Select)
-    is_exact = isinstance(test, exp.EQ | exp.NEQ | exp.NullSafeEQ | exp.NullSafeNEQ | exp.In)
-    return bool(_IS_ROUND(constant.name)) and not is_exact
+    """True for a round number that is a bound or stands in a formula, and names no row's value."""
+    test = constant.find_ancestor(exp.Predicate, exp.Select, exp.Case)
+    is_range = isinstance(test, exp.Between) and test.args["low"] != test.args["high"]
+    is_loose = isinstance(test, exp.LT | exp.LTE | exp.GT | exp.GTE)
+    is_factor = isinstance(constant.parent, exp.Mul | exp.Div) and isinstance(test, exp.Select)
+    return bool(_IS_ROUND(constant.name)) and (is_range or is_loose or is_factor)
 
 
 def _is_part_of_formula(constant: exp.Expr) -> bool:

@@ -81,6 +81,8 @@ class Decisions:
         """Gives SQL to all members of a role. `old` is the pin that it comes from or corrects."""
         published = replace(self._verified(new), origin="published", published_to=role)
         async with self._deciding(scope, new.question, old) as (connection, decision):
+            if old and old.sql == new.sql:
+                await require_shareable(connection, old)
             why = f"{self.admin} published other SQL"
             decision.pin = await put(connection, scope.whole_database, published, why)
             if old and old.sql != new.sql:

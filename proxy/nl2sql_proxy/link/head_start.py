@@ -1,7 +1,6 @@
 """Runs the queries with which the engine checks a repeated question, before it asks for them."""
 
 from collections.abc import Awaitable, Callable, Sequence
-from contextlib import suppress
 
 from cachetools import LRUCache
 
@@ -19,7 +18,7 @@ class HeadStart:
         self._last: LRUCache[str, tuple[Queries, bool]] = LRUCache(MOST_QUESTIONS)
         """A question's first queries, and whether they were the same the time before."""
         self._question: str | None = None
-        self._ready: dict[Queries, Sequence[Rows]] = {}
+        self._ready: dict[Queries, Sequence[Rows] | Nl2sqlError] = {}
 
     def begin(self, question: str) -> None:
         self._question = question
@@ -31,8 +30,10 @@ class HeadStart:
         if self._question is not None:
             queries, are_steady = self._last.get(self._question, ((), False))
             if are_steady:
-                with suppress(Nl2sqlError):  # The engine's own call will meet that again.
+                try:
                     self._ready = {queries: await run(*queries)}
+                except Nl2sqlError as error:
+                    self._ready = {queries: error}
 
     def answers(self, queries: Queries) -> Sequence[Rows] | None:
         """Returns the answers if these are a question's first queries, and were guessed."""
@@ -40,4 +41,6 @@ class HeadStart:
         self.end()
         if question is not None:
             self._last[question] = queries, self._last.get(question, ((), False))[0] == queries
-        return ready.get(queries)
+        if isinstance(outcome := ready.get(queries), Nl2sqlError):
+            raise outcome
+        return outcome

@@ -14,8 +14,9 @@ from cachetools import LRUCache
 MOST_BYTES = 32_000_000
 OVERHEAD_BYTES = 500
 _PADDING = b" \t\r\n"
-# With none of these, a pattern can tell a number from text and names as the server does.
-_is_hard_to_read = re.compile(rb"[\\$\x80-\xff]|--|/\*").search
+# With none of these, a pattern tells a number from text and names as the server does, and no
+# number picks a type.
+_is_hard_to_read = re.compile(rb"[\\$\x80-\xff]|--|/\*|(?i:float\s*\()").search
 _QUOTED_OR_NUMBER = re.compile(rb"""('[^']*'|"[^"]*")|(?<=[ \n=<>(,])\d{1,9}(?![^ \n),])""")
 
 
@@ -41,7 +42,7 @@ class Verdict:
 class Verdicts:
     """The verdicts of one worker process, which has one version of the settings.
 
-    An `owner` stands for all else that a verdict is for: database, login, roles and encoding.
+    An `owner` stands for all else that a verdict is for: database, login, encoding and so on.
     """
 
     def __init__(self) -> None:

@@ -1,11 +1,13 @@
 """When `auto` spends more, and when it stops."""
 
 import math
+import os
 from contextlib import suppress
 
 import psycopg
 import pytest
 
+from tests.support.asking import notices_of
 from tests.support.scripted_model import ScriptedModel, completion
 from tests.support.servers import eventually
 from tests.support.sites import fails_with, rows
@@ -185,3 +187,51 @@ def test_an_aide_cannot_tell_of_a_hidden_table(nl2sql, postgres, database, model
             nl2sql("ask", postgres.url(database, user), "how many?", **settings)
             assert any("take the notes" in prompt for prompt in model.prompts) is may_see
         assert len(auxiliary_model.prompts) == 2
+
+
+def test_an_unsure_answer_warns_at_every_use_until_it_is_verified(small, model):
+    notices = notices_of(small)
+    model.script(likely(COUNT, 0.9))
+    rows(small, "ASK 'count the books'")
+    assert not any("unsure" in notice for notice in notices)
+    model.script(likely(COUNT, 1e-5))
+    for _ in range(2):
+        rows(small, "ASK 'stock on the shelves'")
+    rows(small, "SELECT nl2sql_teach('stock on the shelves')")
+    rows(small, "ASK 'stock on the shelves'")
+    assert sum("the model is unsure" in notice for notice in notices) == 2
+
+
+def test_the_layout_of_a_reply_does_not_lower_its_confidence(small, model):
+    laid_out = likely(f"```sql\n{COUNT};\n```", 0.9)
+    tokens = laid_out.body["choices"][0]["logprobs"]["content"]
+    tokens += [{"token": text, "logprob": -5} for text in ("```", "sql", "\n   ", ";\n")]
+    model.script(laid_out, likely(COUNT, 0.9))
+    assert explain(small, "books")["confidence"] == explain(small, "book")["confidence"]
+
+
+def test_a_slip_with_its_own_alias_is_not_called_missing_data(small, model):
+    slip = "SELECT sum(price) AS net_rev FROM books HAVING net_rev > 0"
+    model.script(slip.replace("HAVING net_rev", "WHERE b.net_rev"), "SELECT sum(price) FROM books")
+    assert rows(small, "ASK 'net rev of the books'")
+    model.script("SELECT sum(net_rev) FROM books")
+    with pytest.raises(psycopg.Error, match="the model wrote no usable SQL") as caught:
+        rows(small, "ASK 'all net rev'")
+    assert "missing" not in str(caught.value)
+
+
+def test_a_small_models_prompts_begin_alike_where_the_schema_is_too_large(
+    small, postgres, database, model
+):
+    topics = [f"{a}_{b}" for a in ("red", "green", "blue") for b in ("hat", "kite", "oar", "pipe")]
+    columns = ", ".join(f"measure_number_{n} int" for n in range(22))
+    postgres.run(
+        database,
+        "".join(f"CREATE TABLE {t} (book_id int REFERENCES books, {columns});" for t in topics),
+    )
+    model.script("SELECT 1")
+    for topic in ("red_oar", "red_pipe"):
+        explain(small, f"count {topic}")
+        assert f"CREATE TABLE {topic} " in model.prompts[-1]
+    shared = os.path.commonprefix(model.prompts)
+    assert shared.count("CREATE TABLE") >= 6 and "red_pipe" not in shared

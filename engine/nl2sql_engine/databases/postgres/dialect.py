@@ -3,12 +3,13 @@
 import json
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
+from typing import Any
 
 from nl2sql_catalog.databases.postgres.quoting import literal
 from nl2sql_catalog.databases.postgres.source import PostgresSource
 from nl2sql_catalog.errors import Nl2sqlError
 from nl2sql_catalog.schema import TableName
-from nl2sql_engine.caller import Caller, GuardedStatement, Scope
+from nl2sql_engine.caller import WHO_AND_WHERE, Caller, GuardedStatement, Rows, Scope
 from nl2sql_engine.databases.dialect import CheckedQuery
 from nl2sql_engine.databases.policy import Policies, PolicySubquery, Relation
 from nl2sql_engine.databases.postgres.catalog_reads import read_catalog
@@ -52,15 +53,20 @@ class PostgresDialect:
         self._plan_cost = limits.plan_cost
         read = ["nl2sql.strategy", *self._settings]
         readings = [f"pg_catalog.current_setting({literal(name)}, true)" for name in read]
-        path = "pg_catalog.to_json(pg_catalog.current_schemas(false))"
-        self._who = "SELECT " + ", ".join(["session_user", "current_user", path, *readings])
+        self._who = ", ".join([WHO_AND_WHERE, *readings])
 
     async def open(self, caller: Caller, expected: CheckedQuery | None = None) -> PostgresSession:
         who, plans, policy = None, {}, self.policies.of(caller)
         if expected and expected.has_no_overloads and not policy:
             with suppress(Nl2sqlError):  # The slow way will tell what has changed.
                 who, *_, plans[expected.sql] = await caller.run(self._who, *recheck(expected.sql))
-        ((login, role, path, strategy, *values),) = who or (await caller.run(self._who))[0]
+        (row,) = who or (await caller.run(self._who))[0]
+        return self._session(caller, row, plans)
+
+    def _session(
+        self, caller: Caller, who: Sequence[Any], plans: Mapping[str, Rows]
+    ) -> PostgresSession:
+        (login, role, path, strategy, *values), policy = who, self.policies.of(caller)
         if caller.verified_role:
             # The path and settings may be forged too, but the caller could as well SET them.
             login, role = caller.login, caller.verified_role
@@ -92,7 +98,10 @@ class PostgresDialect:
             return guarded  # Without a query of ours, so that ROLLBACK works after an error.
         if not self.policies.of(caller) and await is_all_built_in(sql, caller):
             return GuardedStatement(sql, is_read=True)  # Whoever asks, and on whatever path.
-        return GuardedStatement(await (await self.open(caller)).guard_statement(sql), is_read=True)
+        # A verdict rests on all that is asked for it, so the tenant and strategy are left out.
+        ((who,),) = await caller.run(WHO_AND_WHERE)
+        session = self._session(caller, [*who, "", *[""] * len(self._settings)], {})
+        return GuardedStatement(await session.guard_statement(sql), is_read=True)
 
     async def relations(
         self, caller: Caller, names: Collection[str]

@@ -49,7 +49,7 @@ def definitions_query(tables: Sequence[TableName], functions: Collection[str] = 
         WHERE class = 'pg_proc'::regclass AND name = ANY({name_array(functions)})
       UNION
         SELECT next.* FROM reach, LATERAL (
-            SELECT d.refclassid, d.refobjid, reach.is_guess
+            SELECT d.refclassid, d.refobjid, is_guess AND d.refclassid = 'pg_class'::regclass
             FROM (SELECT tableoid, oid, polrelid FROM pg_policy UNION ALL
                   SELECT tableoid, oid, ev_class FROM pg_rewrite) rule(class, object, owner)
             JOIN pg_depend d ON (d.classid, d.objid) = (rule.class, rule.object)
@@ -102,7 +102,8 @@ def follows_settings(definitions: Rows, settings: Collection[str]) -> bool:
             return False
         for sql, uses in inspected:
             called = [function.name for function in uses.functions]
-            for name in (*called, *(table.name for table in uses.tables)):
+            fields = uses.row_fields | uses.value_fields  # Each may be a call too.
+            for name in (*called, *fields, *(table.name for table in uses.tables)):
                 waiting += guesses.pop(name, [])
             read = [setting.lower() for setting in _SETTING.findall(sql or "")]
             # A table that the catalog lacks may be a temporary one, and differ by session.

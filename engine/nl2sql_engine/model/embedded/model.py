@@ -17,7 +17,7 @@ from nl2sql_catalog.system.background import current_activity, detach, in_thread
 from nl2sql_catalog.system.folders import make_folder
 from nl2sql_catalog.system.machine import usable_cores
 from nl2sql_engine.model.base import Reply, Report, Request
-from nl2sql_engine.model.embedded.prefixes import Prefixes
+from nl2sql_engine.model.embedded.prefixes import Prefixes, drop_oldest
 from nl2sql_engine.model.embedded.weights import fetch_weights, find_weights
 from nl2sql_engine.model.endpoint import SMALL_SCHEMA_TOKENS, EndpointModel
 from nl2sql_engine.options import ModelOptions
@@ -54,9 +54,8 @@ class EmbeddedModel:
 
     def warm(self, prefix: str) -> None:
         """Begins to read a prefix that questions will need. Any question interrupts that."""
-        if not self._turn.locked():
-            self._stop_warming()
-            self._warming = detach(self._warm(prefix))
+        self._stop_warming()
+        self._warming = detach(self._warm(prefix))
 
     async def complete(self, request: Request, report: Report) -> Reply:
         endpoint = await self._running(report)
@@ -119,6 +118,7 @@ class EmbeddedModel:
         log.info("loading the embedded model %s", weights.name)
         key, port = secrets.token_hex(16), _free_port()
         make_folder(self._prefix_folder, "NL2SQL_HOME", mode=0o700)
+        drop_oldest(self._prefix_folder)
         orders = {
             "prefixes": str(self._prefix_folder),
             "weights": str(weights),

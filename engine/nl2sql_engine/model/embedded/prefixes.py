@@ -3,6 +3,7 @@
 import hashlib
 import logging
 import secrets
+import time
 from contextlib import suppress
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from nl2sql_catalog.system.endpoint import Endpoint
 log = logging.getLogger(__name__)
 
 MOST_BYTES = 2**30
+LONGEST_IDLE_SECONDS = 7 * 86_400
 
 
 class Prefixes:
@@ -80,7 +82,7 @@ class Prefixes:
             draft.rename(file)
         finally:
             draft.unlink(missing_ok=True)
-        drop_oldest(self._folder, MOST_BYTES)
+        drop_oldest(self._folder)
 
     async def _slot(self, action: str, file: Path, count: str) -> int:
         reply = await self._client.post(
@@ -89,9 +91,10 @@ class Prefixes:
         return int(reply.get(count, 0)) if isinstance(reply, dict) else 0
 
 
-def drop_oldest(folder: Path, most_bytes: int) -> None:
-    """Deletes the files that were used longest ago, until the others fit."""
+def drop_oldest(folder: Path, room: int = MOST_BYTES) -> None:
+    """Deletes the files that are out of use, and then the least used until the others fit."""
     with suppress(FileNotFoundError):  # Another process is doing the same.
         for file in sorted(folder.iterdir(), key=lambda file: -file.stat().st_mtime):
-            if (most_bytes := most_bytes - file.stat().st_size) < 0:
+            room -= file.stat().st_size
+            if room < 0 or time.time() - file.stat().st_mtime > LONGEST_IDLE_SECONDS:
                 file.unlink()

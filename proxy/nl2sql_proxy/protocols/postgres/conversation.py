@@ -161,9 +161,8 @@ class Conversation:
 
     def _extended_handler(self, frame: Frame) -> Callable[[Frame], Awaitable[None]] | None:
         first, _, rest = frame.body.partition(b"\0")
-        named = first[1:] if frame.tag in (tags.DESCRIBE, tags.CLOSE) else first
-        if self._is_guarded and frame.tag in tags.EXTENDED_QUERY and named.startswith(b"nl2sql_"):
-            return _refuse_our_name  # It would run one of our portals outside its savepoint.
+        if self._is_guarded and frame.tag in tags.EXTENDED_QUERY and _may_name_ours(frame):
+            return _refuse_our_name  # It could run one of our statements outside its savepoint.
         match frame.tag:
             case tags.PARSE:
                 if statements := self._recognise(frame, rest):
@@ -347,6 +346,14 @@ class Conversation:
 
 async def _drop() -> None:
     """Does nothing, since claiming the message was all that was needed."""
+
+
+def _may_name_ours(frame: Frame) -> bool:
+    count = 2 if frame.tag == tags.BIND else 1  # A Bind names a portal and a statement.
+    body = frame.body[1:] if frame.tag in (tags.DESCRIBE, tags.CLOSE) else frame.body
+    *names, _ = body.split(b"\0", count)
+    is_cut_off = bool(frame.missing) and len(names) < count
+    return is_cut_off or any(name.startswith(b"nl2sql_") for name in names)
 
 
 async def _refuse_our_name(frame: Frame) -> None:

@@ -1,11 +1,11 @@
 """The engine's client for a PostgreSQL connection."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from contextlib import suppress
 from typing import TypeVar
 
 from nl2sql_catalog.errors import Nl2sqlError, NotSupported
-from nl2sql_engine.caller import Answer, GuardedStatement, Origin, Rows, Use
+from nl2sql_engine.caller import WHO_AND_WHERE, Answer, GuardedStatement, Origin, Rows, Use
 from nl2sql_engine.parameters import Value
 from nl2sql_proxy.link.client import ClientInfo, EngineClient
 from nl2sql_proxy.link.head_start import HeadStart
@@ -34,7 +34,9 @@ class PostgresEngineClient(EngineClient):
         self._relay = relay
         self._read_only = read_only
         self._head_start = HeadStart()
-        self._owner = client.database, client.login, client.identity.roles
+        self._login = client.database, client.login, client.identity.roles
+        self._role_and_path = ""
+        """As the guard last found them. Connections that differ in these keep separate verdicts."""
         self._checks: list[Check] | None = None
         """While the guard is at work, the checks that stand for its queries so far."""
 
@@ -66,7 +68,7 @@ class PostgresEngineClient(EngineClient):
                 runnable = encode_sql(guarded.sql, codec)
                 changed = b"" if runnable == given else runnable
                 verdict = Verdict(changed, tuple(self._checks), guarded.is_read)
-                verdicts.keep((self._owner, codec), given, verdict)
+                verdicts.keep(self._owner, given, verdict)
             return guarded
         finally:
             self._checks = None
@@ -76,10 +78,14 @@ class PostgresEngineClient(EngineClient):
         state = self._relay.state
         if not state.standard_strings and b"\\" in sql:
             return None
-        return self._supervisor.verdicts.find((self._owner, state.codec), sql)
+        return self._supervisor.verdicts.find(self._owner, sql)
 
     def drop_verdict(self, sql: bytes) -> None:
-        self._supervisor.verdicts.drop((self._owner, self._relay.state.codec), sql)
+        self._supervisor.verdicts.drop(self._owner, sql)
+
+    @property
+    def _owner(self) -> Hashable:
+        return self._login, self._relay.state.codec, self._role_and_path
 
     async def _holds(self, verdict: Verdict) -> bool:
         if verdict.checks:
@@ -123,6 +129,8 @@ class PostgresEngineClient(EngineClient):
         answers = [
             [_row(f.body, codec) for f in frames if f.tag == tags.DATA_ROW] for frames in replies
         ]
+        if queries == (WHO_AND_WHERE,):
+            self._role_and_path = repr(answers)
         if checks is not None:
             with suppress(Nl2sqlError):  # An answer cannot be sent back in this encoding.
                 self._checks = [*checks, *checks_of(queries, answers, codec)]

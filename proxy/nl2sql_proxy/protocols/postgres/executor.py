@@ -1,9 +1,10 @@
 """Runs a statement that holds questions on the client's PostgreSQL session, and relays its rows."""
 
+import itertools
 import secrets
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from nl2sql_catalog.errors import Nl2sqlError, QueryError
 from nl2sql_proxy.link.result_cache import NOT_CACHED
@@ -28,6 +29,7 @@ from nl2sql_proxy.statements.postgres_substitution import in_cursor, substitute
 from nl2sql_proxy.statements.statement import Bound, Statement
 
 _TEXT = 25
+_SERIALS = itertools.count(1)
 
 
 @dataclass
@@ -40,6 +42,8 @@ class Prepared:
     """The RowDescription that the client was last sent."""
     plain_sql: bytes = b""
     """Its text, if it is one query that holds no question."""
+    serial: int = field(default_factory=_SERIALS.__next__)
+    """It changes whenever the client is told anew of the parameters' types."""
     is_confirmed: bool = True
     """False once the client may have dropped it, until the server has been asked."""
 
@@ -140,6 +144,7 @@ class Executor:
         return encode_sql(in_cursor(statement.cursor, sql), self._state.codec)
 
     async def describe_statement(self, prepared: Prepared) -> None:
+        prepared.serial = next(_SERIALS)
         described = await self._answering.describe(prepared.statement)
         prepared.declared_types = with_inferred(prepared.declared_types, described.parameters)
         sql = self._encode(prepared.statement, described.sql)

@@ -1,6 +1,7 @@
 """The statements that we keep prepared on a guarded client's session, to save their planning."""
 
 import hashlib
+import secrets
 from collections.abc import Sequence
 
 from nl2sql_proxy.protocols.postgres import messages
@@ -8,6 +9,7 @@ from nl2sql_proxy.protocols.postgres.backend import OURS
 
 MOST_KEPT = 100
 MOST_LOSSES = 3
+_SECRET = secrets.token_bytes(16)
 
 
 class KeptStatements:
@@ -17,20 +19,26 @@ class KeptStatements:
     """
 
     def __init__(self) -> None:
-        self._names: dict[tuple[bytes, Sequence[int]], bytes] = {}
-        self._new: list[tuple[bytes, Sequence[int]]] = []
+        self._names: dict[tuple[bytes, int], bytes] = {}
+        self._new: list[tuple[bytes, int]] = []
         self._closing: list[bytes] = []
         self._losses = 0
 
-    def bind(self, sql: bytes, arguments: bytes, types: Sequence[int] = ()) -> bytes:
-        """Returns the messages that bind a statement to our portal, preparing it if need be."""
-        if name := self._names.get((sql, types)):
+    def bind(
+        self, sql: bytes, arguments: bytes, types: Sequence[int] = (), serial: int = 0
+    ) -> bytes:
+        """Returns the messages that bind a statement to our portal, preparing it if need be.
+
+        The server fixes literals and the types of parameters when it prepares a statement. So each
+        statement of the client's has its own `serial`, even if another had the same text.
+        """
+        if name := self._names.get(key := (sql, serial)):
             return messages.bind(OURS, name, arguments)
         name = OURS
         if self._losses < MOST_LOSSES:
-            digest = hashlib.sha256(messages.parse(b"", sql, types)).hexdigest()
-            name = self._names[sql, types] = b"nl2sql_" + digest[:32].encode()
-            self._new.append((sql, types))
+            digest = hashlib.sha256(b"%b %d %b" % (_SECRET, serial, sql)).hexdigest()
+            name = self._names[key] = b"nl2sql_" + digest[:32].encode()
+            self._new.append(key)
             self._closing.append(name)  # The session may have it from before.
         return messages.parse(name, sql, types) + messages.bind(OURS, name, arguments)
 

@@ -38,7 +38,7 @@ _LEAVE = {
 }
 _CLEANUP_ATTEMPTS = 3
 _EXECUTE = execute(OURS)
-_CANCELLED = "57014"
+_HAS_WAITED = ("57014", "55P03")  # It was cancelled, or is out of time.
 # The server's routines that find a statement gone, or its columns changed, before any row.
 _OF_A_KEPT_STATEMENT = (b"FetchPreparedStatement", b"RevalidateCachedQuery")
 
@@ -136,7 +136,7 @@ class ReadOnly:
 
 
 def _is_to_be_checked_anew(error: Nl2sqlError, *, is_before: bool) -> bool:
-    if not isinstance(error, ServerError) or error.sqlstate == _CANCELLED:
+    if not isinstance(error, ServerError) or error.sqlstate in _HAS_WAITED:
         return False
     return is_before or error.fields.get(Field.ROUTINE) in _OF_A_KEPT_STATEMENT
 

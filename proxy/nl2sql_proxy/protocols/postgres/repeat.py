@@ -59,10 +59,10 @@ class Repeat(Shortcut):
     def start(self) -> bool:
         request, kept = self.request, self.read_only.kept
         sql = request.verdict.sql or request.sql
-        types = tuple(request.prepared.declared_types) if request.prepared else ()
+        types = request.prepared.declared_types if request.prepared else ()
         kept.begin()
-        if request.name:
-            step = kept.bind(sql, request.arguments, types)
+        if request.name and request.prepared:
+            step = kept.bind(sql, request.arguments, types, request.prepared.serial)
         else:
             step = messages.parse(OURS, sql, types) + messages.bind(OURS, OURS, request.arguments)
             self.backend.unnamed_is_stale = True
