@@ -6,8 +6,8 @@ python -m bench.agreement SPIDER_FOLDER
 import argparse
 from pathlib import Path
 
-from bench.accuracy import evaluate
 from bench.data import read_lines
+from bench.evaluating import evaluate
 
 
 def main():

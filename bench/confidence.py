@@ -13,8 +13,8 @@ from statistics import median
 
 import numpy as np
 
-from bench.accuracy import evaluate
 from bench.data import read_lines, server_with
+from bench.evaluating import evaluate
 from bench.strategies import SAMPLE, sample
 from nl2sql_engine.generation import confidence
 

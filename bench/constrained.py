@@ -12,8 +12,8 @@ from dataclasses import replace
 from pathlib import Path
 from unittest.mock import patch
 
-from bench.accuracy import evaluate
 from bench.data import write_lines
+from bench.evaluating import evaluate
 from bench.strategies import LARGE_SAMPLE, sample
 from nl2sql_engine.generation import prompt_builder
 from nl2sql_lab.evaluation.questions import read_questions

@@ -12,8 +12,8 @@ import subprocess
 from dataclasses import astuple
 from pathlib import Path
 
-from bench.accuracy import HEADER, evaluate, table_row
 from bench.data import read_lines, server_with
+from bench.evaluating import HEADER, evaluate, table_row
 from bench.strategies import SAMPLE, sample
 from nl2sql_proxy.knowledge.entries import ColumnEntry, ExampleEntry
 from nl2sql_proxy.knowledge.file import HEADER as FILE_HEADER

@@ -16,8 +16,8 @@ from pathlib import Path
 from statistics import mean, median
 
 from bench import baselines
-from bench.accuracy import HEADER, evaluate, table_row
 from bench.data import read_lines, server_with, write_lines
+from bench.evaluating import HEADER, evaluate, table_row
 from bench.large_schema import build
 from nl2sql_engine.generation.abstention import LACKS
 from nl2sql_proxy.config.settings import load_settings

@@ -22,8 +22,8 @@ DOUBT = 0.3
 
 
 # A logistic regression from `signs` to a small model's being right. `bench.confidence` fits it.
-WEIGHTS = (0.0, 1.0, 0.0, 0.0)
-LOW = 0.0
+WEIGHTS = (-0.1, 1.44, -0.05, -0.38)
+LOW = 0.73
 """A small model's answer with less confidence than this comes with a warning."""
 
 

@@ -1,8 +1,8 @@
 """When `auto` spends more, and when it stops."""
 
 import math
-import os
 from contextlib import suppress
+from itertools import takewhile
 
 import psycopg
 import pytest
@@ -194,7 +194,7 @@ def test_an_unsure_answer_warns_at_every_use_until_it_is_verified(small, model):
     model.script(likely(COUNT, 0.9))
     rows(small, "ASK 'count the books'")
     assert not any("unsure" in notice for notice in notices)
-    model.script(likely(COUNT, 1e-5))
+    model.script(likely(COUNT, 0.01))
     for _ in range(2):
         rows(small, "ASK 'stock on the shelves'")
     rows(small, "SELECT nl2sql_teach('stock on the shelves')")
@@ -233,5 +233,6 @@ def test_a_small_models_prompts_begin_alike_where_the_schema_is_too_large(
     for topic in ("red_oar", "red_pipe"):
         explain(small, f"count {topic}")
         assert f"CREATE TABLE {topic} " in model.prompts[-1]
-    shared = os.path.commonprefix(model.prompts)
-    assert shared.count("CREATE TABLE") >= 6 and "red_pipe" not in shared
+    first, second = (prompt.split("\n\n") for prompt in model.prompts)
+    shared = str(list(takewhile(lambda pair: pair[0] == pair[1], zip(first, second, strict=False))))
+    assert shared.count("CREATE TABLE") >= 2 * 6 and "red_pipe" not in shared
