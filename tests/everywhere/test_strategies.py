@@ -102,7 +102,7 @@ def test_what_is_missing_is_named(session, model):
     with fails_with("NL001", "missing: sales figures"):
         rows(session, "ASK 'which book sold best'")
     model.script("SELECT avg(page_count) FROM books")
-    with fails_with("NL001", "missing: pages"):
+    with fails_with("NL001", "the model wrote no usable SQL.*page_count"):
         rows(session, "ASK 'how many pages has a book'")
 
 

@@ -59,7 +59,8 @@ def test_no_record_blocks_the_audit_and_a_failure_shows(
             reply.body["usage"]["completion_tokens"] = tokens
             model.script(reply)
             rows(connection, f"ASK 'tokens {tokens!r:.4}'".replace("'3'", "as text"))
-        eventually(lambda: len(audited()) == 4)
+        # A record is written when its question arrives, and gets its tokens when that ends.
+        eventually(lambda: len(audited()) == 4 and all(audited().values()))
         assert audited()["tokens 3.0"] == audited()["tokens as text"] == 3
         assert all(0 < tokens < 1000 for tokens in audited().values())  # The others are estimated.
         change("ADD CHECK (question <> 'refused')")

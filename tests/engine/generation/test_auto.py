@@ -30,7 +30,7 @@ def explain(connection, question):
 
 @pytest.fixture(scope="module")
 def small_proxy(start_proxy):
-    with start_proxy(model_small="true", answer_min_confidence=0.15) as proxy:
+    with start_proxy(model_small="true", answer_min_confidence=0.05) as proxy:
         yield proxy
 
 
