@@ -19,6 +19,9 @@ WHO_AND_WHERE = (
     "SELECT session_user, current_user, pg_catalog.to_json(pg_catalog.current_schemas(false))"
 )
 """Asks a PostgreSQL session for its login, its role and its search path."""
+HAS_FIXED_SNAPSHOT = """SELECT WHERE pg_catalog.current_setting('transaction_isolation')
+    OPERATOR(pg_catalog.=) ANY('{repeatable read,serializable}'::pg_catalog.text[])"""
+"""Gives a row if a PostgreSQL transaction does not see what others commit meanwhile."""
 SHORT_QUERY_SECONDS = 0.5
 _REMARKS = {
     "question": "The full question",

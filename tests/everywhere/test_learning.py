@@ -1,3 +1,4 @@
+import re
 from contextlib import closing, suppress
 
 import pytest
@@ -54,6 +55,24 @@ def test_conventions_reach_the_prompt_counted_and_a_missing_filter_draws_a_doubt
     assert "lacks accounts.is_test = 0, which 7 of 7 reports on accounts have" in told["warning"]
     model.script(f"{COUNT} WHERE is_test = 1")
     assert "warning" not in explained(library, "how many test accounts")
+
+
+def test_what_a_missing_grant_withheld_is_learnt_once_it_is_given(
+    nl2sql, postgres, database, tmp_path
+):
+    postgres.run(database, FIRM)
+    (tmp_path / "reports.sql").write_text(script(REPORTS))
+    url = postgres.url(database, "bob")
+    assert "may not sample 3 live tables" in nl2sql("learn", url, "reports.sql").stderr
+    assert "rates.kind = 'avg'" not in nl2sql("learn", url, "--show").stdout
+    drafted = nl2sql("knowledge", "draft", url, "--from", "reports.sql")
+    assert "may not read" in drafted.stderr and "GRANT it SELECT" in drafted.stderr
+    report = nl2sql("doctor", url).stdout
+    assert "lacks these grants on none" not in report
+    postgres.run(database, "".join(re.findall("GRANT .*", report)))
+    assert "lacks these grants on none" in nl2sql("doctor", url).stdout
+    assert "may not sample" not in nl2sql("learn", url, "reports.sql").stderr
+    assert "rates.kind = 'avg'" in nl2sql("learn", url, "--show").stdout
 
 
 def test_what_is_forgotten_stays_forgotten(learn, library):

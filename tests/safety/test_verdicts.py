@@ -2,6 +2,7 @@
 
 import random
 import signal
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from hypothesis import given, settings
@@ -16,6 +17,7 @@ from tests.support.servers import eventually
 from tests.support.wire import Wire
 
 POLICY = '[[policy]]\nusers = ["alice"]\nrows.books = "id = 1"\nrows.drafts = "false"\n'
+REDEFINE = "CREATE OR REPLACE VIEW shelf AS SELECT id FROM books"
 TRAP = "RETURNS {} LANGUAGE plpgsql AS $$ BEGIN RAISE 'user code ran'; END $$"
 
 
@@ -32,8 +34,11 @@ def run(request):
 
     def once(connection, sql):
         if request.param == "in batches":
-            with connection.transaction(), connection.cursor("held") as cursor:
-                return cursor.execute(sql).fetchall()
+            with connection.transaction():
+                connection.execute(f"DECLARE held CURSOR FOR {sql}", prepare=False)
+                rows = connection.execute("FETCH ALL FROM held", prepare=False).fetchall()
+                connection.execute("CLOSE held", prepare=False)
+                return rows
         is_extended = request.param != "simple"
         cursor = connection.execute(sql, prepare=request.param == "named", binary=is_extended)
         return cursor.fetchall()
@@ -59,6 +64,8 @@ def test_a_repeat_needs_no_engine(guarded, database, shelf, run):
         try:
             assert (run(admin, sql), run(alice, sql)) == ([(3,)], [(1,)])
             assert admin.execute(sql.replace("0", "2")).fetchall() == [(1,)]
+            with guarded.connect(database, "alice") as later:
+                assert run(later, sql) == [(1,)]
         finally:
             worker.resume()
 
@@ -87,7 +94,7 @@ def test_a_new_overload_voids_it(guarded, postgres, database, run):
 @pytest.mark.parametrize(
     ("sql", "change"),
     [
-        ("TABLE shelf", "CREATE OR REPLACE VIEW shelf AS SELECT id FROM books"),
+        ("TABLE shelf", REDEFINE),
         ("TABLE events", "ALTER TABLE events ATTACH PARTITION drafts DEFAULT"),
         ("SELECT id FROM books", "REVOKE SELECT ON books FROM alice"),
     ],
@@ -100,6 +107,54 @@ def test_a_changed_view_table_or_grant_voids_it(
         postgres.run(database, change)
         with pytest.raises(Exception, match=r"permission denied|does not exist|does not fit"):
             run(alice, sql)
+
+
+@pytest.mark.parametrize("level", ["REPEATABLE READ", "SERIALIZABLE"])
+def test_an_old_snapshot_hides_no_change(guarded, postgres, database, shelf, run, level):
+    with guarded.connect(database) as admin, guarded.connect(database, "alice") as alice:
+        calling, viewing = "SELECT upper(max(title)) FROM books", "TABLE shelf"
+        before = run(admin, calling)
+        run(alice, viewing)
+        for connection in (admin, alice):
+            connection.execute(f"BEGIN ISOLATION LEVEL {level}")
+        assert (run(admin, calling), run(alice, "SELECT id FROM books")) == (before, [(1,)])
+        postgres.run(database, f"{REDEFINE}; CREATE FUNCTION upper(varchar) {TRAP.format('text')}")
+        for connection, sql in ((admin, calling), (alice, viewing)):
+            with fails_with("40001", "has changed"):
+                run(connection, sql)
+        assert run(alice, "SELECT id FROM books") == [(1,)]
+
+
+@pytest.mark.parametrize("opening", ["SELECT 1", "BEGIN", "BEGIN ISOLATION LEVEL SERIALIZABLE"])
+@pytest.mark.parametrize("most_rows", [0, 1])
+def test_a_change_between_bind_and_execute_voids_it(
+    guarded, postgres, database, shelf, opening, most_rows
+):
+    with Wire(guarded, database, "alice") as wire:
+        wire.query(opening)
+        wire.send(messages.parse(b"", b"TABLE shelf"), messages.bind(b"", b""), messages.FLUSH)
+        wire.until(b"2")
+        postgres.run(database, REDEFINE)
+        wire.send(messages.execute(b"", most_rows), messages.SYNC)
+        assert [reply[0] for reply in wire.until()] == ["E", "Z"]
+
+
+@pytest.mark.parametrize("is_repeat", [True, False])
+def test_a_migration_that_it_waits_for_voids_it(guarded, postgres, database, shelf, is_repeat):
+    waiting = "SELECT 1 FROM pg_locks WHERE NOT granted AND relation = 'shelf'::regclass"
+    with (
+        guarded.connect(database, "alice") as alice,
+        postgres.connect(database) as migration,
+        ThreadPoolExecutor() as pool,
+    ):
+        if is_repeat:
+            alice.execute("TABLE shelf")
+        with migration.transaction():
+            migration.execute(REDEFINE)
+            running = pool.submit(alice.execute, "TABLE shelf")
+            eventually(lambda: postgres.run(database, waiting))
+        with fails_with("42501"):
+            running.result()
 
 
 def test_new_settings_void_it(start_proxy, postgres, database, tmp_path):

@@ -217,6 +217,10 @@ def test_one_login_serves_tenants_apart(
         ),
         ("plpgsql", "BEGIN RETURN (SELECT max(team) FROM shadowed); END", False),
         ("sql", "SELECT max(t.by_field) FROM teams t", False),
+        ("sql", "SELECT ('app.x'::text).current_setting", False),
+        ("sql", "SELECT (1::by_setting).team", False),
+        ("sql", "SELECT 1 + 'a'::text", False),
+        ("sql", "SELECT max((t).team) FROM teams t", True),
         ("sql", "SELECT 'by_setting' -- It only mentions that view.", True),
     ],
 )
@@ -229,6 +233,10 @@ def test_sql_can_be_taught_where_a_policys_function_goes_only_by_the_scope(
         CREATE TABLE shadowed (team text);
         CREATE VIEW by_setting AS SELECT current_setting('app.x', true) AS team;
         CREATE FUNCTION by_field(teams) RETURNS text LANGUAGE sql AS 'TABLE by_setting';
+        CREATE FUNCTION by_cast(int) RETURNS by_setting LANGUAGE sql AS 'TABLE by_setting';
+        CREATE CAST (int AS by_setting) WITH FUNCTION by_cast;
+        CREATE FUNCTION by_operator(int, text) RETURNS text LANGUAGE sql AS 'TABLE by_setting';
+        CREATE OPERATOR + (LEFTARG = int, RIGHTARG = text, FUNCTION = by_operator);
         CREATE FUNCTION inner_team() RETURNS text LANGUAGE sql AS 'SELECT max(team) FROM teams';
         CREATE FUNCTION my_team() RETURNS text STABLE LANGUAGE {language} AS $${body}$$;
         GRANT SELECT ON teams, by_setting TO alice; ALTER TABLE books ENABLE ROW LEVEL SECURITY;
@@ -237,6 +245,7 @@ def test_sql_can_be_taught_where_a_policys_function_goes_only_by_the_scope(
     with proxy.connect(database, "alice") as alice:
         for table in re.findall(r"FROM (temporary_teams|pg_temp.teams|shadowed)", body):
             alice.execute(f"CREATE TEMPORARY TABLE {table} (team text)")
+        alice.execute("SET app.x = 'a'")
         try:
             told = one(alice, "SELECT nl2sql_teach('my books', 'SELECT title FROM books')")
         except psycopg.Error as error:

@@ -42,6 +42,11 @@ def profiled_columns(table: Table) -> list[str]:
     return [column.name for column in table.columns if _is_profiled(table, column)]
 
 
+def lacks_grants(table: Table) -> bool:
+    """True if the login may not read a column that would be sampled."""
+    return len(_readable(table)) < len(profiled_columns(table))
+
+
 def values_kept(tables: Iterable[Table]) -> int:
     """Returns how many values each text column keeps, so that any index fits in memory."""
     columns = sum(column.is_text for table in tables for column in table.columns)

@@ -71,7 +71,7 @@ class Finder:
 
         # What broke the old pin may yet be rolled back, so then its successor is not shared.
         may_share = not (stale and await session.has_uncommitted_changes())
-        context, basis = "", None
+        context, basis, most_confidence = "", None, 1.0
         opening = asked.question.rpartition("; then ")[0]
         if opening and not asked.before and await self.recall.answering(opening, session):
             asked.follow(opening)
@@ -79,6 +79,8 @@ class Finder:
             sql = _as_followed(earlier, asked.before)
             context = fill("follow_up", sql=sql, addition=asked.addition)
             basis = Basis(asked.before.question, digest(sql))
+            if not earlier.pin.is_verified:
+                most_confidence = earlier.pin.confidence or 1.0
             may_share = may_share and bool((earlier.picked_by or earlier.pin).id)
             if earlier.values and not asked.before.values:  # Its words were looked up in rows.
                 may_share = may_share and await _has_same_rows_for_all(
@@ -91,7 +93,9 @@ class Finder:
                 asked.question, context, session, schema_tokens, trace
             )
             task = await preparation.with_live_values(task)
-            task = await self._with_last_attempt(replace(task, slots=list(asked.values or ())))
+            task = await self._with_last_attempt(
+                replace(task, slots=list(asked.values or ()), most_confidence=most_confidence)
+            )
             is_shared = may_share and task.values_are_shareable
             if not is_shared and (pin := self.connection_pins.find(caller.connection, task.key)):
                 return await self.recall.use(pin, session, trace)

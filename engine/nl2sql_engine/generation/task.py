@@ -70,6 +70,8 @@ class Task:
     """The date and the time zone, if the prompt is to state them."""
     values_are_shareable: bool = True
     """False if a value in the prompt comes from rows that others of the scope might not see."""
+    most_confidence: float = 1
+    """That of the unverified SQL which a follow-up builds on."""
     notes: Sequence[str] = ()
     """Further lines for the prompt, which stand before the question."""
     access: dict[TableName, Access] = field(default_factory=dict)

@@ -65,6 +65,7 @@ async def write_sql(task: Task) -> Draft:
 def _calibrated(task: Task, draft: Draft) -> Draft:
     """Gives a small model's draft its final confidence, and a doubt if that is low."""
     sure = confidence.calibrated(draft.confidence, task.question, draft.checked.sql)
+    sure = min(sure, task.most_confidence)
     text = f"the model is unsure of this SQL (confidence {sure:.2f}), so check what it counts"
     doubts = (Doubt(text, is_grave=False),) if sure < confidence.LOW else ()
     return replace(draft, confidence=sure, doubts=(*draft.doubts, *doubts))

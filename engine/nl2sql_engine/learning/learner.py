@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 
 from nl2sql_catalog.index.indexer import Indexer
+from nl2sql_catalog.profiling.sampling import lacks_grants
 from nl2sql_catalog.schema import Table, TableName
 from nl2sql_engine.databases.dialect import Dialect
 from nl2sql_engine.databases.resolve import resolved
@@ -24,6 +25,8 @@ from nl2sql_engine.learning.wording import Wording
 SHAPES_AT_ONCE = 200
 AUDIT_DELAY = timedelta(minutes=5)
 """A question's record bears the time at which it was asked, and is written later."""
+_UNSAMPLED = "-- unsampled: "
+"""Among a shape's fixed conditions, this names a table whose codes were not known."""
 _NAMES = re.compile(r'"([^"]+)"|`([^`]+)`|([\w$]+)')
 
 
@@ -97,6 +100,10 @@ class Learner:
         tables = [table for name in sorted(names) for table in by_name.get(name, ())]
         if not tables:
             return "elsewhere", [], []
+        # A code that could not be kept looks like a parameter, so a sample starts the shape anew.
+        gaps = [f"{_UNSAMPLED}{t.name}" for t in tables if t.unsampled or lacks_grants(t)]
+        if any(text.startswith(_UNSAMPLED) and text not in gaps for text in fixed or ()):
+            fixed = None
         context = QueryContext(
             self.dialect.sqlglot, tables, self.dialect.name, off_path=self.off_path
         )
@@ -111,6 +118,6 @@ class Learner:
             if not (findings := distiller.findings()):
                 return "other", [], []
             kind = "report" if findings[0].kind == "read" else "look-up"
-            return kind, findings, distiller.fixed
+            return kind, findings, distiller.fixed + gaps
         except Exception:  # Anyone can send SQL on which the parser, or our study, trips.
             return "unreadable", [], []

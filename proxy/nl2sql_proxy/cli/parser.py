@@ -137,7 +137,9 @@ def build_parser() -> argparse.ArgumentParser:
 
     extension = command("extension", "put the SQL functions into a database", url=None)
     actions = extension.add_subparsers(dest="action", required=True, metavar="ACTION")
-    install = command("install", "install them, pointing at a running serve", among=actions)
+    install = command(
+        "install", "install the functions in PostgreSQL, for a running serve", among=actions
+    )
     install.add_argument(
         "--service", required=True, metavar="HOST:PORT", help="as the database server reaches it"
     )
@@ -246,9 +248,9 @@ def _add_teaching(command: Callable[..., Any]) -> None:
     listing = command("list", "the latest; this is the default", url=None, among=among)
     for parser in (pins, listing):
         parser.add_argument("--all", action="store_true", help="retired ones too", **unset)
-        parser.add_argument("--flagged", action="store_true", help="only those", **unset)
+        parser.add_argument("--flagged", action="store_true", help="only flagged pins", **unset)
         parser.add_argument("--match", metavar="TEXT", help="in question, SQL or scope", **unset)
-        parser.add_argument("--last", type=_count, metavar="N", help="default: 50", **unset)
+        parser.add_argument("--last", type=_count, metavar="N", help="show N, not 50", **unset)
     of_one = {
         name: command(name, job, url=None, among=among)
         for name, job in {

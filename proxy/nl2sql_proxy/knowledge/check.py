@@ -54,6 +54,8 @@ class Checker:
         self.names = SchemaNames(tables)
         off_path = {name for name, own in access.items() if not own.on_path}
         self.context = QueryContext(dialect.sqlglot, tables, dialect.name, off_path=off_path)
+        self.denied = sorted(table.name for table in tables if table.name not in access)
+        """The tables and views that the login may not read at all."""
         self._access = access
         self._session = session
         self._dialect = dialect

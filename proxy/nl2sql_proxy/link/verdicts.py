@@ -13,6 +13,7 @@ from cachetools import LRUCache
 
 MOST_BYTES = 32_000_000
 OVERHEAD_BYTES = 500
+MOST_LOGINS = 10_000
 _PADDING = b" \t\r\n"
 # With none of these, a pattern tells a number from text and names as the server does, and no
 # number picks a type.
@@ -49,6 +50,8 @@ class Verdicts:
         self._kept: LRUCache[Hashable, tuple[Verdict, int]] = LRUCache(
             MOST_BYTES, getsizeof=lambda entry: entry[1]
         )
+        self.usual_role_and_path: LRUCache[Hashable, str] = LRUCache(MOST_LOGINS)
+        """What a new connection of a login is taken to have. A verdict's checks make sure."""
 
     def find(self, owner: Hashable, sql: bytes) -> Verdict | None:
         found = self._kept.get((owner, sql)) or self._kept.get((owner, _without_numbers(sql), 0))

@@ -202,6 +202,16 @@ def test_an_unsure_answer_warns_at_every_use_until_it_is_verified(small, model):
     assert sum("the model is unsure" in notice for notice in notices) == 2
 
 
+def test_a_follow_up_is_no_surer_than_what_it_follows(small, model):
+    notices = notices_of(small)
+    model.script(likely(COUNT, 0.01))
+    rows(small, "ASK 'stock on the shelves'")
+    notices.clear()
+    model.script(likely(f"{COUNT} WHERE id > 0", 0.99))
+    rows(small, "THEN 'only id above 0'")
+    assert any("the model is unsure" in notice for notice in notices)
+
+
 def test_the_layout_of_a_reply_does_not_lower_its_confidence(small, model):
     laid_out = likely(f"```sql\n{COUNT};\n```", 0.9)
     tokens = laid_out.body["choices"][0]["logprobs"]["content"]

@@ -22,6 +22,7 @@ from nl2sql_engine.databases.postgres.relations import (
     read_relations,
     relations_query,
 )
+from nl2sql_engine.databases.postgres.schema_changes import lock_tables, require_current_catalog
 from nl2sql_engine.databases.postgres.session import PostgresSession, is_all_built_in, recheck
 from nl2sql_engine.databases.postgres.spelling import spell_name, spell_type
 from nl2sql_engine.databases.postgres.syntax import normalise, parse
@@ -93,15 +94,19 @@ class PostgresDialect:
         )
 
     async def guard_statement(self, sql: str, caller: Caller) -> GuardedStatement:
-        sql = normalise(sql)
-        if guarded := guard_command(sql, has_policy=bool(self.policies.of(caller))):
+        sql, policy = normalise(sql), self.policies.of(caller)
+        if guarded := guard_command(sql, has_policy=bool(policy)):
             return guarded  # Without a query of ours, so that ROLLBACK works after an error.
-        if not self.policies.of(caller) and await is_all_built_in(sql, caller):
-            return GuardedStatement(sql, is_read=True)  # Whoever asks, and on whatever path.
-        # A verdict rests on all that is asked for it, so the tenant and strategy are left out.
-        ((who,),) = await caller.run(WHO_AND_WHERE)
-        session = self._session(caller, [*who, "", *[""] * len(self._settings)], {})
-        return GuardedStatement(await session.guard_statement(sql), is_read=True)
+        if policy:
+            await lock_tables(sql, caller)
+        # If all is built in, it does not matter who asks, or on what path.
+        if policy or not await is_all_built_in(sql, caller):
+            # A verdict rests on all that is asked for it, so the tenant and strategy are left out.
+            ((who,),) = await caller.run(WHO_AND_WHERE)
+            session = self._session(caller, [*who, "", *[""] * len(self._settings)], {})
+            sql = await session.guard_statement(sql)
+        await require_current_catalog(sql, caller, policy, self._catalog_login)
+        return GuardedStatement(sql, is_read=True)
 
     async def relations(
         self, caller: Caller, names: Collection[str]

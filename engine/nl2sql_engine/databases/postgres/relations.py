@@ -28,7 +28,7 @@ WITH RECURSIVE reach(root, oid) AS (
         WHERE ev_class = reach.oid AND ev_type = '1' AND reach.oid >= 16384
     ) step(next)
 ), reached AS (
-    SELECT root, json_agg(json_build_array(nspname, relname)) AS tables,
+    SELECT root, json_agg(json_build_array(nspname, relname) ORDER BY c.oid) AS tables,
            bool_or(c.oid < 16384 OR relkind IN ('f', 'S') OR EXISTS (
                SELECT FROM pg_rewrite,
                    regexp_matches(ev_action::text, ':[a-z]*f(?:unc|no)id ([0-9]+)', 'g') found,
@@ -44,19 +44,22 @@ WITH RECURSIVE reach(root, oid) AS (
     GROUP BY root
 )
 SELECT nspname, relname, tables, opaque::int,
-       (SELECT json_object_agg(attname, has_column_privilege(root, attnum, 'SELECT')
+       (SELECT json_object_agg(attname, has_column_privilege({role}, root, attnum, 'SELECT')
                                ORDER BY attnum)
         FROM pg_attribute WHERE attrelid = root AND attnum > 0 AND NOT attisdropped),
-       (SELECT json_agg(attname) FROM pg_constraint JOIN pg_attribute ON attrelid = conrelid
+       (SELECT json_agg(attname ORDER BY attnum)
+        FROM pg_constraint JOIN pg_attribute ON attrelid = conrelid
         WHERE conrelid = root AND contype = 'p' AND NOT condeferrable AND attnum = ANY(conkey))
 FROM reached JOIN pg_class c ON c.oid = root JOIN pg_namespace n ON n.oid = relnamespace"""
 
 
-def relations_query(names: Iterable[str] | None, sought: Iterable[str] | None = None) -> str:
+def relations_query(
+    names: Iterable[str] | None, sought: Iterable[str] | None = None, role: str = "current_user"
+) -> str:
     """Returns a query for the relations of these names in any schema, or for all of them.
 
     There may be thousands of plain partitions, which lead nowhere else. With `sought`, only those
-    that may have one of these names count as reached.
+    that may have one of these names count as reached. The privileges are those of `role`, in SQL.
     """
     roots = (
         USER_RELATION
@@ -68,7 +71,7 @@ def relations_query(names: Iterable[str] | None, sought: Iterable[str] | None = 
         # Beyond ASCII, the server may not lower a letter as we do.
         listed = name_array(possible_names(sought))
         is_sought = f"lower(relname) = ANY({listed}) OR relname ~ '[^ -~]'"
-    return _RELATIONS.format(roots=roots, known=_KNOWN_FUNCTIONS, is_sought=is_sought)
+    return _RELATIONS.format(roots=roots, known=_KNOWN_FUNCTIONS, is_sought=is_sought, role=role)
 
 
 def namesakes_query(patterns: Iterable[str]) -> str:

@@ -82,7 +82,18 @@ def definitions_query(tables: Sequence[TableName], functions: Collection[str] = 
     UNION ALL
     SELECT 'operator', oprname, NULL, false
     FROM reach JOIN pg_operator x ON (x.tableoid, x.oid) = (class, object)
-    JOIN pg_proc p ON p.oid = oprcode WHERE p.provolatile <> 'i'"""
+    JOIN pg_proc p ON p.oid = oprcode WHERE p.provolatile <> 'i'
+    UNION ALL
+    SELECT 'indirect call', name, NULL, true FROM pg_proc p JOIN (
+        SELECT oprcode::oid, 'operator ' || oprname FROM pg_operator WHERE oid >= 16384
+        UNION ALL SELECT castfunc, 'cast ' || typname
+        FROM pg_cast c JOIN pg_type t ON t.oid = casttarget WHERE c.oid >= 16384
+    ) indirect(function, name) ON p.oid = function
+    WHERE provolatile <> 'i' AND NOT EXISTS (
+        SELECT FROM pg_depend WHERE (classid, objid, deptype) = (p.tableoid, p.oid, 'e'))
+    UNION ALL
+    SELECT DISTINCT 'indirect call', ('field ' || proname)::name, NULL, true FROM pg_proc
+    WHERE oid < 16384 AND provolatile <> 'i' AND pronargs > 0 AND pronargs - pronargdefaults <= 1"""
 
 
 def follows_settings(definitions: Rows, settings: Collection[str]) -> bool:
@@ -105,6 +116,12 @@ def follows_settings(definitions: Rows, settings: Collection[str]) -> bool:
             fields = uses.row_fields | uses.value_fields  # Each may be a call too.
             for name in (*called, *fields, *(table.name for table in uses.tables)):
                 waiting += guesses.pop(name, [])
+            if kind.endswith("function"):  # Elsewhere the server's dependencies tell of these.
+                indirect = [f"operator {name}" for name in uses.operators]
+                indirect += [f"cast {cast.name}" for cast in uses.types]
+                indirect += [f"field {name}" for name in uses.value_fields]
+                if any(name in guesses for name in indirect):
+                    return False
             read = [setting.lower() for setting in _SETTING.findall(sql or "")]
             # A table that the catalog lacks may be a temporary one, and differ by session.
             is_unknown = any(

@@ -45,7 +45,10 @@ class TooManyFailures(OverLimit):
 
 
 def not_signed_in() -> LoginRefused:
-    return LoginRefused("you are not signed in, or the sign-in has expired", hint="Sign in.")
+    return LoginRefused(
+        "you are not signed in, or the sign-in has expired",
+        hint="Sign in, in the console or with POST /v1/session.",
+    )
 
 
 @dataclass(frozen=True)

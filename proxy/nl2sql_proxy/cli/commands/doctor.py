@@ -11,6 +11,7 @@ from nl2sql_catalog.databases.postgres.connect import chosen_server
 from nl2sql_catalog.errors import Nl2sqlError, OverLimit, Unavailable
 from nl2sql_catalog.index.embedding import EndpointEmbedder
 from nl2sql_catalog.options import EmbeddingOptions
+from nl2sql_catalog.profiling.sampling import lacks_grants
 from nl2sql_catalog.schema import Table
 from nl2sql_catalog.system.folders import home_folder
 from nl2sql_catalog.system.hub import describe_size
@@ -162,6 +163,12 @@ async def _database(database: Database, settings: Settings) -> str:
             "",
         ]
     lines += database.grants(tables if settings.index.values else [])
+    if settings.index.values:
+        lacking = sum(map(lacks_grants, tables))
+        lines.append(f"The login lacks these grants on {lacking or 'none'} of the tables.")
+    lines.append(
+        "To check a knowledge file, it must also read each view and column that a rule uses."
+    )
     return "\n".join(map(printable, lines))
 
 

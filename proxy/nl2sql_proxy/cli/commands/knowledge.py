@@ -58,6 +58,12 @@ async def _draft(database: Database, settings: Settings, sources: Sequence[Path]
         await draft.propose(Proposer(observations, collection).proposals())
     for line in dict.fromkeys(collection.left_out):
         print(printable(f"not carried over: {line}"), file=sys.stderr)
+    if collection.left_out and (denied := collection.checker.denied):
+        warning = (
+            f"warning: the URL's login may not read {len(denied)} of the tables and views, such as "
+            f"{denied[0]}. GRANT it SELECT on those that are named above, and draft again."
+        )
+        print(printable(warning), file=sys.stderr)
     return draft.text()
 
 

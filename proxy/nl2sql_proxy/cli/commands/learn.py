@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from nl2sql_catalog.errors import BadInput, Nl2sqlError
+from nl2sql_catalog.profiling.sampling import lacks_grants
 from nl2sql_catalog.system.background import give_way, progress_bar
 from nl2sql_engine.databases.token_rules import TOKEN_RULES
 from nl2sql_engine.learning.observation import Observation
@@ -71,7 +72,7 @@ async def _learn(
     async with assemble(database, settings, show_progress=True) as engine:
         async with database.caller(settings) as caller:
             learner = await engine.learner(caller)
-        await learner.indexer.current()
+        catalog = await learner.indexer.current()
         with progress_bar("studying", len(shapes.all), " distinct statements") as advance:
             outcomes = await learner.learn(shapes, advance) + shapes.set_aside
         observations = await engine.observations.current(database.name)
@@ -90,6 +91,16 @@ async def _learn(
             else "Give its log with statements in it, or SQL with a semicolon after each.",
         )
     print(f'known of "{database.name}": {_summary(observations.all)}; see --show')
+    live = {each.finding.table for each in observations.all}
+    if denied := [
+        name for name in catalog.tables if name in live and lacks_grants(catalog.tables[name])
+    ]:
+        log.warning(
+            "the login may not sample %s, such as %s, so filters and labels are missing. "
+            "Give it the grants that `nl2sql doctor URL` prints, and learn again",
+            counted(len(denied), "live table"),
+            min(denied),
+        )
 
 
 async def _take(

@@ -27,9 +27,9 @@ _NOTICE_LEVEL = b"SELECT pg_catalog.current_setting('client_min_messages')"
 Replies = list[list[Frame]]
 
 
-def command(sql: bytes) -> bytes:
+def command(sql: bytes, arguments: bytes = messages.NO_PARAMETERS) -> bytes:
     """Returns the messages that run one statement, as one step of an exchange."""
-    return messages.parse(OURS, sql) + messages.bind(OURS, OURS) + messages.execute(OURS)
+    return messages.parse(OURS, sql) + messages.bind(OURS, OURS, arguments) + messages.execute(OURS)
 
 
 @dataclass(frozen=True)

@@ -2,10 +2,18 @@
 
 from collections.abc import Hashable, Sequence
 from contextlib import suppress
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from nl2sql_catalog.errors import Nl2sqlError, NotSupported
-from nl2sql_engine.caller import WHO_AND_WHERE, Answer, GuardedStatement, Origin, Rows, Use
+from nl2sql_engine.caller import (
+    HAS_FIXED_SNAPSHOT,
+    WHO_AND_WHERE,
+    Answer,
+    GuardedStatement,
+    Origin,
+    Rows,
+    Use,
+)
 from nl2sql_engine.parameters import Value
 from nl2sql_proxy.link.client import ClientInfo, EngineClient
 from nl2sql_proxy.link.head_start import HeadStart
@@ -24,6 +32,14 @@ from nl2sql_proxy.protocols.postgres.state import FAILED
 T = TypeVar("T")
 
 
+class Consent(NamedTuple):
+    """A statement that has passed the guard, as it was before that."""
+
+    sql: str
+    checks: Sequence[Check] | None
+    """None if only the guard can tell whether its verdict still holds."""
+
+
 class PostgresEngineClient(EngineClient):
     """The engine's client for a PostgreSQL connection, whose session runs the engine's queries."""
 
@@ -39,6 +55,7 @@ class PostgresEngineClient(EngineClient):
         """As the guard last found them. Connections that differ in these keep separate verdicts."""
         self._checks: list[Check] | None = None
         """While the guard is at work, the checks that stand for its queries so far."""
+        self.last_consent: Consent | None = None
 
     @property
     def origin(self) -> Origin:
@@ -60,10 +77,12 @@ class PostgresEngineClient(EngineClient):
         given = trimmed(encode_sql(sql, codec))
         if (verdict := self.verdict(given)) and await self._holds(verdict):
             text = (verdict.sql or given).decode(codec, "surrogateescape")
+            self.last_consent = Consent(sql, verdict.checks)
             return GuardedStatement(text, verdict.is_read)
         self._checks = []
         try:
             guarded = await super().guard_statement(sql)
+            self.last_consent = Consent(sql, self._checks)
             if self._checks is not None:
                 runnable = encode_sql(guarded.sql, codec)
                 changed = b"" if runnable == given else runnable
@@ -81,11 +100,14 @@ class PostgresEngineClient(EngineClient):
         return self._supervisor.verdicts.find(self._owner, sql)
 
     def drop_verdict(self, sql: bytes) -> None:
-        self._supervisor.verdicts.drop(self._owner, sql)
+        """Spares a verdict that was only borrowed, since it may hold for those who own it."""
+        owner = self._login, self._relay.state.codec, self._role_and_path
+        self._supervisor.verdicts.drop(owner, sql)
 
     @property
     def _owner(self) -> Hashable:
-        return self._login, self._relay.state.codec, self._role_and_path
+        usual = self._supervisor.verdicts.usual_role_and_path.get(self._login, "")
+        return self._login, self._relay.state.codec, self._role_and_path or usual
 
     async def _holds(self, verdict: Verdict) -> bool:
         if verdict.checks:
@@ -131,7 +153,9 @@ class PostgresEngineClient(EngineClient):
         ]
         if queries == (WHO_AND_WHERE,):
             self._role_and_path = repr(answers)
-        if checks is not None:
+            self._supervisor.verdicts.usual_role_and_path.setdefault(self._login, repr(answers))
+        is_blind = queries == (HAS_FIXED_SNAPSHOT,) and answers[0]  # No check would see a change.
+        if checks is not None and not is_blind:
             with suppress(Nl2sqlError):  # An answer cannot be sent back in this encoding.
                 self._checks = [*checks, *checks_of(queries, answers, codec)]
         return answers

@@ -4,15 +4,16 @@ import itertools
 import secrets
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from nl2sql_catalog.errors import Nl2sqlError, QueryError
 from nl2sql_proxy.link.result_cache import NOT_CACHED
+from nl2sql_proxy.link.verdicts import Check
 from nl2sql_proxy.protocols.common.encodings import encode_sql
 from nl2sql_proxy.protocols.postgres import messages, tags
 from nl2sql_proxy.protocols.postgres.backend import OURS, Backend, Stream, command
 from nl2sql_proxy.protocols.postgres.bind_values import UNSPECIFIED, with_inferred
-from nl2sql_proxy.protocols.postgres.engine_client import PostgresEngineClient
+from nl2sql_proxy.protocols.postgres.engine_client import Consent, PostgresEngineClient
 from nl2sql_proxy.protocols.postgres.framing import Frame
 from nl2sql_proxy.protocols.postgres.messages import (
     NO_PARAMETERS,
@@ -21,7 +22,7 @@ from nl2sql_proxy.protocols.postgres.messages import (
     ServerError,
     read_shape,
 )
-from nl2sql_proxy.protocols.postgres.read_only import ReadOnly
+from nl2sql_proxy.protocols.postgres.read_only import CheckFailed, ReadOnly
 from nl2sql_proxy.protocols.postgres.relay import Relay
 from nl2sql_proxy.protocols.postgres.state import IDLE
 from nl2sql_proxy.statements.answering import Answering, Runnable
@@ -77,6 +78,8 @@ class Portal:
     arguments: bytes
     checked_at: int
     """The session's count of requests when `sql` was guarded and encoded."""
+    consent: Consent | None
+    """None if the connection is not guarded."""
     describe_first: bool = False
     server_name: bytes | None = None
     """Its name on the server, which holds it only if the client fetches in batches."""
@@ -104,7 +107,7 @@ class Executor:
         self._state = relay.state
         self._backend = backend
         self._read_only = read_only
-        self._notify = engine.notify
+        self._engine = engine
         self._answering = Answering(engine, substitute, is_guarded=is_guarded)
 
     async def bind(
@@ -116,6 +119,7 @@ class Executor:
         """Has the statement's questions answered. Nothing is run yet."""
         statement = prepared.statement
         notices: list[str] = []
+        self._engine.last_consent = None
         runnable = await self._answering.answer(
             statement, values, self._state.codec, notices.append
         )
@@ -129,6 +133,7 @@ class Executor:
             values=values,
             arguments=arguments,
             checked_at=self._state.requests,
+            consent=self._engine.last_consent,
         )
 
     async def _check_again(self, portal: Portal) -> None:
@@ -137,8 +142,14 @@ class Executor:
             portal.server_name or portal.finished
         ):
             fresh = await self.bind(portal.prepared, portal.values, portal.arguments)
-            portal.runnable, portal.sql = fresh.runnable, fresh.sql
+            portal.runnable, portal.sql, portal.consent = fresh.runnable, fresh.sql, fresh.consent
             portal.notices, portal.checked_at = fresh.notices, fresh.checked_at
+
+    async def _guard_again(self, portal: Portal) -> None:
+        assert portal.consent
+        sql = (await self._engine.guard_statement(portal.consent.sql)).sql
+        portal.runnable = replace(portal.runnable, sql=sql)
+        portal.sql = portal.runnable.label.encode() + self._encode(portal.prepared.statement, sql)
 
     def _encode(self, statement: Statement, sql: str) -> bytes:
         return encode_sql(in_cursor(statement.cursor, sql), self._state.codec)
@@ -166,22 +177,34 @@ class Executor:
                 _column_lists_checked(portal.prepared),
                 self._time_limit(self._read_only.seconds),
             ):
-                return await self._execute(portal, max_rows, simple)
+                return await self._execute_checked(portal, max_rows, simple)
         finally:
             self._show_sql(portal)
 
-    async def _execute(self, portal: Portal, max_rows: int, simple: bool) -> bytes:
+    async def _execute_checked(self, portal: Portal, max_rows: int, simple: bool) -> bytes:
+        """Makes sure that the guard's verdict still holds, since Bind may have been long ago."""
         describing, portal.describe_first = portal.describe_first, False
+        if portal.consent and not (portal.server_name or portal.finished):
+            if checks := portal.consent.checks:
+                with suppress(CheckFailed):
+                    return await self._execute(portal, max_rows, simple, describing, checks)
+            if checks or (checks is None and not simple):
+                await self._guard_again(portal)
+        return await self._execute(portal, max_rows, simple, describing, ())
+
+    async def _execute(
+        self, portal: Portal, max_rows: int, simple: bool, describing: bool, checks: Sequence[Check]
+    ) -> bytes:
         if portal.finished:
             return messages.command_complete(b"SELECT 0")
         if portal.prepared.statement.cursor:
-            await self._declare(portal)
+            await self._declare(portal, checks)
             description = messages.NO_DATA if describing else b""
             return description + messages.command_complete(b"DECLARE CURSOR")
         if max_rows > 0 and portal.server_name is None:
             name = b"nl2sql_" + secrets.token_hex(8).encode()
-            await self._read_only.open(portal.bind_as(name))
-            portal.server_name = name
+            await self._read_only.open(portal.bind_as(name), checks)
+            portal.server_name, checks = name, ()
         name = portal.server_name or OURS
         step = b"" if portal.server_name else portal.bind_as(OURS)
         step += messages.describe(PORTAL, name) + messages.execute(name, max_rows)
@@ -207,7 +230,9 @@ class Executor:
         codec = self._state.codec
         slot = portal.runnable.cache_slot(portal.arguments, codec) if may_cache else NOT_CACHED
         await slot.serve(
-            lambda own: self._read_only.run([step], Stream(0, own)), deliver, portal.notices.append
+            lambda own: self._read_only.run([step], Stream(0, own), checks=checks),
+            deliver,
+            portal.notices.append,
         )
         portal.finished = portal.server_name is None
         return b"".join(completion)
@@ -215,18 +240,18 @@ class Executor:
     def _show_sql(self, portal: Portal) -> None:
         """Sends the waiting notices. They go with the first reply, to wake the client once."""
         while portal.notices:
-            self._notify(portal.notices.pop(0))
+            self._engine.notify(portal.notices.pop(0))
 
     async def close(self, portal: Portal) -> None:
         if portal.server_name:
             # Its extra CloseComplete shifts no replies, since nothing follows it.
             await self._backend.exchange([messages.close(PORTAL, portal.server_name)])
 
-    async def _declare(self, portal: Portal) -> None:
+    async def _declare(self, portal: Portal, checks: Sequence[Check]) -> None:
         cursor = portal.prepared.statement.cursor
         assert cursor
         name = encode_sql(cursor.name, self._state.codec)
-        await self._read_only.open(portal.bind_as(OURS) + messages.execute(OURS))
+        await self._read_only.open(portal.bind_as(OURS) + messages.execute(OURS), checks)
         try:
             await self._read_only.run(
                 [command(b"MOVE FORWARD ALL IN " + name), command(b"MOVE ABSOLUTE 0 IN " + name)]

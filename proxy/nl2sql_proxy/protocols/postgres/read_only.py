@@ -29,7 +29,8 @@ from nl2sql_proxy.protocols.postgres.state import FAILED, IDLE
 
 _RELEASE = command(b"RELEASE nl2sql_read_only")
 _ENTER = {
-    True: [command(b"BEGIN READ ONLY")],
+    # It holds one query, and the checks before that must see the catalog as it is by then.
+    True: [command(b"BEGIN READ ONLY ISOLATION LEVEL READ COMMITTED")],
     False: [command(b"SAVEPOINT nl2sql_read_only"), command(b"SET LOCAL transaction_read_only=on")],
 }
 _LEAVE = {
@@ -67,11 +68,16 @@ class ReadOnly:
         self._idles_out = False
 
     async def run(
-        self, steps: Sequence[bytes], stream: Stream | None = None, *, before_wait: bool = False
+        self,
+        steps: Sequence[bytes],
+        stream: Stream | None = None,
+        *,
+        checks: Sequence[Check] = (),
+        before_wait: bool = False,
     ) -> Replies:
         """Runs the steps and rolls back. An error leaves the client's transaction as it was."""
         idle = self._backend.state.status == IDLE
-        enter = self._enter(idle)
+        enter = self._enter(idle, checks)
         # Behind a pooler a Flush would hold on to a server, so it is sent only where needed.
         keep_awake = before_wait and (self._idles_out or not idle)
         try:
@@ -80,10 +86,13 @@ class ReadOnly:
                 stream and replace(stream, step=stream.step + len(enter)),
                 keep_awake=keep_awake,
             )
-        except Nl2sqlError:
+        except Nl2sqlError as error:
+            has_failed_a_check = self._is_of_a_check(error, idle, checks)
             await self._clean_up(idle, keep_awake=keep_awake)
+            if has_failed_a_check:
+                raise CheckFailed from error
             raise
-        self._idles_out = _settings(replies[len(enter) - 1])[2] not in ("", "0")
+        self._idles_out = _settings(replies[len(_ENTER[idle])])[2] not in ("", "0")
         return replies[len(enter) : len(enter) + len(steps)]
 
     def send_checked(self, checks: Sequence[Check], step: bytes) -> Sent:
@@ -107,23 +116,30 @@ class ReadOnly:
                 raise CheckFailed from error
             raise
 
-    async def open(self, step: bytes) -> None:
+    async def open(self, step: bytes, checks: Sequence[Check]) -> None:
         """Binds a portal or declares a cursor, which a rollback would destroy. No row is read."""
         if self._backend.state.status == IDLE:
             await self._backend.promote(has_work=False)
-        enter = self._enter(idle=False)
+        enter = self._enter(False, checks)
         try:
             replies = await self._backend.exchange([*enter, step])
-            restore = restore_limits(*_settings(replies[len(enter) - 1])[:2])
+            restore = restore_limits(*_settings(replies[len(_ENTER[False])])[:2])
             await self._backend.exchange([command(restore.encode()), _RELEASE])
-        except Nl2sqlError:
+        except Nl2sqlError as error:
+            has_failed_a_check = self._is_of_a_check(error, False, checks)
             await self._clean_up(idle=False, keep_awake=False)
+            if has_failed_a_check:
+                raise CheckFailed from error
             raise
 
-    def _enter(self, idle: bool) -> list[bytes]:
+    def _is_of_a_check(self, error: Nl2sqlError, idle: bool, checks: Sequence[Check]) -> bool:
+        place = self._backend.failed_step - len(_ENTER[idle]) - 1
+        return 0 <= place < len(checks) and _is_to_be_checked_anew(error, is_before=True)
+
+    def _enter(self, idle: bool, checks: Sequence[Check]) -> list[bytes]:
         if self._backend.state.status == FAILED:
             raise aborted_transaction()
-        return [*_ENTER[idle], self._limits]
+        return [*_ENTER[idle], self._limits, *(command(*check) for check in checks)]
 
     async def _clean_up(self, idle: bool, *, keep_awake: bool) -> None:
         state = self._backend.state

@@ -26,5 +26,5 @@ def add_semantic_models(relations: Relations) -> None:
         parts: list[SemanticModel | Element] = [model, *model.entities, *model.dimensions]
         described = [part.name for part in parts if part.description]
         if described := described + [each.name for each in model.measures if each.description]:
-            reason = f"only metrics keep their descriptions, not {', '.join(described)}"
+            reason = f"the description of {', '.join(described)}; only those of metrics are taken"
             collection.leave_out(f"{project.path}, semantic model {model.name}", reason)
