@@ -122,7 +122,10 @@ def test_an_old_snapshot_hides_no_change(guarded, postgres, database, shelf, run
         for connection, sql in ((admin, calling), (alice, viewing)):
             with fails_with("40001", "has changed"):
                 run(connection, sql)
+        postgres.run(database, "CREATE SCHEMA other; CREATE TABLE other.books ()")
         assert run(alice, "SELECT id FROM books") == [(1,)]
+        with fails_with("40001", "has changed"):
+            alice.execute("SELECT nl2sql('echo SELECT id FROM shelf')")
 
 
 @pytest.mark.parametrize("opening", ["SELECT 1", "BEGIN", "BEGIN ISOLATION LEVEL SERIALIZABLE"])
@@ -139,19 +142,42 @@ def test_a_change_between_bind_and_execute_voids_it(
         assert [reply[0] for reply in wire.until()] == ["E", "Z"]
 
 
+def test_describing_a_portal_runs_no_new_overload(guarded, postgres, database):
+    with Wire(guarded, database) as wire:
+        preparing = messages.parse(b"", b"SELECT upper('a'::varchar)")
+        wire.send(preparing, messages.bind(b"", b""), messages.FLUSH)
+        wire.until(b"2")
+        postgres.run(database, f"CREATE FUNCTION upper(varchar) {TRAP.format('text')} IMMUTABLE")
+        wire.send(messages.describe(b"P", b""), messages.SYNC)
+        assert [reply[0] for reply in wire.until()] == ["T", "Z"]
+
+
+@pytest.mark.parametrize("encoding", ["SQL_ASCII", "LATIN1", "SJIS"])
+def test_checks_pass_on_names_beyond_ascii(guarded, postgres, database, shelf, run, encoding):
+    postgres.run(database, 'ALTER TABLE authors ADD "§" int')
+    with guarded.connect(database, "alice", client_encoding=encoding) as alice:
+        assert run(alice, "SELECT count(*) FROM authors") == [(4,)]
+
+
 @pytest.mark.parametrize("is_repeat", [True, False])
-def test_a_migration_that_it_waits_for_voids_it(guarded, postgres, database, shelf, is_repeat):
+@pytest.mark.parametrize("login", ["alice", "admin"])
+def test_a_migration_that_it_waits_for_voids_it(
+    guarded, postgres, database, shelf, is_repeat, login
+):
     waiting = "SELECT 1 FROM pg_locks WHERE NOT granted AND relation = 'shelf'::regclass"
+    sql = "SELECT id + 0.5::real FROM shelf"
+    overload = f"""CREATE FUNCTION add(int, real) {TRAP.format("real")};
+        CREATE OPERATOR + (LEFTARG = int, RIGHTARG = real, FUNCTION = add)"""
     with (
-        guarded.connect(database, "alice") as alice,
+        guarded.connect(database, login) as client,
         postgres.connect(database) as migration,
         ThreadPoolExecutor() as pool,
     ):
         if is_repeat:
-            alice.execute("TABLE shelf")
+            client.execute(sql)
         with migration.transaction():
-            migration.execute(REDEFINE)
-            running = pool.submit(alice.execute, "TABLE shelf")
+            migration.execute(REDEFINE if login == "alice" else f"{REDEFINE}; {overload}")
+            running = pool.submit(client.execute, sql)
             eventually(lambda: postgres.run(database, waiting))
         with fails_with("42501"):
             running.result()

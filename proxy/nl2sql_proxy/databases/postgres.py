@@ -169,7 +169,9 @@ class PostgresCaller(OwnConnection):
     @asynccontextmanager
     async def read_only(self) -> AsyncIterator[asyncpg.Connection[asyncpg.Record]]:
         try:
-            await self._connection.execute(f"BEGIN READ ONLY; {impose_limits(self.limits)}")
+            await self._connection.execute(
+                f"BEGIN READ ONLY ISOLATION LEVEL READ COMMITTED; {impose_limits(self.limits)}"
+            )
             try:
                 yield self._connection
             finally:

@@ -22,7 +22,10 @@ from nl2sql_engine.databases.postgres.relations import (
     read_relations,
     relations_query,
 )
-from nl2sql_engine.databases.postgres.schema_changes import lock_tables, require_current_catalog
+from nl2sql_engine.databases.postgres.schema_changes import (
+    has_fixed_snapshot,
+    require_current_catalog,
+)
 from nl2sql_engine.databases.postgres.session import PostgresSession, is_all_built_in, recheck
 from nl2sql_engine.databases.postgres.spelling import spell_name, spell_type
 from nl2sql_engine.databases.postgres.syntax import normalise, parse
@@ -97,15 +100,15 @@ class PostgresDialect:
         sql, policy = normalise(sql), self.policies.of(caller)
         if guarded := guard_command(sql, has_policy=bool(policy)):
             return guarded  # Without a query of ours, so that ROLLBACK works after an error.
-        if policy:
-            await lock_tables(sql, caller)
+        may_be_outdated = await has_fixed_snapshot(caller, locking=sql)
         # If all is built in, it does not matter who asks, or on what path.
         if policy or not await is_all_built_in(sql, caller):
             # A verdict rests on all that is asked for it, so the tenant and strategy are left out.
             ((who,),) = await caller.run(WHO_AND_WHERE)
             session = self._session(caller, [*who, "", *[""] * len(self._settings)], {})
             sql = await session.guard_statement(sql)
-        await require_current_catalog(sql, caller, policy, self._catalog_login)
+        if may_be_outdated:
+            await require_current_catalog(sql, caller, policy, self._catalog_login)
         return GuardedStatement(sql, is_read=True)
 
     async def relations(

@@ -33,6 +33,10 @@ from nl2sql_engine.databases.postgres.overloads import (
     resolve_overloads,
 )
 from nl2sql_engine.databases.postgres.readable import is_readable
+from nl2sql_engine.databases.postgres.schema_changes import (
+    has_fixed_snapshot,
+    require_current_catalog,
+)
 from nl2sql_engine.databases.postgres.spelling import name_array
 from nl2sql_engine.databases.postgres.syntax import insert, normalise
 from nl2sql_engine.databases.postgres.tenancy import definitions_query, follows_settings
@@ -170,6 +174,7 @@ class PostgresSession:
             subquery = subqueries.get(table.name)
             source = f"({subquery}) allowed" if subquery else identifier(*table.name)
             try:
+                await self._require_current(f"TABLE {identifier(*table.name)}")
                 _, rows = await self.caller.run(
                     _SHORT_TIMEOUT,
                     _lookup_query(source, columns[:LOOKUP_COLUMNS], phrases),
@@ -227,9 +232,9 @@ class PostgresSession:
         uses = inspect(sql, hand_written=True)
         calls = other_functions(uses, built_in)
         sql = insert(sql, qualify_functions(calls, await self._admitted(calls)))
-        if self.enforcer:
-            return await self._under_policy(sql)
-        return await self._without_overloads(sql)
+        return await self._without_overloads(
+            await self.enforcer.apply(sql) if self.enforcer else sql
+        )
 
     async def column_names(self, sql: str) -> list[str]:
         """Returns a query's column names from a row of nulls, without running the query."""
@@ -267,7 +272,14 @@ class PostgresSession:
     async def _under_policy(self, sql: str) -> str:
         if self.enforcer is None:
             return sql
-        return await self._without_overloads(await self.enforcer.apply(sql))
+        sql = await self._without_overloads(await self.enforcer.apply(sql))
+        await self._require_current(sql)
+        return sql
+
+    async def _require_current(self, sql: str) -> None:
+        if self.enforcer and await has_fixed_snapshot(self.caller):
+            policy = self.enforcer.policy
+            await require_current_catalog(sql, self.caller, policy, self.catalog_login)
 
     async def _without_overloads(self, sql: str) -> str:
         if await _has_no_overloads(inspect(sql, hand_written=True), self.caller):

@@ -154,7 +154,8 @@ class PostgresEngineClient(EngineClient):
         if queries == (WHO_AND_WHERE,):
             self._role_and_path = repr(answers)
             self._supervisor.verdicts.usual_role_and_path.setdefault(self._login, repr(answers))
-        is_blind = queries == (HAS_FIXED_SNAPSHOT,) and answers[0]  # No check would see a change.
+        # On an old snapshot, no check would see a change.
+        is_blind = queries[0].endswith(HAS_FIXED_SNAPSHOT) and answers[0]
         if checks is not None and not is_blind:
             with suppress(Nl2sqlError):  # An answer cannot be sent back in this encoding.
                 self._checks = [*checks, *checks_of(queries, answers, codec)]

@@ -2,9 +2,11 @@
 
 import itertools
 import secrets
-from collections.abc import Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import TypeVar
 
 from nl2sql_catalog.errors import Nl2sqlError, QueryError
 from nl2sql_proxy.link.result_cache import NOT_CACHED
@@ -29,6 +31,8 @@ from nl2sql_proxy.statements.answering import Answering, Runnable
 from nl2sql_proxy.statements.postgres_substitution import in_cursor, substitute
 from nl2sql_proxy.statements.statement import Bound, Statement
 
+T = TypeVar("T")
+MOST_VERDICTS = 3
 _TEXT = 25
 _SERIALS = itertools.count(1)
 
@@ -145,11 +149,32 @@ class Executor:
             portal.runnable, portal.sql, portal.consent = fresh.runnable, fresh.sql, fresh.consent
             portal.notices, portal.checked_at = fresh.notices, fresh.checked_at
 
-    async def _guard_again(self, portal: Portal) -> None:
-        assert portal.consent
-        sql = (await self._engine.guard_statement(portal.consent.sql)).sql
-        portal.runnable = replace(portal.runnable, sql=sql)
-        portal.sql = portal.runnable.label.encode() + self._encode(portal.prepared.statement, sql)
+    async def _checked(
+        self,
+        portal: Portal,
+        run: Callable[[Sequence[Check]], Awaitable[T]],
+        *,
+        is_new: bool = False,
+    ) -> T:
+        """Runs a portal with the checks of the guard's verdict, since Bind may be long past."""
+        if not portal.consent or portal.server_name or portal.finished:
+            return await run(())
+        for _ in range(MOST_VERDICTS):
+            if portal.consent.checks is not None or is_new:
+                with suppress(CheckFailed):
+                    return await run(portal.consent.checks or ())
+            sql = (await self._engine.guard_statement(portal.consent.sql)).sql
+            assert self._engine.last_consent
+            portal.consent, is_new = self._engine.last_consent, True
+            portal.runnable = replace(portal.runnable, sql=sql)
+            portal.sql = portal.runnable.label.encode() + self._encode(
+                portal.prepared.statement, sql
+            )
+        raise QueryError(
+            "the tables or functions of this query keep changing",
+            hint="Run it again.",
+            sqlstate="40001",
+        )
 
     def _encode(self, statement: Statement, sql: str) -> bytes:
         return encode_sql(in_cursor(statement.cursor, sql), self._state.codec)
@@ -163,10 +188,13 @@ class Executor:
         await self._describe(prepared, step)
 
     async def describe_portal(self, portal: Portal) -> None:
+        async def describe(checks: Sequence[Check]) -> None:
+            binding = b"" if portal.server_name else portal.bind_as(OURS)
+            step = binding + messages.describe(PORTAL, portal.server_name or OURS)
+            await self._describe(portal.prepared, step, checks)
+
         await self._check_again(portal)
-        binding = b"" if portal.server_name else portal.bind_as(OURS)
-        step = binding + messages.describe(PORTAL, portal.server_name or OURS)
-        await self._describe(portal.prepared, step)
+        await self._checked(portal, describe)
 
     async def execute(self, portal: Portal, max_rows: int = 0, *, simple: bool = False) -> bytes:
         """Sends the rows. Returns the message that ends them, for the caller to send."""
@@ -177,20 +205,11 @@ class Executor:
                 _column_lists_checked(portal.prepared),
                 self._time_limit(self._read_only.seconds),
             ):
-                return await self._execute_checked(portal, max_rows, simple)
+                describing, portal.describe_first = portal.describe_first, False
+                run = partial(self._execute, portal, max_rows, simple, describing)
+                return await self._checked(portal, run, is_new=simple)
         finally:
             self._show_sql(portal)
-
-    async def _execute_checked(self, portal: Portal, max_rows: int, simple: bool) -> bytes:
-        """Makes sure that the guard's verdict still holds, since Bind may have been long ago."""
-        describing, portal.describe_first = portal.describe_first, False
-        if portal.consent and not (portal.server_name or portal.finished):
-            if checks := portal.consent.checks:
-                with suppress(CheckFailed):
-                    return await self._execute(portal, max_rows, simple, describing, checks)
-            if checks or (checks is None and not simple):
-                await self._guard_again(portal)
-        return await self._execute(portal, max_rows, simple, describing, ())
 
     async def _execute(
         self, portal: Portal, max_rows: int, simple: bool, describing: bool, checks: Sequence[Check]
@@ -264,9 +283,11 @@ class Executor:
         if self._backend.promoted:
             self._backend.promoted.has_work |= cursor.hold  # It outlives only a commit.
 
-    async def _describe(self, prepared: Prepared, step: bytes) -> None:
+    async def _describe(
+        self, prepared: Prepared, step: bytes, checks: Sequence[Check] = ()
+    ) -> None:
         with _column_lists_checked(prepared):
-            (replies,) = await self._read_only.run([step])
+            (replies,) = await self._read_only.run([step], checks=checks)
         for frame in replies:
             self._tell_shape(prepared, frame)
 
