@@ -110,7 +110,7 @@ def test_a_changed_view_table_or_grant_voids_it(
 
 
 @pytest.mark.parametrize("level", ["REPEATABLE READ", "SERIALIZABLE"])
-def test_an_old_snapshot_hides_no_change(guarded, postgres, database, shelf, run, level):
+def test_an_old_snapshot_hides_no_change(guarded, postgres, database, model, shelf, run, level):
     with guarded.connect(database) as admin, guarded.connect(database, "alice") as alice:
         calling, viewing = "SELECT upper(max(title)) FROM books", "TABLE shelf"
         before = run(admin, calling)

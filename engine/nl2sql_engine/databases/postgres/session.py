@@ -190,7 +190,7 @@ class PostgresSession:
         roots = {*tables, *(TableName(table.schema or "", table.name) for table in inner)}
         called = {call.name for sql in rules.values() for call in inspect(sql).functions}
         (definitions,) = await read_catalog(self.caller, definitions_query(sorted(roots), called))
-        ours = [("policy", "", sql, "f") for sql in rules.values()]
+        ours = [("policy", "", sql, "0") for sql in rules.values()]
         return follows_settings([*definitions, *ours], self.scope.settings)
 
     async def check(

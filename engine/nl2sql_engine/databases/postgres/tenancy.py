@@ -60,31 +60,31 @@ def definitions_query(tables: Sequence[TableName], functions: Collection[str] = 
               AND lower(name) = ANY(regexp_split_to_array(lower(prosrc), '[^[:alnum:]_$]+'))) next
     )
     SELECT 'policy', relname,
-           'SELECT ' || coalesce(pg_get_expr(polqual, polrelid), 'true'), is_guess
+           'SELECT ' || coalesce(pg_get_expr(polqual, polrelid), 'true'), is_guess::int
     FROM reach JOIN pg_policy ON polrelid = object AND class = 'pg_class'::regclass
     JOIN pg_class x ON x.oid = polrelid
     WHERE polcmd IN ('r', '*')
     UNION ALL
     SELECT 'relation', relname,
-           CASE WHEN relkind IN ('v', 'f') THEN pg_get_viewdef(oid) ELSE 'SELECT' END, is_guess
+           CASE WHEN relkind IN ('v', 'f') THEN pg_get_viewdef(oid) ELSE 'SELECT' END, is_guess::int
     FROM reach JOIN pg_class x ON (x.tableoid, x.oid) = (class, object)
     UNION ALL
     SELECT lanname || ' function', proname, CASE
         WHEN pronargdefaults > 0 THEN NULL
         WHEN lanname IN ('c', 'internal') AND provolatile = 'i' AND prokind <> 'a' THEN 'SELECT'
         WHEN lanname = 'sql' THEN prosrc WHEN lanname = 'plpgsql' THEN pg_get_functiondef(x.oid)
-        END, is_guess
+        END, is_guess::int
     FROM reach JOIN pg_proc x ON (x.tableoid, x.oid) = (class, object)
     JOIN pg_language l ON l.oid = prolang
     UNION ALL
-    SELECT 'temporary table', relname, NULL, true FROM pg_class
+    SELECT 'temporary table', relname, NULL, 1 FROM pg_class
     WHERE relnamespace = pg_my_temp_schema()
     UNION ALL
-    SELECT 'operator', oprname, NULL, false
+    SELECT 'operator', oprname, NULL, 0
     FROM reach JOIN pg_operator x ON (x.tableoid, x.oid) = (class, object)
     JOIN pg_proc p ON p.oid = oprcode WHERE p.provolatile <> 'i'
     UNION ALL
-    SELECT 'indirect call', name, NULL, true FROM pg_proc p JOIN (
+    SELECT 'indirect call', name, NULL, 1 FROM pg_proc p JOIN (
         SELECT oprcode::oid, 'operator ' || oprname FROM pg_operator WHERE oid >= 16384
         UNION ALL SELECT castfunc, 'cast ' || typname
         FROM pg_cast c JOIN pg_type t ON t.oid = casttarget WHERE c.oid >= 16384
@@ -92,7 +92,7 @@ def definitions_query(tables: Sequence[TableName], functions: Collection[str] = 
     WHERE provolatile <> 'i' AND NOT EXISTS (
         SELECT FROM pg_depend WHERE (classid, objid, deptype) = (p.tableoid, p.oid, 'e'))
     UNION ALL
-    SELECT DISTINCT 'indirect call', ('field ' || proname)::name, NULL, true FROM pg_proc
+    SELECT DISTINCT 'indirect call', ('field ' || proname)::name, NULL, 1 FROM pg_proc
     WHERE oid < 16384 AND provolatile <> 'i' AND pronargs > 0 AND pronargs - pronargdefaults <= 1"""
 
 
@@ -103,7 +103,7 @@ def follows_settings(definitions: Rows, settings: Collection[str]) -> bool:
     waiting: list[tuple[str, str | None]] = []
     guesses: dict[str, list[tuple[str, str | None]]] = defaultdict(list)
     for kind, name, text, is_guess in definitions:
-        (guesses[name] if is_guess == "t" else waiting).append((kind, text))
+        (guesses[name] if is_guess == "1" else waiting).append((kind, text))
     while waiting:
         kind, text = waiting.pop()
         try:
