@@ -24,7 +24,8 @@ hypothesis_settings.load_profile("seeded")
 
 @pytest.fixture(scope="session")
 def postgres(tmp_path_factory):
-    with run_postgres(tmp_path_factory.mktemp("postgres")) as server:
+    quick = {"scram_iterations": "16", "full_page_writes": "off"}  # Logins and copies are many.
+    with run_postgres(tmp_path_factory.mktemp("postgres"), **quick) as server:
         server.add_library()
         yield server
 
@@ -116,9 +117,11 @@ def site_of(request, start_proxy, tmp_path_factory):
 
 
 def pytest_generate_tests(metafunc):
-    """A test that takes `site` runs on each make of database in its module's MAKES."""
+    """A test that takes `site` runs on each make of database in its module's MAKES, or its mark."""
     if "site" in metafunc.fixturenames:
-        metafunc.parametrize("site", metafunc.module.MAKES, indirect=True, scope="module")
+        mark = metafunc.definition.get_closest_marker("makes")
+        makes = mark.args if mark else metafunc.module.MAKES
+        metafunc.parametrize("site", makes, indirect=True, scope="module")
 
 
 @pytest.fixture(scope="module")

@@ -39,6 +39,7 @@ def publish(nl2sql, connection, question, sql, role, *flags):
     return nl2sql("pins", "publish", pins(nl2sql)[-1]["id"], "--role", role, *flags)
 
 
+@pytest.mark.makes("postgresql")
 def test_one_correction_reaches_the_paraphrases_and_follow_ups_of_every_login(
     logins, model, nl2sql
 ):
@@ -126,6 +127,7 @@ def test_a_flag_reaches_the_admins_and_the_next_attempt(logins, model, nl2sql):
         rows(bob, "SELECT nl2sql_flag('never asked', 'wrong')")
 
 
+@pytest.mark.makes("sqlite")
 def test_a_pin_of_another_model_says_so_and_can_be_forgotten(site, library, logins, model, nl2sql):
     model.script("SELECT count(*) FROM books", "SELECT count(*) FROM authors")
     for question in (QUESTION, "how many authors"):
@@ -160,6 +162,7 @@ def test_indexing_flags_what_a_change_of_the_schema_breaks(logins, library, nl2s
     assert pins(nl2sql, "--flagged") == []
 
 
+@pytest.mark.makes("postgresql", "mysql")
 def test_anyone_can_find_out_what_to_ask(site, library, logins, model, nl2sql, tmp_path):
     (tmp_path / "k.toml").write_text(
         """version = 2

@@ -142,6 +142,7 @@ def test_right_sql_gives_its_rows_without_a_warning(shop, model):
         assert answer(shop, f"right {number}") == (wanted, ""), sql
 
 
+@pytest.mark.makes("postgresql", "mysql", "sqlite")
 def test_doubtful_sql_that_the_model_stands_by_gives_its_rows_with_a_warning(shop, model):
     for number, (sql, wanted, doubt) in enumerate(DOUBTFUL):
         model.reset()
@@ -214,6 +215,7 @@ def test_a_fixed_date_is_questioned_and_never_pinned(shop, model):
     assert answer(shop, "Bestellungen in diesem Monat") == ([(2,)], "")
 
 
+@pytest.mark.makes("postgresql", "mariadb", "sqlite")
 def test_keys_decide_where_the_data_may_not_be_asked(site, library, shop, model):
     with site.start_proxy(index_values="false") as proxy, library.connect(proxy=proxy) as blind:
         model.script(INFLATED)
@@ -222,6 +224,7 @@ def test_keys_decide_where_the_data_may_not_be_asked(site, library, shop, model)
         assert answer(blind, "credits of each student") == (RIGHT[0][1], "")
 
 
+@pytest.mark.makes("postgresql")
 def test_on_doubt_refuse_also_covers_what_was_pinned_before(site, library, shop, model):
     model.script(INFLATED)
     assert rows(shop, "ASK 'revenue'") == [(80,)]
@@ -236,6 +239,7 @@ def test_on_doubt_refuse_also_covers_what_was_pinned_before(site, library, shop,
         assert rows(strict, "ASK 'revenue'") == [(80,)]
 
 
+@pytest.mark.makes("sqlite")
 def test_a_small_model_is_sampled_again_or_refused(site, library, shop, model):
     with site.start_proxy(model_small="true") as proxy, library.connect(proxy=proxy) as small:
         model.script(INFLATED, "SELECT sum(total) FROM orders")

@@ -71,6 +71,7 @@ def test_the_prompt_holds_what_a_person_would_look_at(parcels, model):
     assert len(model.prompts) == 1
 
 
+@pytest.mark.makes("postgresql", "mariadb", "sqlite")
 def test_a_policy_withholds_each_fact_and_governs_looks(site, library, parcels, model, tmp_path):
     (tmp_path / "policy.toml").write_text(POLICY)
     model.script(LOOKS, "SELECT count(*) FROM parcels WHERE country = 'Germany'")
@@ -173,6 +174,7 @@ def test_a_knowledge_file_says_what_is_personal(library, nl2sql, model, tmp_path
     assert shown == [(False, True), (True, False), (True, False)]
 
 
+@pytest.mark.makes("postgresql", "mysql")
 def test_patterns_choose_the_tables(site, library, parcels, model):
     model.script("SELECT 1")
     settings = {"index_include": "*.PARCELS*,books", "index_exclude": "*_bak"}

@@ -13,6 +13,7 @@ from tests.support.sites import ERRORS, PORTABLE_MAKES, ask, fails_with, rows
 MAKES = PORTABLE_MAKES
 
 
+@pytest.mark.makes("mariadb", "sqlite")
 def test_dead_parts_spare_plain_sql_and_the_transaction(site, library, model, tmp_path):
     with (
         site.start_proxy(home=tmp_path) as proxy,

@@ -118,6 +118,7 @@ def test_leaving_stops_the_running_sql(site, web, library, model):
         assert api.ask("echo SELECT 1")["rows"] == [["1"]]
 
 
+@pytest.mark.makes("postgresql")
 def test_an_agent_uses_each_tool_over_mcp(site, library, model, home, tmp_path):
     (tmp_path / "nl2sql.toml").write_text(POLICY.replace("alice", ADMIN))
     settings = {"model_url": model.url, "model_name": "scripted"}

@@ -75,6 +75,7 @@ def test_what_a_missing_grant_withheld_is_learnt_once_it_is_given(
     assert "rates.kind = 'avg'" in nl2sql("learn", url, "--show").stdout
 
 
+@pytest.mark.makes("sqlite")
 def test_what_is_forgotten_stays_forgotten(learn, library):
     library.run("INSERT INTO notes VALUES (1)")
     learn([*REPORTS, "DELETE FROM notes"])

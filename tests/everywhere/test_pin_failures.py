@@ -89,6 +89,7 @@ def test_a_pin_waits_for_its_table_and_returns_with_it(library, hasty, model):
         assert len(model.prompts) == 2
 
 
+@pytest.mark.makes("postgresql")
 def test_two_brief_absences_are_no_lasting_change(site, library, model):
     library.run("CREATE TABLE sales (n int); INSERT INTO sales VALUES (5)")
     with (

@@ -190,6 +190,7 @@ def test_each_bad_rule_is_named(knowledge):
         assert entry in refused.stderr
 
 
+@pytest.mark.makes("sqlite")
 def test_eval_tries_a_file_without_importing_it(knowledge, library, nl2sql, model, tmp_path):
     (tmp_path / "k.toml").write_text(RULES)
     gold = {"question": "count accounts", "sql": "SELECT 35"}

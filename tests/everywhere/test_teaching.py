@@ -210,6 +210,7 @@ def test_results_are_cached_but_never_of_protected_tables(library, strict, model
         assert counts() == [3, 2, 2, 2, 2]
 
 
+@pytest.mark.makes("postgresql", "mariadb")
 def test_a_cached_result_expires(site, library, model):
     question = "echo SELECT count(*) FROM books"
     with (

@@ -33,6 +33,7 @@ def explained(connection, question):
     return dict(rows(connection, f"EXPLAIN ASK {quoted(question)}"))
 
 
+@pytest.mark.makes("postgresql", "mariadb", "sqlite")
 def test_plain_words_fill_a_template_only_if_every_slot_resolves(session, model):
     teach(session, BY_AUTHOR, BY_AUTHOR_SQL)
     teach(session, "price of {title}", "SELECT id FROM books WHERE title = :title")
@@ -98,6 +99,7 @@ def test_a_parameter_has_the_type_and_spelling_that_its_sql_compares(session, si
             teach(session, "roots {x}", "SELECT count(*) FROM books WHERE sqrt(price) > :x")
 
 
+@pytest.mark.makes("postgresql", "mysql", "sqlite")
 def test_a_slot_tells_nothing_of_a_table_outside_the_policy(site, library, nl2sql, model, tmp_path):
     example = '{ question = "mail {m}", sql = "SELECT id FROM authors WHERE email = :m" }'
     (tmp_path / "k.toml").write_text(f"version = 2\nexample = [{example}]")
@@ -175,6 +177,7 @@ def test_the_model_may_pick_a_template_whose_corrections_then_reach_it(session, 
     assert ask(session, question) == [(5,)]
 
 
+@pytest.mark.makes("postgresql", "mariadb", "sqlite")
 def test_a_slot_reveals_no_value_that_the_caller_may_not_see(
     site, library, nl2sql, model, tmp_path
 ):

@@ -279,6 +279,7 @@ def test_the_schema_is_searched_and_keeps_the_place(visit, shop, postgres, datab
     expect(title).to_contain_text("user_part_299")
 
 
+@pytest.mark.makes("mariadb", "sqlite")
 def test_on_the_other_databases(browser, site, library, model):
     library.grant("books", "authors")
     with (
