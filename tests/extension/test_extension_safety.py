@@ -26,14 +26,15 @@ from tests.support.servers import eventually
 pytestmark = pytest.mark.timeout(900)
 
 
-def test_the_corpus_is_refused_for_a_superuser(service, install, server, database, model):
+def test_the_corpus_is_refused_for_a_superuser(service, install, server, database, model, major):
+    cases = FOR_GENERATED_SQL if major == "18" else FOR_GENERATED_SQL[::5]  # The guard is the same.
     set_traps(server, database)
     assert install(service.port).returncode == 0
     changes = (
         "SELECT (SELECT count(*) FROM sprung), (SELECT count(*) FROM books), is_called FROM tickets"
     )
     with server.connect(database) as connection:
-        for sql in FOR_GENERATED_SQL:
+        for sql in cases:
             model.script(sql)
             with pytest.raises(psycopg.Error) as caught:
                 connection.execute("SELECT * FROM nl2sql_json('anything')")

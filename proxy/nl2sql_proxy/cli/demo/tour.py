@@ -23,13 +23,11 @@ class Tour:
     _is_model_too_slow: bool = False
 
     async def run(self) -> None:
-        # These go first, so that they are learnt from while the other parts are shown.
-        reports = "--quiet", "--output", os.devnull, "--file", str(FOLDER / "reports.sql")
-        await self.psql.run(ACME, *reports)
-
         _heading("1. One question under two tenants. Row-level security gives each its own rows.")
         for tenant in TENANTS:
             await self._verified(tenant, "ASK 'top 5 customers by revenue'")
+        # By now the engine is up, and can learn from these while the other parts are shown.
+        await self._run_reports()
 
         _heading("2. A template, filled from plain words: units sold of {product}")
         await self._verified(ACME, "ASK 'units sold of espresso grinder'")
@@ -42,6 +40,10 @@ class Tour:
         print(f"learnt: {await self._convention()}")
         print("A strong model is told of it. SQL that leaves it out comes with a warning.")
         await self._by_model(ACME, "how many orders were returned?")
+
+    async def _run_reports(self) -> None:
+        reports = str(FOLDER / "reports.sql")
+        await self.psql.run(ACME, "--quiet", "--output", os.devnull, "--file", reports)
 
     async def _verified(self, login: str, statement: str) -> None:
         if not await self._show(login, statement, "no model", None):
@@ -63,10 +65,12 @@ class Tour:
         return await self.psql.run(login, "--pset=pager=off", "-c", statement, seconds=seconds)
 
     async def _convention(self) -> str:
-        for _ in range(5 * LEARNING_SECONDS):
+        for tick in range(1, 5 * LEARNING_SECONDS):
             for each in (await self.observations.current(DATABASE)).all:
                 if each.is_strong:
                     return f"{each.wording}, in {each.evidence}"
+            if tick % 50 == 0:  # An engine that is behind drops its sample of the traffic.
+                await self._run_reports()
             await asyncio.sleep(0.2)
         raise Nl2sqlError("nothing was learnt from the reports", hint="See the log above.")
 
