@@ -24,8 +24,7 @@ hypothesis_settings.load_profile("seeded")
 
 @pytest.fixture(scope="session")
 def postgres(tmp_path_factory):
-    quick = {"scram_iterations": "16", "full_page_writes": "off"}  # Logins and copies are many.
-    with run_postgres(tmp_path_factory.mktemp("postgres"), **quick) as server:
+    with run_postgres(tmp_path_factory.mktemp("postgres"), full_page_writes="off") as server:
         server.add_library()
         yield server
 
