@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from nl2sql_catalog.databases.postgres.catalog_sql import USER_RELATION, WITH_PROTECTED
 from nl2sql_catalog.databases.postgres.quoting import identifier, literal
 from nl2sql_catalog.databases.postgres.source import PostgresSource
-from nl2sql_catalog.errors import Nl2sqlError, QueryError
+from nl2sql_catalog.errors import Nl2sqlError, QueryError, Unavailable
 from nl2sql_catalog.index.values import StoredValue
 from nl2sql_catalog.schema import Access, Table, TableName
 from nl2sql_engine.caller import SHORT_QUERY_SECONDS, Caller, Rows, Scope
@@ -179,6 +179,8 @@ class PostgresSession:
                     _SHORT_TIMEOUT,
                     _lookup_query(source, columns[:LOOKUP_COLUMNS], phrases),
                 )
+            except Unavailable:
+                raise  # Each further table would wait as long.
             except Nl2sqlError:
                 continue  # A slow or locked table costs the prompt a hint, no more.
             found += [StoredValue(table.name, columns[int(place)], value) for place, value in rows]
