@@ -128,7 +128,7 @@ class Executor:
             statement, values, self._state.codec, notices.append
         )
         with runnable.auditing_failure():
-            sql = runnable.label.encode() + self._encode(statement, runnable.sql)
+            sql = self._labelled(statement, runnable)
         return Portal(
             prepared=prepared,
             runnable=runnable,
@@ -167,14 +167,15 @@ class Executor:
             assert self._engine.last_consent
             portal.consent, is_new = self._engine.last_consent, True
             portal.runnable = replace(portal.runnable, sql=sql)
-            portal.sql = portal.runnable.label.encode() + self._encode(
-                portal.prepared.statement, sql
-            )
+            portal.sql = self._labelled(portal.prepared.statement, portal.runnable)
         raise QueryError(
             "the tables or functions of this query keep changing",
             hint="Run it again.",
             sqlstate="40001",
         )
+
+    def _labelled(self, statement: Statement, runnable: Runnable) -> bytes:
+        return runnable.label.encode() + self._encode(statement, runnable.sql)
 
     def _encode(self, statement: Statement, sql: str) -> bytes:
         return encode_sql(in_cursor(statement.cursor, sql), self._state.codec)

@@ -87,10 +87,7 @@ class ReadOnly:
                 keep_awake=keep_awake,
             )
         except Nl2sqlError as error:
-            has_failed_a_check = self._is_of_a_check(error, idle, checks)
-            await self._clean_up(idle, keep_awake=keep_awake)
-            if has_failed_a_check:
-                raise CheckFailed from error
+            await self._recover(error, checks, idle=idle, keep_awake=keep_awake)
             raise
         self._idles_out = _settings(replies[len(_ENTER[idle])])[2] not in ("", "0")
         return replies[len(enter) : len(enter) + len(steps)]
@@ -126,15 +123,17 @@ class ReadOnly:
             restore = restore_limits(*_settings(replies[len(_ENTER[False])])[:2])
             await self._backend.exchange([command(restore.encode()), _RELEASE])
         except Nl2sqlError as error:
-            has_failed_a_check = self._is_of_a_check(error, False, checks)
-            await self._clean_up(idle=False, keep_awake=False)
-            if has_failed_a_check:
-                raise CheckFailed from error
+            await self._recover(error, checks, idle=False, keep_awake=False)
             raise
 
-    def _is_of_a_check(self, error: Nl2sqlError, idle: bool, checks: Sequence[Check]) -> bool:
+    async def _recover(
+        self, error: Nl2sqlError, checks: Sequence[Check], *, idle: bool, keep_awake: bool
+    ) -> None:
+        """Rolls back after an error, and raises CheckFailed if that came from a check."""
         place = self._backend.failed_step - len(_ENTER[idle]) - 1
-        return 0 <= place < len(checks) and _is_to_be_checked_anew(error, is_before=True)
+        await self._clean_up(idle, keep_awake=keep_awake)
+        if 0 <= place < len(checks) and _is_to_be_checked_anew(error, is_before=True):
+            raise CheckFailed from error
 
     def _enter(self, idle: bool, checks: Sequence[Check]) -> list[bytes]:
         if self._backend.state.status == FAILED:

@@ -29,7 +29,8 @@ from nl2sql_proxy.api.web.scales import Scale
 router = APIRouter(prefix="/v1/console", include_in_schema=False)
 
 ROWS_SHOWN, ROWS_PREVIEWED = 1000, 20
-AnswerId = Annotated[str, Path(pattern=r"^[\w-]{1,40}$")]
+_ID = r"^[\w-]{1,40}$"
+AnswerId = Annotated[str, Path(pattern=_ID)]
 
 
 class Asking(Body):
@@ -58,7 +59,7 @@ class Saving(Body):
 class Checking(Body):
     """The ids of the answers that a page shows."""
 
-    ids: list[Annotated[str, Field(pattern=r"^[\w-]{1,40}$")]] = Field(max_length=50)
+    ids: list[Annotated[str, Field(pattern=_ID)]] = Field(max_length=50)
 
 
 class Teachable(BaseModel):
