@@ -154,16 +154,23 @@ def traps(postgres, database):
 
 
 @pytest.fixture
-def empty_store(home):
-    """Every test's SQLite file has the same name, and so the same pins and knowledge."""
+def store_rows(home):
+    """Runs a statement in the store that the tests' proxies share, and returns its rows."""
 
-    async def clear():
+    async def fetch(sql):
         store = Store(StoreOptions(), home)
         async with store.connection() as connection:
-            tables = "nl2sql.pins, nl2sql.knowledge, nl2sql.shapes, nl2sql.forgotten"
-            await connection.execute(f"TRUNCATE {tables} CASCADE")
+            found = await connection.fetch(sql)
         await store.close()
+        return found
 
-    asyncio.run(clear())
+    return lambda sql: asyncio.run(fetch(sql))
+
+
+@pytest.fixture
+def empty_store(store_rows):
+    """Every test's SQLite file has the same name, and so the same pins and knowledge."""
+    clear = "TRUNCATE nl2sql.pins, nl2sql.knowledge, nl2sql.shapes, nl2sql.forgotten CASCADE"
+    store_rows(clear)
     yield
-    asyncio.run(clear())
+    store_rows(clear)

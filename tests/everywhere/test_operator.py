@@ -27,16 +27,22 @@ def audit(nl2sql):
 
 
 def test_a_record_tells_who_asked_from_where_and_what_came_of_it(site, library, model, audit):
-    named = {"program_name" if site.make == "mysql" else "application_name": "reports"}
+    application = f"reports_{secrets.token_hex(4)}"
+    named = {"program_name" if site.make == "mysql" else "application_name": application}
+
+    def outcomes():
+        return [record["outcome"] for record in audit() if record["application"] == application]
+
     library.grant("books")
     with library.connect("bob", **named) as connection:
         assert len(ask(connection, "SELECT title FROM books")) == 3
         model.script("SELECT no_such_thing(1, 2) FROM nowhere")
         with pytest.raises(Exception, match=r"nowhere|no_such_thing"):
             rows(connection, "ASK 'the impossible'")
-    eventually(lambda: audit("--last=1")[0]["outcome"] == "unanswered")
+    # A run's success is reported after a pause, so the later question's failure may come first.
+    eventually(lambda: outcomes() == ["ran", "unanswered"])
     ran, failed = audit("--login=bob", "--since=1m", "--last=2")
-    assert (ran["client_address"], ran["application"]) == ("127.0.0.1", "reports")
+    assert (ran["client_address"], ran["application"]) == ("127.0.0.1", application)
     assert (ran["rows"], ran["model"], ran["message"]) == (3, "scripted", None)
     assert ran["run_seconds"] > 0
     assert "nowhere" in failed["rejected_sql"] and failed["message"]
@@ -70,7 +76,7 @@ def test_the_cost_is_fixed_when_asked_and_includes_the_judge(start_proxy, databa
     }
     with start_proxy(**prices, **judge) as proxy, proxy.connect(database) as connection:
         rows(connection, "ASK 'one'")
-        eventually(lambda: audit("--last=1")[0]["judge_tokens"] == 18)
+        eventually(lambda: [record["judge_tokens"] for record in audit("--last=1")] == [18])
     (record,) = audit("--last=1")
     assert (record["outcome"], record["cached_tokens"]) == ("ran", 10)
     assert record["cost"] == pytest.approx((1 + 10 * 0.1 + 7 * 2) + 11)

@@ -4,6 +4,7 @@ import time
 
 import pytest
 
+from tests.support.servers import eventually
 from tests.support.sites import ERRORS, ONE_PER_DIALECT, fails_with, quoted, rows
 
 MAKES = ONE_PER_DIALECT
@@ -41,12 +42,13 @@ def test_sql_that_fails_or_times_out_on_its_first_run_is_retired(library, hasty,
             assert "over all the rows" in model.prompts[0]
 
 
-def test_a_pin_that_has_run_outlasts_a_failure(library, fails_late, model):
+def test_a_pin_that_has_run_outlasts_a_failure(library, fails_late, model, store_rows):
     library.run("UPDATE numbers SET t = '0' WHERE n = 200")
     with library.connect() as connection:
         model.script(fails_late)
         assert len(rows(connection, "ASK 'numbers'")) == 201
-        time.sleep(0.5)  # The news of a success is gathered for a moment.
+        # A run's success is reported after a pause.
+        eventually(lambda: store_rows("SELECT id FROM nl2sql.pins WHERE failed_runs IS NULL"))
         model.script(COUNT)
         library.run("UPDATE numbers SET t = 'x' WHERE n = 200")
         for _ in range(2):
