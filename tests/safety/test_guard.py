@@ -169,7 +169,6 @@ def test_running_sql_leads_to_its_audit_record(connection, postgres, database, n
     with ThreadPoolExecutor() as pool:
         asking = pool.submit(connection.execute, statement)
         ((query,),) = eventually(lambda: postgres.run(database, running))
-        record = nl2sql("audit", query.split()[2]).stdout
+        eventually(lambda: "echo SELECT 42" in nl2sql("audit", query.split()[2]).stdout)
         connection.cancel_safe()
-    assert "echo SELECT 42" in record
     assert asking.exception().sqlstate == "57014"

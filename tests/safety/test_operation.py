@@ -28,7 +28,8 @@ def test_every_question_is_audited(proxy, database, nl2sql):
                 ask(connection, sql)
 
     def ended():
-        return [record for record in audit_of(nl2sql, database) if record["outcome"] != "asked"]
+        records = audit_of(nl2sql, database)
+        return [record for record in records if record["outcome"] not in ("asked", "answered")]
 
     records = eventually(lambda: (found := ended())[3:] and found)
     assert [(r["outcome"], r["sqlstate"], r["prompt_tokens"]) for r in records] == [

@@ -187,7 +187,9 @@ def test_only_admins_see_history_cost_and_reviews(alice, admin, web, database, s
     for path in (path for path in paths if path.startswith("/v1/admin")):
         for method in paths[path]:
             assert failure(alice.request(method, path.format(id=1))) == (403, "42501")
-    eventually(lambda: store("SELECT FROM nl2sql.audit WHERE outcome = 'asked'") in ([], None))
+    # Records are written in order, so none of an earlier test is still on its way after this one.
+    last = alice.ask("echo SELECT 40 + 1")["audit_id"]
+    eventually(lambda: store(f"SELECT 1 FROM nl2sql.audit WHERE id = '{last}' AND outcome = 'ran'"))
     store("TRUNCATE nl2sql.audit, nl2sql.pins CASCADE")
     answer = alice.ask("echo SELECT 41 + 1")
     alice.call("ask", question="delete all books")
