@@ -251,3 +251,33 @@ def test_sql_can_be_taught_where_a_policys_function_goes_only_by_the_scope(
         except psycopg.Error as error:
             told = str(error)
     assert ("taught: my books" if is_own else "may see other rows") in told
+
+
+@pytest.mark.parametrize(
+    ("context", "volatility", "is_own"),
+    [
+        ("IMPLICIT", "STABLE", False),
+        ("ASSIGNMENT", "STABLE", False),
+        ("IMPLICIT", "IMMUTABLE", True),
+    ],
+)
+def test_a_policys_function_may_apply_a_cast_that_it_does_not_name(
+    proxy, postgres, database, context, volatility, is_own
+):
+    name = "'a'" if is_own else "current_setting('app.x', true)"
+    postgres.run(
+        database,
+        f"""CREATE TYPE team AS (name text);
+        CREATE FUNCTION to_team(int) RETURNS team {volatility} LANGUAGE sql AS $$SELECT {name}$$;
+        CREATE CAST (int AS team) WITH FUNCTION to_team AS {context};
+        CREATE FUNCTION my_team() RETURNS team STABLE LANGUAGE sql AS 'SELECT 1';
+        ALTER TABLE books ENABLE ROW LEVEL SECURITY;
+        CREATE POLICY own ON books USING (title = (my_team()).name)""",
+    )
+    with proxy.connect(database, "alice") as alice:
+        alice.execute("SET app.x = 'a'")
+        try:
+            told = one(alice, "SELECT nl2sql_teach('my books', 'SELECT title FROM books')")
+        except psycopg.Error as error:
+            told = str(error)
+    assert ("taught: my books" if is_own else "may see other rows") in told

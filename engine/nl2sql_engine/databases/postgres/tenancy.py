@@ -88,6 +88,8 @@ def definitions_query(tables: Sequence[TableName], functions: Collection[str] = 
         SELECT oprcode::oid, 'operator ' || oprname FROM pg_operator WHERE oid >= 16384
         UNION ALL SELECT castfunc, 'cast ' || typname
         FROM pg_cast c JOIN pg_type t ON t.oid = casttarget WHERE c.oid >= 16384
+        UNION ALL SELECT castfunc, 'implicit cast'
+        FROM pg_cast WHERE oid >= 16384 AND castcontext <> 'e'
     ) indirect(function, name) ON p.oid = function
     WHERE provolatile <> 'i' AND NOT EXISTS (
         SELECT FROM pg_depend WHERE (classid, objid, deptype) = (p.tableoid, p.oid, 'e'))
@@ -117,7 +119,8 @@ def follows_settings(definitions: Rows, settings: Collection[str]) -> bool:
             for name in (*called, *fields, *(table.name for table in uses.tables)):
                 waiting += guesses.pop(name, [])
             if kind.endswith("function"):  # Elsewhere the server's dependencies tell of these.
-                indirect = [f"operator {name}" for name in uses.operators]
+                indirect = ["implicit cast"]  # Any expression may apply one.
+                indirect += [f"operator {name}" for name in uses.operators]
                 indirect += [f"cast {cast.name}" for cast in uses.types]
                 indirect += [f"field {name}" for name in uses.value_fields]
                 if any(name in guesses for name in indirect):
