@@ -11,6 +11,7 @@ from nl2sql_catalog.errors import Nl2sqlError, NotPermitted, NotReadOnly, QueryE
 from nl2sql_catalog.index.indexer import Indexer
 from nl2sql_catalog.words import STOP_WORDS, stems
 from nl2sql_engine.browsing.answers import KeptAnswer
+from nl2sql_engine.browsing.bounds import is_loose_bound
 from nl2sql_engine.caller import Caller
 from nl2sql_engine.databases.dialect import CallerSession, CheckedQuery
 from nl2sql_engine.databases.lineage import Lineage
@@ -25,7 +26,6 @@ MOST_PROBES = 50
 _WRAPPERS = (exp.Paren, exp.Neg, exp.Cast, exp.DataType, exp.Lower, exp.Upper)
 # Zero, one, a year, the start of a month, or text without a letter or a digit.
 _TELLS_NOTHING = re.compile(r"[01]|(19|20)\d\d(-\d\d(-01( 00:00:00)?)?)?|[\W_]*").fullmatch
-_IS_ROUND = re.compile(r"0*\.?0*\d\.?\d?0*\.?0*").fullmatch
 
 
 @dataclass(frozen=True)
@@ -93,7 +93,7 @@ class Sharing:
         constants = [
             constant
             for constant in query.find_all(*kinds, exp.National, exp.Heredoc, exp.BitString)
-            if not (_TELLS_NOTHING(constant.name) or _is_bound(constant))
+            if not (_TELLS_NOTHING(constant.name) or is_loose_bound(constant))
             and not _is_part_of_formula(constant)
         ]
         if len(constants) > MOST_PROBES:
@@ -113,15 +113,6 @@ def _says_no_more_than(kept: KeptAnswer, sql: str) -> bool:
         word.lower() in STOP_WORDS or (stems(word) and known.issuperset(stems(word)))
         for word in words
     )
-
-
-def _is_bound(constant: exp.Expr) -> bool:
-    """True for a round number that is a bound or stands in a formula, and names no row's value."""
-    test = constant.find_ancestor(exp.Predicate, exp.Select, exp.Case)
-    is_range = isinstance(test, exp.Between) and test.args["low"] != test.args["high"]
-    is_loose = isinstance(test, exp.LT | exp.LTE | exp.GT | exp.GTE)
-    is_factor = isinstance(constant.parent, exp.Mul | exp.Div) and isinstance(test, exp.Select)
-    return bool(_IS_ROUND(constant.name)) and (is_range or is_loose or is_factor)
 
 
 def _is_part_of_formula(constant: exp.Expr) -> bool:

@@ -255,7 +255,7 @@ async def pins(
 
 @router.post("/pins/{id}/approve", status_code=204)
 async def approve_pin(context: Admin, id: PinId) -> None:
-    """It stays with its teacher, and no longer waits for review."""
+    """It stays with its teacher, and no longer waits for review. A model's pin stays unverified."""
     await pin_admin_of(context).approve(id)
 
 
