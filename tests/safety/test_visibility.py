@@ -254,30 +254,55 @@ def test_sql_can_be_taught_where_a_policys_function_goes_only_by_the_scope(
 
 
 @pytest.mark.parametrize(
-    ("context", "volatility", "is_own"),
+    ("context", "body", "is_own"),
     [
-        ("IMPLICIT", "STABLE", False),
-        ("ASSIGNMENT", "STABLE", False),
-        ("IMPLICIT", "IMMUTABLE", True),
+        ("AS IMPLICIT", "SELECT name_of(i)", False),
+        ("", "SELECT (i::named_team).name", False),
+        ("", "SELECT (ARRAY[i]::_team)[1].name", False),
+        ("", "SELECT to_json(my_mood())::text", False),
+        ("", "SELECT i::text", True),
     ],
 )
 def test_a_policys_function_may_apply_a_cast_that_it_does_not_name(
-    proxy, postgres, database, context, volatility, is_own
+    proxy, postgres, database, context, body, is_own
 ):
-    name = "'a'" if is_own else "current_setting('app.x', true)"
+    setting = "STABLE LANGUAGE sql AS $$SELECT current_setting('app.x', true)"
     postgres.run(
         database,
-        f"""CREATE TYPE team AS (name text);
-        CREATE FUNCTION to_team(int) RETURNS team {volatility} LANGUAGE sql AS $$SELECT {name}$$;
-        CREATE CAST (int AS team) WITH FUNCTION to_team AS {context};
-        CREATE FUNCTION my_team() RETURNS team STABLE LANGUAGE sql AS 'SELECT 1';
+        f"""CREATE TYPE team AS (name text); CREATE DOMAIN named_team AS team;
+        CREATE FUNCTION to_team(int) RETURNS team {setting}$$;
+        CREATE CAST (int AS team) WITH FUNCTION to_team {context};
+        CREATE FUNCTION name_of(t team) RETURNS text LANGUAGE sql AS 'SELECT t.name';
+        CREATE TYPE mood AS ENUM ('calm'); CREATE TABLE moods (m mood);
+        GRANT SELECT ON moods TO alice;
+        CREATE FUNCTION my_mood() RETURNS mood LANGUAGE sql AS 'SELECT m FROM moods';
+        CREATE FUNCTION of_mood(mood) RETURNS json {setting}::json$$;
+        CREATE CAST (mood AS json) WITH FUNCTION of_mood;
+        CREATE FUNCTION my_team(i int) RETURNS text STABLE LANGUAGE sql AS $${body}$$;
         ALTER TABLE books ENABLE ROW LEVEL SECURITY;
-        CREATE POLICY own ON books USING (title = (my_team()).name)""",
+        CREATE POLICY own ON books USING (title = my_team(1))""",
     )
     with proxy.connect(database, "alice") as alice:
-        alice.execute("SET app.x = 'a'")
+        alice.execute("SET app.x = '1'")
         try:
             told = one(alice, "SELECT nl2sql_teach('my books', 'SELECT title FROM books')")
         except psycopg.Error as error:
             told = str(error)
     assert ("taught: my books" if is_own else "may see other rows") in told
+
+
+def test_a_function_without_an_expression_may_cast_its_result(proxy, postgres, database):
+    postgres.run(
+        database,
+        """CREATE TYPE team AS ENUM ('a', 'b');
+        CREATE FUNCTION to_team(int) RETURNS team STABLE LANGUAGE sql
+            AS $$SELECT current_setting('app.x')::team$$;
+        CREATE CAST (int AS team) WITH FUNCTION to_team AS ASSIGNMENT;
+        CREATE FUNCTION my_team(i int) RETURNS team LANGUAGE plpgsql AS 'BEGIN RETURN i; END';
+        ALTER TABLE books ENABLE ROW LEVEL SECURITY;
+        CREATE POLICY own ON books USING (my_team(1) = 'a')""",
+    )
+    with proxy.connect(database, "alice") as alice:
+        alice.execute("SET app.x = 'a'")
+        with pytest.raises(psycopg.Error, match="may see other rows"):
+            alice.execute("SELECT nl2sql_teach('my books', 'SELECT title FROM books')")

@@ -12,7 +12,7 @@ from nl2sql_catalog.errors import Nl2sqlError
 from nl2sql_catalog.schema import TableName
 from nl2sql_engine.caller import Rows
 from nl2sql_engine.databases.postgres import allowed
-from nl2sql_engine.databases.postgres.guard import inspect
+from nl2sql_engine.databases.postgres.guard import UsedNames, inspect
 from nl2sql_engine.databases.postgres.spelling import name_array
 
 _SETTING = re.compile(r"current_setting\s*\(\s*'([\w.]+)'\s*(?:::\s*text\s*)?[,)]", re.IGNORECASE)
@@ -84,13 +84,15 @@ def definitions_query(tables: Sequence[TableName], functions: Collection[str] = 
     FROM reach JOIN pg_operator x ON (x.tableoid, x.oid) = (class, object)
     JOIN pg_proc p ON p.oid = oprcode WHERE p.provolatile <> 'i'
     UNION ALL
-    SELECT 'indirect call', name, NULL, 1 FROM pg_proc p JOIN (
-        SELECT oprcode::oid, 'operator ' || oprname FROM pg_operator WHERE oid >= 16384
-        UNION ALL SELECT castfunc, 'cast ' || typname
+    SELECT kind, name, NULL, 1 FROM pg_proc p JOIN (
+        SELECT oprcode::oid, 'indirect call', 'operator ' || oprname
+        FROM pg_operator WHERE oid >= 16384
+        UNION ALL SELECT castfunc, 'cast',
+            CASE castcontext WHEN 'e' THEN 'cast to ' || typname ELSE 'implicit cast' END
         FROM pg_cast c JOIN pg_type t ON t.oid = casttarget WHERE c.oid >= 16384
-        UNION ALL SELECT castfunc, 'implicit cast'
-        FROM pg_cast WHERE oid >= 16384 AND castcontext <> 'e'
-    ) indirect(function, name) ON p.oid = function
+        UNION ALL SELECT castfunc, 'cast', 'cast to json'
+        FROM pg_cast WHERE oid >= 16384 AND casttarget = 'pg_catalog.json'::regtype
+    ) indirect(function, kind, name) ON p.oid = function
     WHERE provolatile <> 'i' AND NOT EXISTS (
         SELECT FROM pg_depend WHERE (classid, objid, deptype) = (p.tableoid, p.oid, 'e'))
     UNION ALL
@@ -102,6 +104,7 @@ def follows_settings(definitions: Rows, settings: Collection[str]) -> bool:
     """True only if the definitions read nothing but rows, the role and these settings."""
     functions = {name for kind, name, *_ in definitions if kind.endswith("function")}
     relations = {name for kind, name, *_ in definitions if kind == "relation"}
+    casts = {name for kind, name, *_ in definitions if kind == "cast"}
     waiting: list[tuple[str, str | None]] = []
     guesses: dict[str, list[tuple[str, str | None]]] = defaultdict(list)
     for kind, name, text, is_guess in definitions:
@@ -113,15 +116,15 @@ def follows_settings(definitions: Rows, settings: Collection[str]) -> bool:
             inspected = [(sql, inspect(sql or "")) for sql in queries]
         except (Nl2sqlError, pglast.Error, ValueError):
             return False
+        if _may_cast_unseen(kind, inspected, casts):
+            return False
         for sql, uses in inspected:
             called = [function.name for function in uses.functions]
             fields = uses.row_fields | uses.value_fields  # Each may be a call too.
             for name in (*called, *fields, *(table.name for table in uses.tables)):
                 waiting += guesses.pop(name, [])
             if kind.endswith("function"):  # Elsewhere the server's dependencies tell of these.
-                indirect = ["implicit cast"]  # Any expression may apply one.
-                indirect += [f"operator {name}" for name in uses.operators]
-                indirect += [f"cast {cast.name}" for cast in uses.types]
+                indirect = [f"operator {name}" for name in uses.operators]
                 indirect += [f"field {name}" for name in uses.value_fields]
                 if any(name in guesses for name in indirect):
                     return False
@@ -138,6 +141,25 @@ def follows_settings(definitions: Rows, settings: Collection[str]) -> bool:
             if len(read) != called.count("current_setting") or not set(settings).issuperset(read):
                 return False
     return True
+
+
+def _may_cast_unseen(
+    kind: str, queries: Sequence[tuple[str | None, UsedNames]], casts: Collection[str]
+) -> bool:
+    """True if a definition may apply one of these casts, which the server has no record of.
+
+    The casts are the user's own whose result can depend on the session.
+    """
+    # Such functions as to_json look for a cast only when they run.
+    if "cast to json" in casts and any("json" in (sql or "").lower() for sql, _ in queries):
+        return True
+    if not casts or kind not in ("sql function", "plpgsql function"):
+        return False
+    named = [cast.name for _, uses in queries for cast in uses.types]
+    # A type of the user's may be a domain, a row or an array that holds a cast's target.
+    return "implicit cast" in casts or any(
+        name not in allowed.TYPES or f"cast to {name}" in casts for name in named
+    )
 
 
 def _queries_in(definition: str) -> Iterator[str]:
