@@ -76,7 +76,9 @@ def test_the_cost_is_fixed_when_asked_and_includes_the_judge(start_proxy, databa
     }
     with start_proxy(**prices, **judge) as proxy, proxy.connect(database) as connection:
         rows(connection, "ASK 'one'")
-        eventually(lambda: [record["judge_tokens"] for record in audit("--last=1")] == [18])
+        eventually(
+            lambda: [r["judge_tokens"] for r in audit() if r["database"] == database] == [18]
+        )
     (record,) = audit("--last=1")
     assert (record["outcome"], record["cached_tokens"]) == ("ran", 10)
     assert record["cost"] == pytest.approx((1 + 10 * 0.1 + 7 * 2) + 11)
