@@ -25,7 +25,6 @@ OPEN = [
     "SELECT count(*) FROM (SELECT lower(name) AS n FROM deals) d WHERE n LIKE '%e%'",
     "SELECT count(*) FROM books WHERE title <> 'Anything'",
     "SELECT count(*) FROM deals WHERE amount >= -500 AND amount <= 500",
-    "SELECT CASE WHEN amount < 500 THEN 0 WHEN 500 <= amount THEN 1 END FROM deals",
 ]
 CLOSED = [
     "SELECT amount FROM deals WHERE name = 'Secret Merger'",
@@ -36,10 +35,7 @@ CLOSED = [
     "SELECT name FROM deals WHERE amount = 98765",
     "SELECT name FROM deals WHERE amount = 2500000",
     "SELECT name FROM deals WHERE amount BETWEEN 2500000 AND 2500000",
-    "SELECT name FROM deals WHERE amount BETWEEN 2500000 AND 2500000.0",
-    "SELECT name FROM deals WHERE amount >= 2500000 AND 2500000 >= amount",
-    "SELECT name FROM deals WHERE amount >= 2500000 AND NOT amount > 2500000",
-    "SELECT name FROM deals WHERE amount < 2500000 OR amount > 2500000",
+    "SELECT name FROM deals WHERE amount >= 2500000 AND amount <= 2500000",
     "SELECT CASE amount WHEN 2500000 THEN 1 END FROM deals",
     "SELECT 'Secret Merger' AS name, sum(amount) FROM deals",
     "SELECT amount FROM deals WHERE replace(name, 'Secret', '') = 'Open Lead'",

@@ -2,56 +2,85 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Iterator
 from decimal import Decimal
 
 from sqlglot import exp
 
-_IS_NUMBER = re.compile(r"[0-9]+\.?[0-9]*|\.[0-9]+").fullmatch
-_IS_ROUND = re.compile(r"0*\.?0*\d\.?\d?0*\.?0*").fullmatch
+MOST_DIGITS = 2
+_IS_NUMBER = re.compile(r"[0-9]+(\.[0-9]*)?|\.[0-9]+").fullmatch
+_COMPARISONS = (exp.LT, exp.LTE, exp.GT, exp.GTE, exp.Between)
+
+_Operand = Decimal | str | exp.Expr
 
 
-def is_loose_bound(constant: exp.Expr) -> bool:
-    """True for a round number that is a factor, or a bound that the query meets from one side."""
-    number = _number(constant)
-    if number is None or not _IS_ROUND(constant.name):
-        return False
-    if isinstance(constant.parent, exp.Mul | exp.Div) and isinstance(_test(constant), exp.Select):
-        return True
-    # `x >= 50 AND x <= 50` divides the values both below and above 50, and so says `x = 50`.
-    return _division(constant) is not None and len(_divisions(constant.root())[number]) == 1
-
-
-def _divisions(query: exp.Expr) -> dict[Decimal, set[str]]:
-    found: dict[Decimal, set[str]] = defaultdict(set)
-    for constant in query.find_all(exp.Literal):
-        number, division = _number(constant), _division(constant)
-        if number is not None and division:
-            found[number].add(division)
+def harmless_numbers(query: exp.Expr) -> set[int]:
+    """Returns the `id` of each round number that is a factor, or a bound of a range of values."""
+    ranges = _open_comparisons(query)
+    offsets = {id(each) for test in query.find_all(*_COMPARISONS) for each in _offsets(test)}
+    found = set()
+    for constant in filter(_is_round, query.find_all(exp.Literal)):
+        test = constant.find_ancestor(exp.Predicate, exp.Select, exp.Case)
+        is_factor = isinstance(constant.parent, exp.Mul | exp.Div) and isinstance(test, exp.Select)
+        if is_factor or (id(test) in ranges and id(constant) not in offsets):
+            found.add(id(constant))
     return found
 
 
-def _division(constant: exp.Expr) -> str | None:
-    """Tells whether the constant's comparison divides the values just "below" or "above" it."""
-    test = _test(constant)
-    if isinstance(test, exp.Between):
-        return "below" if _holds(test.args["low"], constant) else "above"
-    if isinstance(test, exp.LT | exp.GTE):
-        return "below" if _holds(test.right, constant) else "above"
-    if isinstance(test, exp.LTE | exp.GT):
-        return "above" if _holds(test.right, constant) else "below"
-    return None
+def _is_round(constant: exp.Literal) -> bool:
+    digits = constant.name.replace(".", "").strip("0")
+    return bool(_IS_NUMBER(constant.name)) and len(digits) <= MOST_DIGITS
 
 
-def _number(constant: exp.Expr) -> Decimal | None:
-    if not (isinstance(constant, exp.Literal) and _IS_NUMBER(constant.name)):
-        return None
-    number = Decimal(constant.name)
-    return -number if isinstance(constant.parent, exp.Neg) else number
+def _offsets(comparison: exp.Expr) -> Iterator[exp.Literal]:
+    """Yields such numbers as the 50 of `abs(x - 50) < 1`, which is the value that is looked for."""
+    for side in comparison.iter_expressions():
+        if side.find(exp.Column):
+            for constant in side.find_all(exp.Literal):
+                if isinstance(constant.parent, exp.Add | exp.Sub):
+                    yield constant
 
 
-def _test(constant: exp.Expr) -> exp.Expr | None:
-    return constant.find_ancestor(exp.Predicate, exp.Select, exp.Case)
+def _open_comparisons(query: exp.Expr) -> set[int]:
+    """Returns the `id` of each comparison, except those that together test for equality.
+
+    Each comparison is `a < b` or its negation. A condition that tests both `a < b` and `b < a`,
+    as `x >= 50 AND x <= 50` does, singles out `a = b`.
+    """
+    conditions: dict[int, list[exp.Expr]] = defaultdict(list)
+    for node in query.find_all(*_COMPARISONS):
+        conditions[id(_whole_condition(node))].append(node)
+    found = set()
+    for comparisons in conditions.values():
+        tested = {pair for comparison in comparisons for pair in _as_less_than(comparison)}
+        for comparison in comparisons:
+            if not any((b, a) in tested for a, b in _as_less_than(comparison)):
+                found.add(id(comparison))
+    return found
 
 
-def _holds(side: exp.Expr, constant: exp.Expr) -> bool:
-    return any(node is constant for node in side.walk())
+def _whole_condition(node: exp.Expr) -> exp.Expr:
+    while isinstance(node.parent, exp.Connector | exp.Not | exp.Paren):
+        node = node.parent
+    return node
+
+
+def _as_less_than(comparison: exp.Expr) -> list[tuple[_Operand, _Operand]]:
+    """Returns the operands of each `a < b` that the comparison asserts or denies."""
+    subject = _operand(comparison.this)
+    if isinstance(comparison, exp.Between):
+        low, high = _operand(comparison.args["low"]), _operand(comparison.args["high"])
+        return [(subject, low), (high, subject)]
+    other = _operand(comparison.expression)
+    return [(subject, other) if isinstance(comparison, exp.LT | exp.GTE) else (other, subject)]
+
+
+def _operand(node: exp.Expr) -> _Operand:
+    """Returns what is equal for two spellings of one number, or of one column."""
+    while isinstance(node, exp.Paren | exp.Cast):
+        node = node.this
+    if isinstance(node, exp.Neg) and isinstance(number := _operand(node.this), Decimal):
+        return number.copy_negate()
+    if isinstance(node, exp.Literal) and _IS_NUMBER(node.name):
+        return Decimal(node.name)
+    return node.name.lower() if isinstance(node, exp.Column) else node

@@ -11,7 +11,7 @@ from nl2sql_catalog.errors import Nl2sqlError, NotPermitted, NotReadOnly, QueryE
 from nl2sql_catalog.index.indexer import Indexer
 from nl2sql_catalog.words import STOP_WORDS, stems
 from nl2sql_engine.browsing.answers import KeptAnswer
-from nl2sql_engine.browsing.bounds import is_loose_bound
+from nl2sql_engine.browsing.bounds import harmless_numbers
 from nl2sql_engine.caller import Caller
 from nl2sql_engine.databases.dialect import CallerSession, CheckedQuery
 from nl2sql_engine.databases.lineage import Lineage
@@ -90,10 +90,11 @@ class Sharing:
         tables = [indexed[name] for name in checked.tables if name in indexed]
         context = QueryContext(dialect.sqlglot, tables, dialect.name)
         kinds = (exp.Literal, exp.RawString, exp.ByteString, exp.HexString, exp.UnicodeString)
+        harmless = harmless_numbers(query)
         constants = [
             constant
             for constant in query.find_all(*kinds, exp.National, exp.Heredoc, exp.BitString)
-            if not (_TELLS_NOTHING(constant.name) or is_loose_bound(constant))
+            if not (_TELLS_NOTHING(constant.name) or id(constant) in harmless)
             and not _is_part_of_formula(constant)
         ]
         if len(constants) > MOST_PROBES:
