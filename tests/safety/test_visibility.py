@@ -260,6 +260,7 @@ def test_sql_can_be_taught_where_a_policys_function_goes_only_by_the_scope(
         ("", "SELECT (i::named_team).name", False),
         ("", "SELECT (ARRAY[i]::_team)[1].name", False),
         ("", "SELECT to_json(my_mood())::text", False),
+        ("", "SELECT (my_mood()::int[])[1]::text", False),
         ("", "SELECT i::text", True),
     ],
 )
@@ -278,6 +279,8 @@ def test_a_policys_function_may_apply_a_cast_that_it_does_not_name(
         CREATE FUNCTION my_mood() RETURNS mood LANGUAGE sql AS 'SELECT m FROM moods';
         CREATE FUNCTION of_mood(mood) RETURNS json {setting}::json$$;
         CREATE CAST (mood AS json) WITH FUNCTION of_mood;
+        CREATE FUNCTION levels(mood) RETURNS int[] {setting}::int || ARRAY[0]$$;
+        CREATE CAST (mood AS int[]) WITH FUNCTION levels;
         CREATE FUNCTION my_team(i int) RETURNS text STABLE LANGUAGE sql AS $${body}$$;
         ALTER TABLE books ENABLE ROW LEVEL SECURITY;
         CREATE POLICY own ON books USING (title = my_team(1))""",

@@ -146,9 +146,10 @@ def follows_settings(definitions: Rows, settings: Collection[str]) -> bool:
 def _may_cast_unseen(
     kind: str, queries: Sequence[tuple[str | None, UsedNames]], casts: Collection[str]
 ) -> bool:
-    """True if a definition may apply one of these casts, which the server has no record of.
+    """True if a definition may apply one of these casts without the server recording that use.
 
-    The casts are the user's own whose result can depend on the session.
+    The casts are the user's own whose result can depend on the session. The name "implicit cast"
+    stands for assignment casts too.
     """
     # Such functions as to_json look for a cast only when they run.
     if "cast to json" in casts and any("json" in (sql or "").lower() for sql, _ in queries):
@@ -156,10 +157,10 @@ def _may_cast_unseen(
     if not casts or kind not in ("sql function", "plpgsql function"):
         return False
     named = [cast.name for _, uses in queries for cast in uses.types]
+    # The catalog calls `text[]` `_text`, and the parser calls it `text`.
+    names_a_target = any(f"cast to {n}" in casts or f"cast to _{n}" in casts for n in named)
     # A type of the user's may be a domain, a row or an array that holds a cast's target.
-    return "implicit cast" in casts or any(
-        name not in allowed.TYPES or f"cast to {name}" in casts for name in named
-    )
+    return "implicit cast" in casts or names_a_target or not allowed.TYPES.issuperset(named)
 
 
 def _queries_in(definition: str) -> Iterator[str]:
