@@ -30,6 +30,8 @@ def verdicts(condition):
         "d BETWEEN DATE_SUB(now(), INTERVAL 30 DAY) AND DATE_ADD(now(), INTERVAL 30 DAY)",
         "x > q3 + 1.5 * iqr OR x < q1 - 1.5 * iqr",
         "d > current_date - 30",
+        "d + INTERVAL 90 DAY < now()",
+        "d > (SELECT max(d) FROM t) - 90",
     ],
 )
 def test_the_bounds_of_a_range_are_harmless(condition):
@@ -45,6 +47,8 @@ def test_the_bounds_of_a_range_are_harmless(condition):
         "2500 BETWEEN x AND x",
         "x - 2500 BETWEEN 0 AND 0",
         "abs(x - 2500) <= 0",
+        "abs(sum(x) - (-2500)) <= 0",
+        "abs(x - CAST(2.5 * 2000 AS SIGNED)) <= 0",
         "t.x >= 2500 AND (y AND X <= CAST('2500' AS SIGNED))",
         "x >= -2500 AND NOT x > -(2500)",
         "x >= 25 * 100 AND x <= 25 * 100",
@@ -61,7 +65,7 @@ def test_no_condition_that_singles_out_its_number_passes():
         tests = [(choose(list(OPERATORS)), choose([1, -1]), choose([True, False])) for _ in "ab"]
         word, combine = choose([(" AND ", all), (" OR ", any)])
         condition = word.join(
-            "NOT " * is_denied + f" {name} ".join(["x", "50"][::order])
+            ("NOT " if is_denied else "") + f" {name} ".join(["x", "50"][::order])
             for name, order, is_denied in tests
         )
         below, at, above = (

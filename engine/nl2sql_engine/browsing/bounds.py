@@ -2,12 +2,12 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
 from decimal import Decimal
 
 from sqlglot import exp
 
 MOST_DIGITS = 2
+"""A round number has no more digits than this, apart from the zeros at its ends."""
 _IS_NUMBER = re.compile(r"[0-9]+(\.[0-9]*)?|\.[0-9]+").fullmatch
 _COMPARISONS = (exp.LT, exp.LTE, exp.GT, exp.GTE, exp.Between)
 
@@ -16,13 +16,13 @@ _Operand = Decimal | str | exp.Expr
 
 def harmless_numbers(query: exp.Expr) -> set[int]:
     """Returns the `id` of each round number that is a factor, or a bound of a range of values."""
-    ranges = _open_comparisons(query)
-    offsets = {id(each) for test in query.find_all(*_COMPARISONS) for each in _offsets(test)}
+    ranges = _range_comparisons(query)
+    holders_of_columns = _holders_of_columns(query)
     found = set()
     for constant in filter(_is_round, query.find_all(exp.Literal)):
         test = constant.find_ancestor(exp.Predicate, exp.Select, exp.Case)
         is_factor = isinstance(constant.parent, exp.Mul | exp.Div) and isinstance(test, exp.Select)
-        if is_factor or (id(test) in ranges and id(constant) not in offsets):
+        if is_factor or (id(test) in ranges and not _is_offset(constant, holders_of_columns)):
             found.add(id(constant))
     return found
 
@@ -32,16 +32,28 @@ def _is_round(constant: exp.Literal) -> bool:
     return bool(_IS_NUMBER(constant.name)) and len(digits) <= MOST_DIGITS
 
 
-def _offsets(comparison: exp.Expr) -> Iterator[exp.Literal]:
-    """Yields such numbers as the 50 of `abs(x - 50) < 1`, which is the value that is looked for."""
-    for side in comparison.iter_expressions():
-        if side.find(exp.Column):
-            for constant in side.find_all(exp.Literal):
-                if isinstance(constant.parent, exp.Add | exp.Sub):
-                    yield constant
+def _holders_of_columns(query: exp.Expr) -> set[int]:
+    """Returns the `id` of each expression that holds a column, not counting its subqueries'."""
+    found = set()
+    for column in query.find_all(exp.Column):
+        node = column.parent
+        while node and not isinstance(node, exp.Select) and id(node) not in found:
+            found.add(id(node))
+            node = node.parent
+    return found
 
 
-def _open_comparisons(query: exp.Expr) -> set[int]:
+def _is_offset(constant: exp.Expr, holders_of_columns: set[int]) -> bool:
+    """True for the 50 of `abs(x - 50) < 1`, which is the value that is looked for."""
+    node = constant.parent
+    while node and id(node) not in holders_of_columns:
+        if isinstance(node, exp.Interval | exp.Predicate):
+            return False
+        node = node.parent
+    return isinstance(node, exp.Add | exp.Sub)
+
+
+def _range_comparisons(query: exp.Expr) -> set[int]:
     """Returns the `id` of each comparison, except those that together test for equality.
 
     Each comparison is `a < b` or its negation. A condition that tests both `a < b` and `b < a`,
