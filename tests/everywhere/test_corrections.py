@@ -39,7 +39,6 @@ def publish(nl2sql, connection, question, sql, role, *flags):
     return nl2sql("pins", "publish", pins(nl2sql)[-1]["id"], "--role", role, *flags)
 
 
-@pytest.mark.makes("postgresql")
 def test_one_correction_reaches_the_paraphrases_and_follow_ups_of_every_login(
     logins, model, nl2sql
 ):
