@@ -87,11 +87,10 @@ def definitions_query(tables: Sequence[TableName], functions: Collection[str] = 
     SELECT kind, name, NULL, 1 FROM pg_proc p JOIN (
         SELECT oprcode::oid, 'indirect call', 'operator ' || oprname
         FROM pg_operator WHERE oid >= 16384
-        UNION ALL SELECT castfunc, 'cast',
-            CASE castcontext WHEN 'e' THEN 'cast to ' || typname ELSE 'implicit cast' END
+        UNION ALL SELECT castfunc, 'cast', 'cast to ' || typname
         FROM pg_cast c JOIN pg_type t ON t.oid = casttarget WHERE c.oid >= 16384
-        UNION ALL SELECT castfunc, 'cast', 'cast to json'
-        FROM pg_cast WHERE oid >= 16384 AND casttarget = 'pg_catalog.json'::regtype
+        UNION ALL SELECT castfunc, 'cast', 'implicit cast'
+        FROM pg_cast WHERE oid >= 16384 AND castcontext <> 'e'
     ) indirect(function, kind, name) ON p.oid = function
     WHERE provolatile <> 'i' AND NOT EXISTS (
         SELECT FROM pg_depend WHERE (classid, objid, deptype) = (p.tableoid, p.oid, 'e'))
