@@ -1,6 +1,7 @@
 import asyncio
 import os
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import cache
 
@@ -164,7 +165,11 @@ def store_rows(home):
         await store.close()
         return found
 
-    return lambda sql: asyncio.run(fetch(sql))
+    def run(sql):
+        with ThreadPoolExecutor() as pool:  # This thread may have the browser's event loop.
+            return pool.submit(asyncio.run, fetch(sql)).result()
+
+    return run
 
 
 @pytest.fixture

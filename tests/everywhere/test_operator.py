@@ -19,9 +19,11 @@ pytestmark = pytest.mark.usefixtures("empty_store")
 
 @pytest.fixture
 def audit(nl2sql):
-    def read(*flags):
+    def read(*flags, **fields):
+        """Returns the records that the flags select, and that have these values."""
         lines = nl2sql("audit", "--format=json", *flags).stdout.splitlines()
-        return [json.loads(line) for line in lines]
+        records = [json.loads(line) for line in lines]
+        return [record for record in records if fields.items() <= record.items()]
 
     return read
 
@@ -31,7 +33,7 @@ def test_a_record_tells_who_asked_from_where_and_what_came_of_it(site, library, 
     named = {"program_name" if site.make == "mysql" else "application_name": application}
 
     def outcomes():
-        return [record["outcome"] for record in audit() if record["application"] == application]
+        return [record["outcome"] for record in audit(application=application)]
 
     library.grant("books")
     with library.connect("bob", **named) as connection:
@@ -58,7 +60,7 @@ def test_a_question_from_asyncpg_counts_once(proxy, database, model, audit):
         await connection.close()
 
     def ours():
-        return [record for record in audit() if record["database"] == database]
+        return audit(database=database)
 
     asyncio.run(twice())
     eventually(lambda: [record["outcome"] for record in ours()] == ["ran", "ran"])
@@ -76,9 +78,7 @@ def test_the_cost_is_fixed_when_asked_and_includes_the_judge(start_proxy, databa
     }
     with start_proxy(**prices, **judge) as proxy, proxy.connect(database) as connection:
         rows(connection, "ASK 'one'")
-        eventually(
-            lambda: [r["judge_tokens"] for r in audit() if r["database"] == database] == [18]
-        )
+        eventually(lambda: [r["judge_tokens"] for r in audit(database=database)] == [18])
     (record,) = audit("--last=1")
     assert (record["outcome"], record["cached_tokens"]) == ("ran", 10)
     assert record["cost"] == pytest.approx((1 + 10 * 0.1 + 7 * 2) + 11)

@@ -197,6 +197,14 @@ def test_one_login_serves_tenants_apart(
     assert len(model.requests) == model_calls
 
 
+def try_teaching(connection):
+    """Returns the confirmation, or the refusal."""
+    try:
+        return one(connection, "SELECT nl2sql_teach('my books', 'SELECT title FROM books')")
+    except psycopg.Error as error:
+        return str(error)
+
+
 @pytest.mark.parametrize(
     ("language", "body", "is_own"),
     [
@@ -246,10 +254,7 @@ def test_sql_can_be_taught_where_a_policys_function_goes_only_by_the_scope(
         for table in re.findall(r"FROM (temporary_teams|pg_temp.teams|shadowed)", body):
             alice.execute(f"CREATE TEMPORARY TABLE {table} (team text)")
         alice.execute("SET app.x = 'a'")
-        try:
-            told = one(alice, "SELECT nl2sql_teach('my books', 'SELECT title FROM books')")
-        except psycopg.Error as error:
-            told = str(error)
+        told = try_teaching(alice)
     assert ("taught: my books" if is_own else "may see other rows") in told
 
 
@@ -287,10 +292,7 @@ def test_a_policys_function_may_apply_a_cast_that_it_does_not_name(
     )
     with proxy.connect(database, "alice") as alice:
         alice.execute("SET app.x = '1'")
-        try:
-            told = one(alice, "SELECT nl2sql_teach('my books', 'SELECT title FROM books')")
-        except psycopg.Error as error:
-            told = str(error)
+        told = try_teaching(alice)
     assert ("taught: my books" if is_own else "may see other rows") in told
 
 

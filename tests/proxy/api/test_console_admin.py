@@ -1,16 +1,12 @@
 """The admin's pages, in a real browser."""
 
-import asyncio
 import json
 import re
-from concurrent.futures import ThreadPoolExecutor
 from datetime import date, timedelta
 
 import pytest
 from playwright.sync_api import expect
 
-from nl2sql_catalog.options import StoreOptions
-from nl2sql_catalog.store.store import Store
 from nl2sql_lab.sqlas.quality import JUDGED
 from tests.support.asking import fails_with, one
 from tests.support.browser import ask, assert_accessible, go, press, tab, visits
@@ -31,29 +27,18 @@ TEACH = "SELECT nl2sql_teach(%s, %s)"
 
 
 @pytest.fixture
-def in_store(home, console):
-    async def run(sql):
-        store = Store(StoreOptions(), home)
-        async with store.connection() as connection:
-            await connection.execute(sql)
-        await store.close()
-
-    def execute(sql):
-        with ThreadPoolExecutor() as pool:  # This thread has the browser's event loop.
-            pool.submit(asyncio.run, run(sql)).result()
-
-    execute(f"DELETE FROM nl2sql.pins WHERE scope ->> 'source' = '{SOURCE}'")
-    return execute
+def no_pins(console, store_rows):
+    store_rows(f"DELETE FROM nl2sql.pins WHERE scope ->> 'source' = '{SOURCE}'")
 
 
 @pytest.fixture
-def alice(console, database, in_store):
+def alice(console, database, no_pins):
     with console.connect(database, "alice") as connection:
         yield connection
 
 
 def test_one_queue_with_decisions_that_can_be_undone(
-    alice, visit, console, postgres, database, in_store
+    alice, visit, console, postgres, database, store_rows
 ):
     alice.execute(TEACH, ["taught one", "SELECT 1"])
     alice.execute(TEACH, ["taught two", "SELECT 2"])
@@ -61,12 +46,12 @@ def test_one_queue_with_decisions_that_can_be_undone(
     for _ in range(5):
         alice.execute("ASK 'echo SELECT 3'")
     alice.execute("ASK 'echo SELECT 4'; SELECT nl2sql_flag('echo SELECT 4', 'it should be 40')")
-    in_store(
+    store_rows(
         f"INSERT INTO nl2sql_live.incidents (source, baseline, recent) VALUES ('{SOURCE}', 1, 0)"
     )
     postgres.run(database, "ALTER TABLE authors RENAME country TO land")
     alice.execute("ASK 'echo SELECT 5'")
-    in_store(f"UPDATE nl2sql_live.incidents SET closed_at = now() WHERE source = '{SOURCE}'")
+    store_rows(f"UPDATE nl2sql_live.incidents SET closed_at = now() WHERE source = '{SOURCE}'")
     alice.execute("ASK 'echo SELECT 6'")
 
     main = go(page := visit("admin"), "Review")
@@ -124,9 +109,9 @@ def test_one_queue_with_decisions_that_can_be_undone(
     expect(main.locator("article h2")).to_contain_text(["countries"])
 
 
-def test_history_and_pins(alice, visit, console, database, model, in_store):
+def test_history_and_pins(alice, visit, console, database, model, store_rows):
     before, day, after = (date.today() - timedelta(days) for days in (11, 10, 9))
-    in_store(
+    store_rows(
         f"""INSERT INTO nl2sql.audit (id, asked_at, source, database, login, question, outcome,
             prompt_tokens, reply_tokens)
         SELECT 'old' || n, '{day}'::timestamptz + n * interval '1 min', '{SOURCE}', 'archive',
