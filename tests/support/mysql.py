@@ -106,11 +106,12 @@ def _prepare(make, data, options):
 @contextmanager
 def run_mysql(make, folder, *flags):
     """`make` is mariadb or mysql. Of the two, only MySQL offers TLS unless flags say so."""
-    folder.mkdir(parents=True, exist_ok=True)
-    port, data = free_port(), folder / "data"
-    socket = Path(f"/tmp/nl2sql-test-{port}.socket")  # Its path may have only about 100 bytes.
-    options = ["--no-defaults", f"--datadir={data}", *_AS_ROOT, "--performance-schema=off"]
-    options += ["--innodb-flush-log-at-trx-commit=0", "--skip-innodb-doublewrite"]
+    # A server that starts deletes all temporary tables in its tmpdir, also another server's.
+    data, temporary = folder / "data", folder / "temporary"
+    temporary.mkdir(parents=True, exist_ok=True)
+    options = ["--no-defaults", f"--datadir={data}", f"--tmpdir={temporary}", *_AS_ROOT]
+    options += ["--performance-schema=off", "--innodb-flush-log-at-trx-commit=0"]
+    options += ["--skip-innodb-doublewrite"]
     (folder / "init.sql").write_text(
         "".join(
             f"CREATE USER IF NOT EXISTS {user} IDENTIFIED BY '{PASSWORD}';\n"
@@ -118,7 +119,10 @@ def run_mysql(make, folder, *flags):
         )
         + f"GRANT ALL ON *.* TO {ADMIN} WITH GRANT OPTION;\n"
     )
-    command = [*_prepare(make, data, options), f"--port={port}", "--bind-address=127.0.0.1"]
+    command = _prepare(make, data, options)
+    port = free_port()  # Chosen after the slow step, so that nothing takes it meanwhile.
+    socket = Path(f"/tmp/nl2sql-test-{port}.socket")  # Its path may have only about 100 bytes.
+    command += [f"--port={port}", "--bind-address=127.0.0.1"]
     command += [f"--socket={socket}", f"--init-file={folder}/init.sql", "--skip-name-resolve"]
     command += ["--max-allowed-packet=128M", "--local-infile=1", "--secure-file-priv=", *flags]
     with (folder / "log").open("w") as log:
