@@ -45,6 +45,23 @@ BEGIN
     END LOOP;
 END $install$;
 
+-- A look-up for one question may read a view that asks another. That would take over the first
+-- one's connection, or even ask the same question without end. So the look-up fails instead.
+ALTER FUNCTION nl2sql_private.answer(json) RENAME TO converse;
+
+CREATE FUNCTION nl2sql_private.answer(request json) RETURNS json LANGUAGE plpgsql AS $$
+DECLARE
+    message json;
+BEGIN
+    IF pg_catalog.current_setting('nl2sql.is_asking', true) = 'on'::text THEN
+        RAISE 'nl2sql is already at work on a question in this session' USING ERRCODE = '55006';
+    END IF;
+    PERFORM pg_catalog.set_config('nl2sql.is_asking', 'on', true);  -- An error undoes this too.
+    message := nl2sql_private.converse(request);
+    PERFORM pg_catalog.set_config('nl2sql.is_asking', 'off', true);
+    RETURN message;
+END $$;
+
 CREATE FUNCTION nl2sql_flag(question text, reason text) RETURNS text LANGUAGE plpgsql AS $$
 BEGIN
     RETURN nl2sql_private.answer(pg_catalog.json_build_object('flag', question, 'reason', reason))
@@ -71,5 +88,5 @@ COMMENT ON FUNCTION nl2sql_flag(text, text) IS 'Reports an answer as wrong';
 COMMENT ON FUNCTION nl2sql_examples(text) IS 'The verified questions, templates and metrics';
 COMMENT ON FUNCTION nl2sql_tables(text) IS 'The tables that bear on some words';
 
-GRANT EXECUTE ON FUNCTION nl2sql_flag(text, text), nl2sql_examples(text), nl2sql_tables(text)
-TO PUBLIC;
+GRANT EXECUTE ON FUNCTION nl2sql_flag(text, text), nl2sql_examples(text), nl2sql_tables(text),
+    nl2sql_private.answer(json) TO PUBLIC;

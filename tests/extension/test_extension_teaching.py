@@ -61,3 +61,17 @@ def test_version_1_0_is_upgraded_in_place(install, service, server, database, ma
         assert one(alice, "SELECT nl2sql_json('just {n}', 'this')") == {"n": "this"}
     versions = server.run(database, "SELECT extversion FROM pg_extension WHERE extname = 'nl2sql'")
     assert versions == [("1.1",)] * (major == "18")
+
+
+def test_a_view_that_asks_is_not_looked_into_and_can_be_read(alice, server, database, model):
+    server.run(
+        database,
+        """CREATE VIEW bestsellers AS SELECT * FROM nl2sql_ask('top title') t(title text);
+        GRANT SELECT ON bestsellers TO alice""",
+    )
+    model.script("SELECT 'Kokoro' AS title", "SELECT count(*) AS n FROM bestsellers")
+    assert one(alice, "TABLE bestsellers") == "Kokoro"
+    with alice.transaction():
+        assert one(alice, "SELECT nl2sql_json('how many bestsellers are Kokoro')") == {"n": 1}
+        assert one(alice, "TABLE bestsellers") == "Kokoro"
+    assert len(model.requests) == 2

@@ -31,7 +31,15 @@ FUNCTIONS = (
     "nl2sql_examples",
     "nl2sql_tables",
 )
-PRIVATE_FUNCTIONS = ("connect", "disconnect", "exchange", "restrict_to_reading", "run", "answer")
+PRIVATE_FUNCTIONS = (
+    "connect",
+    "disconnect",
+    "exchange",
+    "restrict_to_reading",
+    "run",
+    "converse",
+    "answer",
+)
 _OUR_FUNCTIONS = """SELECT string_agg(oid::regprocedure::text, ', ') FROM pg_proc
 WHERE proname = ANY($1) AND strpos(prosrc, 'nl2sql_private.answer') > 0
    OR proname = ANY($2) AND pronamespace = 'nl2sql_private'::regnamespace"""
