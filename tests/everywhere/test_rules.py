@@ -85,6 +85,16 @@ def test_a_default_filter_is_added_unless_the_sql_tests_its_column(session):
     assert rows(session, COUNT) == [(40,)]
 
 
+def test_a_filter_that_leaves_no_row_draws_a_warning(knowledge, library):
+    library.run("CREATE TABLE drafts (state integer)")
+    filters = {"accounts": "is_test = 0", "invoices": "state = 22", "drafts": "state = 22"}
+    tables = (f'[[table]]\nname = "{name}"\nfilter = "{sql}"\n' for name, sql in filters.items())
+    checked = knowledge("check", "version = 2\n" + "".join(tables))
+    (warning,) = checked.stderr.splitlines()
+    assert warning.startswith("warning: the filter of the table invoices leaves no row")
+    assert checked.returncode == 0
+
+
 def test_a_cte_in_other_letter_case_is_no_way_round_a_filter(session, site):
     name = {"postgresql": '"Accounts"', "mysql": "Accounts", "sqlite": "other"}[site.make]
     assert ask(session, f"WITH {name} AS (SELECT 1 AS n) {COUNT}") == [(35,)]

@@ -1,6 +1,7 @@
 """Checks a knowledge file's entries against the live schema and the guard."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 import sqlglot
@@ -84,6 +85,22 @@ class Checker:
             except Nl2sqlError as error:
                 outcome.problems[label] = error
         return outcome
+
+    async def hides_every_row(self, entry: KnowledgeEntry) -> bool:
+        """True if a table has rows, and its filter is quickly seen to leave none of them."""
+        if not entry.filters:
+            return False
+        every_row = f"SELECT 1 FROM {self.table_sql(entry.tables[0])}"
+        filtered = f"{every_row} WHERE {' AND '.join(entry.filters)}"
+        return await self._has_row(filtered) is False and bool(await self._has_row(every_row))
+
+    async def _has_row(self, sql: str) -> bool | None:
+        """Returns None if the query fails, or would take too long."""
+        with suppress(Nl2sqlError):
+            checked = await self._session.check(f"{sql} LIMIT 1", self._access, plan=False)
+            rows = await self._session.trial(checked.sql, 1, 1)
+            return None if rows is None else bool(rows)
+        return None
 
     def table_sql(self, table: TableName) -> str:
         return ".".join(map(self._dialect.name, table))

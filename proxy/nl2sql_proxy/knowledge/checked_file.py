@@ -25,7 +25,15 @@ async def checked_file(
     """Returns a file whose entries all pass. Otherwise it prints each problem, and raises."""
     written = read_file(file)
     async with database.caller(settings) as caller:
-        outcome = await (await open_checker(database, settings, caller)).check(written.entries)
+        checker = await open_checker(database, settings, caller)
+        outcome = await checker.check(written.entries)
+        for entry in outcome.entries:
+            if await checker.hides_every_row(entry):
+                warning = (
+                    f"warning: the filter of the {entry.label} leaves no row that the URL's login "
+                    "can see. Check its values."
+                )
+                print(printable(warning), file=sys.stderr)
     misfits = (describe_problem(label, error) for label, error in outcome.problems.items())
     if problems := [*written.problems, *misfits]:
         print(*(printable(f"{file}: {problem}") for problem in problems), sep="\n", file=sys.stderr)
