@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.servers import ADMIN
-from tests.support.sites import PORTABLE_MAKES, quoted
+from tests.support.sites import MYSQL_MAKES, PORTABLE_MAKES, fails_with, quoted, rows
 
 MAKES = PORTABLE_MAKES
 pytestmark = pytest.mark.timeout(600)
@@ -46,12 +46,17 @@ def test_a_question_gives_what_its_sql_gives(site, library, model):
 
 
 @pytest.fixture(scope="module")
-def guarded(site, tmp_path_factory):
+def guarded_proxy(site, tmp_path_factory):
     file = tmp_path_factory.mktemp("guarded") / "nl2sql.toml"
     file.write_text(POLICY)
     with site.start_proxy("--config", file, "--read-only") as running:
-        yield site.address(running)
+        yield running
     assert "Traceback" not in running.log
+
+
+@pytest.fixture
+def guarded(site, guarded_proxy):
+    return site.address(guarded_proxy)
 
 
 def test_guarded_connections(site, library, guarded):
@@ -66,6 +71,30 @@ def test_guarded_connections(site, library, guarded):
 
         assert fetch(guarded, "x") == fetch(site.direct(), "x"), (name, mode)
         assert fetch(guarded, "x", "alice") == fetch(site.direct(), "Dom Casmurro"), (name, mode)
+
+
+@pytest.mark.makes(*MYSQL_MAKES)
+def test_a_driver_connects_while_the_engine_is_busy(site, library, guarded_proxy, guarded):
+    sql = "/* driver */ SELECT @@session.auto_increment_increment AS step, @@autocommit LIMIT 1"
+    worker = guarded_proxy.child("worker.main")
+    worker.suspend()
+    try:
+        for user in (ADMIN, "alice"):
+            fetched = site.clients["jdbc"].fetch(
+                guarded, library.name, "autocommit", sql, user=user
+            )
+            assert fetched.endswith("|1|1\n")
+    finally:
+        worker.resume()
+
+
+@pytest.mark.makes(*MYSQL_MAKES)
+def test_what_follows_a_variable_is_still_guarded(library, guarded):
+    with guarded.connect(library.name, "alice") as alice:
+        assert rows(alice, "SELECT @@autocommit AS one FROM books") == [(1,), (1,)]
+        assert rows(alice, "SELECT @@autocommit, (SELECT min(id) FROM books)") == [(1, 2)]
+        with fails_with("25006"):
+            rows(alice, "SELECT @@autocommit INTO @copy")
 
 
 @pytest.mark.parametrize("name", ["jdbc", "odbc"])

@@ -43,6 +43,10 @@ _DESCRIBES = re.compile(
     rf"|(describe|desc|explain) (?!select |with |table |analyze ){_TABLE}( {_VALUE})?"
     rf"|show create table {_TABLE}"
 ).fullmatch
+# Drivers send this as they connect, and MariaDB's JDBC 2.7 gives up on it after half a second.
+# The guard may need longer than that, above all while the engine starts.
+_VARIABLE = rf"@@[\w.]+(?: as {_NAME})?"
+_READS_VARIABLES = re.compile(rf"select {_VARIABLE}(?: , {_VARIABLE})*(?: limit 0)?").fullmatch
 _MEASURES = re.compile(
     rf"show (session |global )?(status|table status|index|indexes|keys|triggers"
     rf"|(function|procedure) status){_FILTER}|show create (view|database) {_TABLE}"
@@ -55,6 +59,8 @@ def is_command(tokens: Sequence[Token], *, has_policy: bool) -> bool:
     first = outline.partition(" ")[0]
     if first in ("prepare", "execute"):
         raise no_sql_prepare()
+    if _READS_VARIABLES(outline):
+        return True
     if re.search(r"\b(select|with(?! consistent)|values|for)\b", outline):
         return False
     if has_policy and _MEASURES(outline):

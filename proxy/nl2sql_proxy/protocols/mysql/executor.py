@@ -25,7 +25,7 @@ from nl2sql_proxy.statements.statement import Form, Statement
 _SUBSTITUTE = MysqlSqliteSubstitution(MYSQL, mysql_hex, keeps_parameters=True)
 _SESSION_STATE = 0x2203  # In a transaction, in a read-only one, autocommit, no backslash escapes.
 _OF_ANY_SHAPE = (Form.ASK, Form.ROWS)
-_DESCRIBES = re.compile(r"show|desc|explain", re.IGNORECASE).match
+_DESCRIBES = re.compile(r"show|desc|explain|select", re.IGNORECASE).match
 _SHOWS_DEFINITION = re.compile(r"show\s+create\b", re.IGNORECASE).match
 _REWRITTEN_QUERY = b"1003"
 
