@@ -45,8 +45,27 @@ BEGIN
     END LOOP;
 END $install$;
 
--- A look-up for one question may read a view that asks another. That would take over the first
--- one's connection, or even ask the same question without end. So the look-up fails instead.
+-- The SQL of an answer may read a view that asks a question, and even the same one without end.
+-- So this also counts how deep such runs are nested, until the enclosing block is rolled back.
+CREATE OR REPLACE FUNCTION nl2sql_private.restrict_to_reading(message json) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    theirs interval := pg_catalog.current_setting('lock_timeout');
+    depth int := nullif(pg_catalog.current_setting('nl2sql.depth', true), ''::text);
+BEGIN
+    IF depth >= 8 THEN
+        RAISE 'questions are nested more than 8 deep' USING ERRCODE = '54001',
+            HINT = 'A view may be part of its own answer. Teach its question other SQL.';
+    END IF;
+    PERFORM pg_catalog.set_config('nl2sql.depth', (coalesce(depth, 0) + 1)::text, true);
+    SET LOCAL transaction_read_only = on;
+    IF theirs = '0' OR theirs > (message ->> 'lock_timeout'::text)::interval THEN
+        PERFORM pg_catalog.set_config('lock_timeout', message ->> 'lock_timeout'::text, true);
+    END IF;
+END $$;
+
+-- A look-up for one question may read such a view too. Its question would take over the first
+-- one's connection, so the look-up fails instead.
 ALTER FUNCTION nl2sql_private.answer(json) RENAME TO converse;
 
 CREATE FUNCTION nl2sql_private.answer(request json) RETURNS json LANGUAGE plpgsql AS $$
@@ -54,7 +73,8 @@ DECLARE
     message json;
 BEGIN
     IF pg_catalog.current_setting('nl2sql.is_asking', true) = 'on'::text THEN
-        RAISE 'nl2sql is already at work on a question in this session' USING ERRCODE = '55006';
+        RAISE 'nl2sql is already at work on a question in this session' USING ERRCODE = '55006',
+            HINT = 'A look-up cannot ask a question. If none is running, RESET nl2sql.is_asking.';
     END IF;
     PERFORM pg_catalog.set_config('nl2sql.is_asking', 'on', true);  -- An error undoes this too.
     message := nl2sql_private.converse(request);

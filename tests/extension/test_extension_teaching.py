@@ -75,3 +75,18 @@ def test_a_view_that_asks_is_not_looked_into_and_can_be_read(alice, server, data
         assert one(alice, "SELECT nl2sql_json('how many bestsellers are Kokoro')") == {"n": 1}
         assert one(alice, "TABLE bestsellers") == "Kokoro"
     assert len(model.requests) == 2
+
+
+def test_a_view_that_is_part_of_its_own_answer_fails_soon(alice, server, database, model):
+    server.run(
+        database,
+        """CREATE VIEW loops AS SELECT * FROM nl2sql_ask('count of loops') t(n int);
+        GRANT SELECT ON loops TO alice""",
+    )
+    model.script("SELECT n FROM loops")
+    with fails_with("54001"):
+        alice.execute("TABLE loops")
+    assert len(model.requests) <= 9
+    model.script("SELECT 1 AS n")
+    with alice.transaction():
+        assert [one(alice, "SELECT nl2sql_json('one')") for _ in range(10)] == [{"n": 1}] * 10
