@@ -1,4 +1,5 @@
 import json
+import re
 from contextlib import closing
 
 import pytest
@@ -49,9 +50,9 @@ def knowledge(nl2sql, library, tmp_path):
     library.run(FIRM)
     library.grant("accounts", "invoices", "rates")
 
-    def run(action, text):
+    def run(action, text, **settings):
         (tmp_path / "k.toml").write_text(text)
-        return nl2sql("knowledge", action, library.url, "k.toml")
+        return nl2sql("knowledge", action, library.url, "k.toml", **settings)
 
     return run
 
@@ -89,10 +90,12 @@ def test_a_filter_that_leaves_no_row_draws_a_warning(knowledge, library):
     library.run("CREATE TABLE drafts (state integer)")
     filters = {"accounts": "is_test = 0", "invoices": "state = 22", "drafts": "state = 22"}
     tables = (f'[[table]]\nname = "{name}"\nfilter = "{sql}"\n' for name, sql in filters.items())
-    checked = knowledge("check", "version = 2\n" + "".join(tables))
+    text = "version = 2\n" + "".join(tables)
+    checked = knowledge("check", text)
     (warning,) = checked.stderr.splitlines()
-    assert warning.startswith("warning: the filter of the table invoices leaves no row")
+    assert re.match(r"warning: the filter of \w+\.invoices leaves no row", warning)
     assert checked.returncode == 0
+    assert not knowledge("check", text, index_values="false").stderr
 
 
 def test_a_cte_in_other_letter_case_is_no_way_round_a_filter(session, site):

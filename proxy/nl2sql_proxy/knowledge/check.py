@@ -1,7 +1,6 @@
 """Checks a knowledge file's entries against the live schema and the guard."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 import sqlglot
@@ -96,11 +95,14 @@ class Checker:
 
     async def _has_row(self, sql: str) -> bool | None:
         """Returns None if the query fails, or would take too long."""
-        with suppress(Nl2sqlError):
+        try:
             checked = await self._session.check(f"{sql} LIMIT 1", self._access, plan=False)
             rows = await self._session.trial(checked.sql, 1, 1)
-            return None if rows is None else bool(rows)
-        return None
+        except CannotConnect:
+            raise
+        except Nl2sqlError:
+            return None
+        return None if rows is None else bool(rows)
 
     def table_sql(self, table: TableName) -> str:
         return ".".join(map(self._dialect.name, table))

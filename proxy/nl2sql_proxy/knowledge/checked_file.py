@@ -27,13 +27,8 @@ async def checked_file(
     async with database.caller(settings) as caller:
         checker = await open_checker(database, settings, caller)
         outcome = await checker.check(written.entries)
-        for entry in outcome.entries:
-            if await checker.hides_every_row(entry):
-                warning = (
-                    f"warning: the filter of the {entry.label} leaves no row that the URL's login "
-                    "can see. Check its values."
-                )
-                print(printable(warning), file=sys.stderr)
+        if settings.index.values:
+            await _warn_of_filters(checker, outcome)
     misfits = (describe_problem(label, error) for label, error in outcome.problems.items())
     if problems := [*written.problems, *misfits]:
         print(*(printable(f"{file}: {problem}") for problem in problems), sep="\n", file=sys.stderr)
@@ -42,3 +37,13 @@ async def checked_file(
             hint="Correct them. The URL's login must be able to run their SQL.",
         )
     return written, outcome
+
+
+async def _warn_of_filters(checker: Checker, outcome: Outcome) -> None:
+    for entry in outcome.entries:
+        if await checker.hides_every_row(entry):
+            warning = (
+                f"warning: the filter of {checker.table_sql(entry.tables[0])} leaves no row that "
+                "the URL's login can see. Check its values."
+            )
+            print(printable(warning), file=sys.stderr)
