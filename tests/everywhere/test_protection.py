@@ -5,7 +5,7 @@ from contextlib import suppress
 
 import pytest
 
-from tests.support.sites import ERRORS, PORTABLE_MAKES, ask, fails_with, rows
+from tests.support.sites import ERRORS, MYSQL_MAKES, PORTABLE_MAKES, ask, fails_with, rows
 
 MAKES = PORTABLE_MAKES
 POLICY = """
@@ -228,3 +228,23 @@ def test_a_planning_error_quotes_no_stored_value(site, library, model):
             rows(connection, f"ASK 'test {len(test)}'")
     assert not any("987654" in prompt.partition("It failed")[2] for prompt in model.prompts)
     assert site.make != "mysql" or any("It failed" in prompt for prompt in model.prompts)
+
+
+@pytest.mark.makes(*MYSQL_MAKES)
+def test_the_warnings_of_a_row_filter_stay_hidden(site, shop, tmp_path):
+    file = tmp_path / "nl2sql.toml"
+    file.write_text('[[policy]]\nusers = ["alice"]\nrows.orders = "note = 4"')  # Text as a number.
+    with site.start_proxy("--config", file) as proxy, shop.connect("alice", proxy) as alice:
+
+        def after_warnings(sql):
+            assert rows(alice, "SELECT id FROM orders") == [(4,)]
+            return rows(alice, sql)
+
+        for sql in ("SHOW WARNINGS", "/* c */ SHOW WARNINGS", "SHOW /* c */ ERRORS"):
+            assert after_warnings(sql) == []
+        assert after_warnings("SELECT @@warning_count") == [(0,)]
+        after_warnings("SET @copy = @@warning_count")
+        assert rows(alice, "SELECT @copy") == [(0,)]
+        for name in ("warning_count", "session.WARNING_COUNT"):
+            with fails_with("42501", "could tell of rows"):
+                rows(alice, f"SELECT count(*), @@{name} FROM orders")

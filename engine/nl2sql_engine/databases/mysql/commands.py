@@ -1,4 +1,4 @@
-"""The statements other than queries that a guarded login may send."""
+"""The statements that a guarded login may send without the guard's analysis."""
 
 import re
 from collections.abc import Sequence

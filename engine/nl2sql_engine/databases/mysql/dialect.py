@@ -9,7 +9,7 @@ from nl2sql_catalog.errors import NotSupported
 from nl2sql_catalog.schema import TableName
 from nl2sql_engine.caller import Caller, GuardedStatement, PreparingCaller, Scope
 from nl2sql_engine.databases.dialect import CheckedQuery
-from nl2sql_engine.databases.lexer import Lexer
+from nl2sql_engine.databases.lexer import Lexer, Token
 from nl2sql_engine.databases.mysql.rules import MYSQL
 from nl2sql_engine.databases.mysql.session import MysqlSession
 from nl2sql_engine.databases.mysql.tokens import mysql_token_rules
@@ -83,6 +83,8 @@ class MysqlDialect(MysqlSqliteDialect):
         """Guards a query. The relay itself lets through what `is_command` admits."""
         session = await self.open(caller)
         tokens = list(Lexer(sql, session.token_rules).tokens())
+        if session.policy and any(map(_counts_warnings, tokens)):
+            raise tells_of_withheld_rows("@@warning_count")
         if not (tokens[1:] and tokens[0].key == "explain"):
             return GuardedStatement(
                 await session.guard_statement(session.normalise(sql)), is_read=True
@@ -91,3 +93,8 @@ class MysqlDialect(MysqlSqliteDialect):
             raise tells_of_withheld_rows("EXPLAIN")
         query = await session.guard_statement(session.normalise(sql[tokens[1].start :]))
         return GuardedStatement(f"EXPLAIN {query}", is_read=True)
+
+
+def _counts_warnings(token: Token) -> bool:
+    """On MariaDB the count includes the running query's warnings, which a row filter may cause."""
+    return token.text.startswith("@@") and token.text.lower().endswith("warning_count")

@@ -62,7 +62,10 @@ class Conversation:
         self._agreed = agreed
         self._backend = Backend(relay)
         self._read_only = ReadOnly(
-            self._backend, proxy.settings.limits, is_mariadb=agreed.is_mariadb
+            self._backend,
+            proxy.settings.limits,
+            is_mariadb=agreed.is_mariadb,
+            has_policy=bool(client.policy),
         )
         self.engine = MysqlEngineClient(self._backend, self._read_only, proxy.engine, client)
         self._executor = Executor(

@@ -25,7 +25,7 @@ from nl2sql_proxy.statements.statement import Form, Statement
 _SUBSTITUTE = MysqlSqliteSubstitution(MYSQL, mysql_hex, keeps_parameters=True)
 _SESSION_STATE = 0x2203  # In a transaction, in a read-only one, autocommit, no backslash escapes.
 _OF_ANY_SHAPE = (Form.ASK, Form.ROWS)
-_DESCRIBES = re.compile(r"show|desc|explain|select", re.IGNORECASE).match
+_GIVES_ROWS = re.compile(r"show|desc|explain|select", re.IGNORECASE).match
 _SHOWS_DEFINITION = re.compile(r"show\s+create\b", re.IGNORECASE).match
 _REWRITTEN_QUERY = b"1003"
 
@@ -94,7 +94,7 @@ class Executor:
         if not self._is_guarded:
             return statement.text
         sql = self._engine.normalise(statement.text)
-        return sql if not sql or (self._engine.is_command(sql) and not _DESCRIBES(sql)) else None
+        return sql if not sql or (self._engine.is_command(sql) and not _GIVES_ROWS(sql)) else None
 
     async def _run_read_only(self, statement: Statement, binding: Binding | None) -> None:
         codec = self._read_only.variables.codec

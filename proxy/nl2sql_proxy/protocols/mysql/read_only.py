@@ -54,8 +54,11 @@ class ReadOnly:
 
     variables: Variables
 
-    def __init__(self, backend: Backend, limits: LimitOptions, *, is_mariadb: bool) -> None:
+    def __init__(
+        self, backend: Backend, limits: LimitOptions, *, is_mariadb: bool, has_policy: bool
+    ) -> None:
         self._backend = backend
+        self._has_policy = has_policy
         self.is_mariadb = is_mariadb
         self.seconds = limits.statement_timeout
         name, value = time_limit(is_mariadb, limits.statement_timeout)
@@ -66,13 +69,18 @@ class ReadOnly:
         }
 
     async def look(self) -> Variables:
-        """Reads the session's variables as they are right now."""
+        """Reads the session's variables as they are right now.
+
+        Under a policy it also clears the server's warnings, which can quote withheld rows.
+        """
         texts = ["sql_mode", "character_set_client", "character_set_results"]
         names = [*self._ceilings, *self._floors]
         values = [f"@@{name}" for name in texts]
         values += [f"@@{name} + 0" for name in ["sql_notes", *names]]
         cells = ", ".join(f"CAST({value} AS BINARY)" for value in values)
-        (row,) = await self._backend.query(f"SELECT {cells} LIMIT 1".encode())
+        # MariaDB keeps its warnings until a statement reads a table.
+        source = " FROM (SELECT 1) AS one" if self._has_policy else ""
+        (row,) = await self._backend.query(f"SELECT {cells}{source} LIMIT 1".encode())
         mode, client, results, notes, *numbers = ((value or b"").decode() for value in row)
         if client not in _CODECS or results not in _CODECS:
             raise NotSupported("this character set is not supported", hint="SET NAMES utf8mb4")
