@@ -54,8 +54,8 @@ DECLARE
     depth int := nullif(pg_catalog.current_setting('nl2sql.depth', true), ''::text);
 BEGIN
     IF depth >= 8 THEN
-        RAISE 'questions are nested more than 8 deep' USING ERRCODE = '54001',
-            HINT = 'A view may be part of its own answer. Teach its question other SQL.';
+        RAISE 'questions are nested more than 8 deep: a view may be part of its own answer'
+            USING ERRCODE = '54001';
     END IF;
     PERFORM pg_catalog.set_config('nl2sql.depth', (coalesce(depth, 0) + 1)::text, true);
     SET LOCAL transaction_read_only = on;
