@@ -248,3 +248,10 @@ def test_the_warnings_of_a_row_filter_stay_hidden(site, shop, tmp_path):
         for name in ("warning_count", "session.WARNING_COUNT"):
             with fails_with("42501", "could tell of rows"):
                 rows(alice, f"SELECT count(*), @@{name} FROM orders")
+        for ending in (
+            ", @@session.`warning_count` FROM orders",
+            ", @@session . warning_count FROM orders",
+            " FROM orders LIMIT 10 ROWS EXAMINED 3",  # It would count withheld rows.
+        ):
+            with fails_with("42601"):
+                rows(alice, f"SELECT count(*){ending}")

@@ -52,6 +52,7 @@ class EngineClient(ABC):
         self.database = client.database
         self.login = client.login
         self.roles = client.identity.roles
+        self.policy = client.policy
         self._origin = client.origin
         self.connection = secrets.token_hex(8)
         self._supervisor = supervisor
