@@ -1,48 +1,44 @@
-"""Keeps a policy's own filters and masks from quoting withheld values in their errors.
+"""Tells whether a policy's own filters and masks could fail with an error that quotes a value."""
 
-They see every row, and `note::int = 4` fails with the text of the first note that is no number.
-An error does not say whether it came from the policy or from the caller's own SQL.
-"""
+from functools import cache
 
-import re
-from collections.abc import Iterator
-from contextlib import contextmanager
+import sqlglot
+from sqlglot import exp
 
-from nl2sql_catalog.errors import Nl2sqlError, revive
 from nl2sql_engine.options import PolicyOptions
 
-_BEFORE_BRACKET = re.compile(r"""([^\s(),=<>|]*+)\s*+\(""")
-_CAST_JSON_OR_COMMENT = re.compile(r"::|->|/\*|--|#")
-# What may stand before a bracket in an expression whose errors never quote a value.
+# Names, constants, comparisons, subqueries, sums, and the functions of text that take any text.
 _HARMLESS = frozenset(
-    """all and any between coalesce concat else exists in left length lower lpad md5 not nullif on
-    or repeat replace right rpad substr substring then trim upper when where""".split()  # noqa: SIM905
+    {
+        *(exp.Column, exp.Identifier, exp.Star, exp.Placeholder, exp.Paren, exp.Tuple),
+        *(exp.Literal, exp.Null, exp.Boolean, exp.Interval, exp.Var),
+        *(exp.CurrentDate, exp.CurrentTimestamp, exp.CurrentUser),
+        *(exp.And, exp.Or, exp.Not, exp.Case, exp.If, exp.Coalesce, exp.Nullif),
+        *(exp.EQ, exp.NEQ, exp.GT, exp.GTE, exp.LT, exp.LTE, exp.NullSafeEQ, exp.NullSafeNEQ),
+        *(exp.Is, exp.In, exp.Between, exp.Like, exp.ILike, exp.Exists, exp.Any, exp.All),
+        *(exp.Subquery, exp.Select, exp.From, exp.Join, exp.Where, exp.Table, exp.TableAlias),
+        *(exp.Add, exp.Sub, exp.Mul, exp.Mod, exp.Neg),
+        *(exp.DPipe, exp.Concat, exp.Left, exp.Right, exp.Substring, exp.Lower, exp.Upper),
+        *(exp.Length, exp.Trim, exp.Repeat, exp.Replace, exp.Pad, exp.MD5),
+    }
 )
-# The classes and codes of SQLSTATE that are about the SQL, the session or a limit, not a value.
-_OF_NO_VALUE = (
-    *("08", "0A", "21", "25", "26", "34", "40", "53", "54", "55", "57", "NL"),
-    *("22012", "42501", "42702", "42703", "42725", "42803", "42804", "42883", "42P02"),
-)
 
 
-def may_quote_values(expression: str) -> bool:
-    """False only for an expression that has nothing but comparisons and plain text functions."""
-    calls = {word.lower() for word in _BEFORE_BRACKET.findall(expression) if word}
-    return not calls <= _HARMLESS or bool(_CAST_JSON_OR_COMMENT.search(expression))
+def may_quote_values(policy: PolicyOptions) -> bool:
+    return not all(map(_is_harmless, [*policy.rows.values(), *policy.mask.values()]))
 
 
-@contextmanager
-def errors_withheld(policy: PolicyOptions | None) -> Iterator[None]:
-    """Replaces the text of an error that may come from this policy. Its SQLSTATE stays."""
+@cache
+def _is_harmless(expression: str) -> bool:
+    """What only another dialect could read is taken to be able to fail."""
     try:
-        yield
-    except Nl2sqlError as error:
-        expressions = [*policy.rows.values(), *policy.mask.values()] if policy else []
-        if error.sqlstate.startswith(_OF_NO_VALUE) or not any(map(may_quote_values, expressions)):
-            raise
-        raise revive(
-            error.sqlstate,
-            "the query failed, and the database's message may quote what your policy withholds",
-            "Check the query's casts and functions. If they are right, an admin must check "
-            "that the policy's filters and masks work on every row.",
-        ) from None
+        tree = exp.paren(sqlglot.condition(expression, dialect="postgres"))
+    except sqlglot.errors.SqlglotError:
+        return False
+    nodes = tree.walk(prune=_is_typed_constant)
+    return all(type(node) in _HARMLESS or _is_typed_constant(node) for node in nodes)
+
+
+def _is_typed_constant(node: exp.Expr) -> bool:
+    constants = (exp.Literal, exp.Null, exp.Placeholder)
+    return isinstance(node, exp.Cast) and isinstance(node.this, constants)

@@ -11,7 +11,6 @@ from typing import Literal
 from nl2sql_catalog.errors import Cancelled, OverLimit
 from nl2sql_engine.caller import Answer, GuardedStatement, RunOutcome
 from nl2sql_engine.engine import Engine
-from nl2sql_engine.options import PolicyOptions
 from nl2sql_engine.parameters import as_value
 from nl2sql_proxy.config.settings import Settings
 from nl2sql_proxy.databases.base import DirectCaller, Row
@@ -60,7 +59,6 @@ class _InProcessEngine:
 
     engine: Engine
     caller: DirectCaller
-    policy: PolicyOptions | None
     interrupted_sqlstate = Cancelled.sqlstate
     result_cache = None
 
@@ -85,12 +83,11 @@ class Runner:
 
     async def runnable(self, answer: Answer) -> Runnable:
         """Returns an answer's SQL under the caller's policy."""
-        policy = self.settings.policy_of(self.caller)
         return await make_runnable(
-            _InProcessEngine(self.engine, self.caller, policy),
+            _InProcessEngine(self.engine, self.caller),
             answer.sql,
             [answer.audit_id],
-            needs_guard=policy is not None,
+            needs_guard=self.settings.has_policy(self.caller),
         )
 
     @asynccontextmanager

@@ -35,6 +35,15 @@ def check_expressions(policies: Sequence[PolicyOptions], dialect: str) -> None:
         list(bind_policies(policies, dialect))
 
 
+def withholds_values(policy: PolicyOptions | None) -> bool:
+    """True if the database's errors may not quote a stored value to this policy's logins."""
+    if policy is None:
+        return False
+    from nl2sql_engine.databases.policy_errors import may_quote_values  # It needs sqlglot too.
+
+    return may_quote_values(policy)
+
+
 def _policy(entry: dict[str, Any], where: str) -> PolicyOptions:
     attributes = entry.get("attributes", {})
     rules = {key: _flattened(value) for key, value in entry.items() if key != "attributes"}

@@ -149,8 +149,8 @@ class Settings:
     def policy_roles(self) -> list[str]:
         return [role for policy in self.policy for role in policy.roles]
 
-    def policy_of(self, caller: Caller) -> PolicyOptions | None:
-        return Identity((caller.login,), caller.roles).policy(self.policy)
+    def has_policy(self, caller: Caller) -> bool:
+        return Identity((caller.login,), caller.roles).policy(self.policy) is not None
 
 
 SECTIONS = {name: kind for name, kind in get_type_hints(Settings).items() if name != "policy"}

@@ -49,6 +49,9 @@ class DirectCaller(Caller, Protocol):
     listeners: list[Callable[[str], object]]
     """The functions that are told what the caller is waiting for."""
 
+    def withhold_values(self) -> None:
+        """Keeps the database's errors from quoting a stored value, from now on."""
+
     async def columns(self, sql: str) -> list[str]: ...
 
     async def fetch(self, sql: str, most: int = ALL_ROWS) -> Sequence[Sequence[Any]]:

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 
 from nl2sql_catalog.errors import Nl2sqlError, NotPermitted, Unavailable
 from nl2sql_engine.databases.identity import Identity
+from nl2sql_proxy.config.policy_settings import withholds_values
 from nl2sql_proxy.config.settings import Settings
 from nl2sql_proxy.databases.base import Database, DirectCaller
 
@@ -61,8 +62,10 @@ async def read_memberships(
 
 def apply_identity(caller: DirectCaller, identity: Identity, settings: Settings) -> None:
     """Gives a connection of our own the login and the roles by which its policy is found."""
-    identity.policy(settings.policy)
+    policy = identity.policy(settings.policy)
     caller.login, caller.roles = identity.login(settings.policy), identity.roles
+    if withholds_values(policy):
+        caller.withhold_values()
 
 
 class MembershipReader:

@@ -153,6 +153,9 @@ class MysqlCaller(OwnConnection):
         held = {*names, *(role for (role,) in await self.fetch(query))} if named_roles else set()
         return Identity(tuple(filter(None, names)), frozenset(held.intersection(named_roles)))
 
+    def withhold_values(self) -> None:
+        self._connection.withholds_values = True
+
     async def run(self, *queries: str) -> Sequence[Rows]:
         return [text_rows(await self.fetch(query)) for query in queries]
 

@@ -12,9 +12,11 @@ import asyncpg
 
 from nl2sql_catalog.databases.batches import in_batches
 from nl2sql_catalog.databases.postgres.connect import CONNECTION_ERRORS, connect, connection_failure
+from nl2sql_catalog.databases.postgres.errors import may_quote_value
 from nl2sql_catalog.databases.postgres.quoting import identifier, literal
 from nl2sql_catalog.databases.postgres.source import PostgresSource, as_text
 from nl2sql_catalog.databases.postgres.url import PostgresUrl, parse_url
+from nl2sql_catalog.databases.withheld import value_withheld
 from nl2sql_catalog.errors import Nl2sqlError, revive
 from nl2sql_catalog.profiling.sampling import profiled_columns
 from nl2sql_catalog.schema import Table
@@ -137,6 +139,10 @@ class PostgresCaller(OwnConnection):
     url: PostgresUrl
     limits: LimitOptions
     _connection: asyncpg.Connection[asyncpg.Record]
+    _withholds_values: bool = False
+
+    def withhold_values(self) -> None:
+        self._withholds_values = True
 
     async def names(self) -> list[str]:
         """Returns who the server says that we are, and the name that we gave."""
@@ -178,8 +184,16 @@ class PostgresCaller(OwnConnection):
                 await self._connection.execute("ROLLBACK")
         except CONNECTION_ERRORS as error:
             if isinstance(error, asyncpg.PostgresError) and not self._connection.is_closed():
-                raise revive(error.sqlstate or "XX000", str(error.args[0])) from None
+                raise self._failure(error) from None
             raise connection_failure(self.url, error) from error
+
+    def _failure(self, error: asyncpg.PostgresError) -> Nl2sqlError:
+        sqlstate, fields = error.sqlstate or "XX000", error.as_dict()
+        if self._withholds_values and may_quote_value(
+            sqlstate, has_position="position" in fields, has_context="context" in fields
+        ):
+            return value_withheld(sqlstate)
+        return revive(sqlstate, str(error.args[0]))
 
 
 @asynccontextmanager

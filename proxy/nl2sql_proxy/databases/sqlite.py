@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import getpass
 from collections.abc import AsyncGenerator, AsyncIterator, Iterator, Sequence
-from contextlib import AbstractAsyncContextManager, aclosing, asynccontextmanager
+from contextlib import aclosing, asynccontextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -16,9 +16,11 @@ from nl2sql_catalog.databases.sqlite.source import SqliteSource
 from nl2sql_catalog.errors import BadInput
 from nl2sql_catalog.schema import Table
 from nl2sql_engine.caller import SHORT_QUERY_SECONDS, OwnConnection, Rows
+from nl2sql_engine.databases.identity import Identity
 from nl2sql_engine.options import LimitOptions
 from nl2sql_proxy.config.settings import Settings
 from nl2sql_proxy.databases.base import ALL_ROWS, DirectCaller
+from nl2sql_proxy.databases.memberships import apply_identity
 from nl2sql_proxy.databases.values import cells, text_rows
 
 if TYPE_CHECKING:
@@ -52,8 +54,11 @@ class SqliteDatabase:
 
         return SqliteDialect(f"{settings.source.name}/sqlite", settings.policy)
 
-    def caller(self, settings: Settings) -> AbstractAsyncContextManager[DirectCaller]:
-        return direct_caller(self.path, settings.limits)
+    @asynccontextmanager
+    async def caller(self, settings: Settings) -> AsyncIterator[DirectCaller]:
+        async with direct_caller(self.path, settings.limits) as caller:
+            apply_identity(caller, Identity((caller.login,)), settings)
+            yield caller
 
     def grants(self, tables: Sequence[Table]) -> Iterator[str]:
         yield "nl2sql needs only to read the file, and in WAL mode to write to its folder."
@@ -83,6 +88,9 @@ class SqliteCaller(OwnConnection):
 
     file: SqliteFile
     seconds: float
+
+    def withhold_values(self) -> None:
+        self.file.withholds_values = True
 
     async def run(self, *queries: str) -> Sequence[Rows]:
         return [text_rows(await self.fetch(query)) for query in queries]

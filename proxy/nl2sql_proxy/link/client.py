@@ -13,6 +13,7 @@ from nl2sql_engine.caller import Answer, GuardedStatement, Origin, Rows, RunOutc
 from nl2sql_engine.databases.identity import Identity
 from nl2sql_engine.options import PolicyOptions
 from nl2sql_engine.parameters import Value
+from nl2sql_proxy.config.policy_settings import withholds_values
 from nl2sql_proxy.link.messages import ConnectionClosed
 from nl2sql_proxy.link.requests import Ask, ExtensionVerifier, GuardStatement, Request
 from nl2sql_proxy.link.result_cache import ResultCache
@@ -37,6 +38,10 @@ class ClientInfo:
     identity: Identity
     origin: Origin
 
+    @property
+    def withholds_values(self) -> bool:
+        return withholds_values(self.policy)
+
 
 class EngineClient(ABC):
     """The client through which one connection makes requests of the engine.
@@ -52,7 +57,6 @@ class EngineClient(ABC):
         self.database = client.database
         self.login = client.login
         self.roles = client.identity.roles
-        self.policy = client.policy
         self._origin = client.origin
         self.connection = secrets.token_hex(8)
         self._supervisor = supervisor

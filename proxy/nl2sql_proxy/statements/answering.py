@@ -18,8 +18,6 @@ from typing import Protocol
 from nl2sql_catalog.errors import Nl2sqlError
 from nl2sql_catalog.schema import digest
 from nl2sql_engine.caller import Answer, GuardedStatement, RunOutcome, Use
-from nl2sql_engine.databases.policy_errors import errors_withheld
-from nl2sql_engine.options import PolicyOptions
 from nl2sql_engine.parameters import Parameter
 from nl2sql_proxy.link.client import EngineClient
 from nl2sql_proxy.link.result_cache import NOT_CACHED, CacheSlot, ResultCache
@@ -45,8 +43,6 @@ class EngineAccess(Protocol):
 
     interrupted_sqlstate: str
     """The SQLSTATE that the audit log gets for a run that ends without an error of its own."""
-
-    policy: PolicyOptions | None
 
     @property
     def result_cache(self) -> ResultCache | None: ...
@@ -92,11 +88,10 @@ class Runnable:
 
     @contextmanager
     def audited(self) -> Iterator[None]:
-        """Records in the audit log how the run inside this block ends, as the caller is told."""
+        """Records in the audit log how the run inside this block ends."""
         began, outcome = time.perf_counter(), RunOutcome()
         try:
-            with errors_withheld(self.engine.policy):
-                yield
+            yield
         except BaseException as error:
             outcome = _failure(self.engine, error)
             raise

@@ -12,9 +12,10 @@ from pymysql.constants import CLIENT, COMMAND
 from pymysql.protocol import FieldDescriptorPacket
 
 from nl2sql_catalog.databases.batches import in_batches
-from nl2sql_catalog.databases.mysql.errors import server_error
+from nl2sql_catalog.databases.mysql.errors import may_quote_value, server_error
 from nl2sql_catalog.databases.server_url import ServerUrl
 from nl2sql_catalog.databases.tls import requires_tls, tls_context, wants_tls
+from nl2sql_catalog.databases.withheld import value_withheld
 from nl2sql_catalog.errors import CannotConnect, Nl2sqlError
 
 CONNECT_SECONDS = 10
@@ -63,12 +64,14 @@ class _QuietCursor(aiomysql.SSCursor):  # type: ignore[misc]
         """Skips the warnings: they can quote stored values, which must not reach the log."""
 
 
-@dataclass(frozen=True)
+@dataclass
 class Connection:
     """A connection of our own to MySQL or MariaDB, read-only from its first statement on."""
 
     url: ServerUrl
     driver: Any
+    withholds_values: bool = False
+    """True if errors may not quote a stored value."""
 
     @property
     def is_mariadb(self) -> bool:
@@ -97,7 +100,10 @@ class Connection:
                 raise connection_failure(self.url, error) from error
             if self.driver._result:  # Or the driver would wait for the rest of the rows.
                 self.driver._result.unbuffered_active = False
-            raise server_error(*error.args[:2]) from None
+            failure = server_error(*error.args[:2])
+            if self.withholds_values and may_quote_value(error.args[0]):
+                failure = value_withheld(failure.sqlstate)
+            raise failure from None
 
 
 def time_limit(is_mariadb: bool, seconds: float) -> tuple[str, float]:

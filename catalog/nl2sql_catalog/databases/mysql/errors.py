@@ -27,7 +27,15 @@ _NUMBERS = {
     ),
 }
 _SQLSTATES = {number: sqlstate for sqlstate, numbers in _NUMBERS.items() for number in numbers}
+_OF_THE_SESSION = (1038, 1053, 1115, 1193, 1213, 1231, 1298, 1412, 1615)
+_OF_A_PATTERN_OR_DATE = (1139, 1525)
+_OF_NO_VALUE = {*_SQLSTATES, *_OF_THE_SESSION} - {*_NUMBERS["22000"], *_OF_A_PATTERN_OR_DATE}
 
 
 def server_error(number: int, message: str) -> Nl2sqlError:
     return revive(_SQLSTATES.get(number, "HY000"), message)
+
+
+def may_quote_value(number: int) -> bool:
+    """False for the errors that are known to be about the SQL or the session."""
+    return number not in _OF_NO_VALUE

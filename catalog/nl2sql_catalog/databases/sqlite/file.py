@@ -11,6 +11,7 @@ from typing import Any
 
 import aiosqlite
 
+from nl2sql_catalog.databases.withheld import value_withheld
 from nl2sql_catalog.errors import (
     Cancelled,
     CannotConnect,
@@ -80,6 +81,8 @@ class SqliteFile:
         self._factory = factory
         self._connection: aiosqlite.Connection | None = None
         self.inode = 0
+        self.withholds_values = False
+        """True if errors may not quote a stored value."""
         self._deadline = math.inf
 
     async def fetch(self, sql: str, seconds: float) -> list[Row]:
@@ -100,7 +103,19 @@ class SqliteFile:
             async with (await self._open()).execute(sql, parameters) as cursor:
                 yield cursor
         except (sqlite3.Error, UnicodeError) as error:
-            raise self._failure(error) from None
+            failure = self._failure(error)
+            if self.withholds_values and isinstance(failure, QueryError):
+                failure = await self._mistake_in(sql, parameters) or value_withheld("22000")
+            raise failure from None
+
+    async def _mistake_in(self, sql: str, parameters: Row) -> Nl2sqlError | None:
+        """Returns the error that SQL gives before it reads any row."""
+        explained = sql if sql.startswith("EXPLAIN") else f"EXPLAIN {sql}"
+        try:
+            async with (await self._open()).execute(explained, parameters):
+                return None
+        except (sqlite3.Error, UnicodeError) as error:
+            return self._failure(error)
 
     def interrupt(self) -> None:
         self._deadline = -math.inf

@@ -35,7 +35,6 @@ from nl2sql_engine.databases.policy import (
     not_in_policy,
     policy_misfit,
 )
-from nl2sql_engine.databases.policy_errors import errors_withheld
 from nl2sql_engine.databases.refusals import catalog_off_limits, unknown_table
 
 
@@ -108,9 +107,7 @@ class MysqlSqliteSession(ABC):
     async def run_whole(self, sql: str, width: int) -> None:
         names = [f"c{place}" for place in range(width)]
         counts = ", ".join(f"count({name})" for name in names)
-        query = self.rules.as_table(await self._under_policy(sql), names, counts)
-        with errors_withheld(self.policy.options if self.policy else None):
-            await self.caller.run(query)
+        await self.caller.run(self.rules.as_table(await self._under_policy(sql), names, counts))
 
     def may_call_allowed_function(self, sql: str) -> bool:
         calls = other_functions(inspect(sql, self.rules), self._built_in)

@@ -18,7 +18,6 @@ from nl2sql_engine.databases.dialect import (
     TRIAL_ROWS,
     CheckedQuery,
 )
-from nl2sql_engine.databases.policy_errors import errors_withheld
 from nl2sql_engine.databases.postgres import allowed, extensions
 from nl2sql_engine.databases.postgres.catalog_reads import read_catalog
 from nl2sql_engine.databases.postgres.enforcer import Enforcer
@@ -129,8 +128,7 @@ class PostgresSession:
     async def run_whole(self, sql: str, width: int) -> None:
         sql, names = await self._under_policy(sql), [f"c{place}" for place in range(width)]
         counts = ", ".join(f"pg_catalog.count({name})" for name in names)
-        with errors_withheld(self.enforcer.policy.options if self.enforcer else None):
-            await self.caller.run(f"SELECT {counts} FROM ({sql}) nl2sql({', '.join(names)})")
+        await self.caller.run(f"SELECT {counts} FROM ({sql}) nl2sql({', '.join(names)})")
 
     def may_call_allowed_function(self, sql: str) -> bool:
         uses, listed = inspect(sql), self.extra_functions

@@ -18,8 +18,9 @@ Deliver = Callable[[bytes, Stage | None, Stage | None], None]
 class Backend:
     """A client's server session, as we use it for commands of our own."""
 
-    def __init__(self, relay: Relay) -> None:
+    def __init__(self, relay: Relay, *, withholds_values: bool = False) -> None:
         self.relay = relay
+        self._withholds_values = withholds_values
         self.codec = "utf-8"
         """The codec of the texts that the server sends."""
 
@@ -45,7 +46,8 @@ class Backend:
                 raise ProtocolError("LOAD DATA LOCAL cannot share a string with a question")
             deliver(body, before, replies.stage)
         if body[0] == ERROR:
-            raise ServerError(body, self.codec)
+            shown = messages.without_values(body) if self._withholds_values else body
+            raise ServerError(shown, self.codec)
         return body
 
     async def query(self, sql: bytes) -> list[Row]:

@@ -60,7 +60,7 @@ class Conversation:
         self._recogniser = proxy.recogniser
         self._client = client
         self._agreed = agreed
-        self._backend = Backend(relay)
+        self._backend = Backend(relay, withholds_values=client.withholds_values)
         self._read_only = ReadOnly(
             self._backend,
             proxy.settings.limits,

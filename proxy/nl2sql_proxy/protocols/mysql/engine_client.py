@@ -32,6 +32,7 @@ class MysqlEngineClient(EngineClient):
         self, backend: Backend, read_only: ReadOnly, supervisor: Supervisor, client: ClientInfo
     ) -> None:
         super().__init__(supervisor, client)
+        self._has_policy = bool(client.policy)
         self._backend = backend
         self._read_only = read_only
         self._turn = asyncio.Lock()
@@ -54,7 +55,7 @@ class MysqlEngineClient(EngineClient):
     def is_command(self, normalised_sql: str) -> bool:
         """True for a statement that a guarded login may use to steer or describe its session."""
         tokens = list(Lexer(normalised_sql, MYSQL.token_rules).tokens())
-        return is_command(tokens, has_policy=bool(self.policy))
+        return is_command(tokens, has_policy=self._has_policy)
 
     async def guard_statement(self, sql: str) -> GuardedStatement:
         sql = self.normalise(sql)

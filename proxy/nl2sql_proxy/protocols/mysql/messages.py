@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from nl2sql_catalog.databases.mysql.errors import server_error
+from nl2sql_catalog.databases import withheld
+from nl2sql_catalog.databases.mysql.errors import may_quote_value, server_error
 from nl2sql_catalog.errors import Nl2sqlError
 from nl2sql_proxy.protocols.mysql.packets import EOF, ERROR, Reader, integer, with_length
 
@@ -49,6 +50,14 @@ def error(failure: Nl2sqlError, codec: str = "utf-8") -> bytes:
     text = f"{failure.message}. Hint: {failure.hint}" if failure.hint else failure.message
     number = integer(_NUMBERS.get(failure.sqlstate, _SIGNAL), 2)
     return bytes([ERROR]) + number + f"#{failure.sqlstate}{text}".encode(codec, "replace")
+
+
+def without_values(error_body: bytes) -> bytes:
+    """Returns a server's error, with another text if its own may quote a value."""
+    if not may_quote_value(Reader(error_body, 1).integer(2)):
+        return error_body
+    number_and_sqlstate = error_body[: 9 if error_body[3:4] == b"#" else 3]
+    return number_and_sqlstate + f"{withheld.MESSAGE}. Hint: {withheld.HINT}".encode()
 
 
 def as_notice(error_body: bytes) -> Notice:

@@ -64,7 +64,8 @@ class PromotedTransaction:
 class Backend:
     """A client's server session, as we use it for statements of our own."""
 
-    def __init__(self, relay: Relay, *, shows_notices: bool) -> None:
+    def __init__(self, relay: Relay, *, shows_notices: bool, withholds_values: bool) -> None:
+        self._withholds_values = withholds_values
         self._shows_notices = shows_notices
         self._relay = relay
         self.state = relay.state
@@ -270,6 +271,8 @@ class Backend:
         fields = messages.read_fields(frame.body)
         if fields.get(messages.Field.SEVERITY) in (b"FATAL", b"PANIC"):
             self._relay.client.send(frame.encode())
+        if self._withholds_values:
+            fields = messages.without_values(fields)
         return ServerError(fields, self.state.codec)
 
 

@@ -54,7 +54,10 @@ class Conversation:
         self._send = relay.client.send_soon
         self._recogniser = recogniser
         self._is_guarded = client.is_guarded
-        self.backend = Backend(relay, shows_notices=not client.policy)  # They can quote plans.
+        # Notices can quote plans.
+        self.backend = Backend(
+            relay, shows_notices=not client.policy, withholds_values=client.withholds_values
+        )
         read_only = ReadOnly(self.backend, limits)
         self.engine = PostgresEngineClient(relay, read_only, supervisor, client)
         self._executor = Executor(

@@ -5,6 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import takewhile
 
+from nl2sql_catalog.databases import withheld
+from nl2sql_catalog.databases.postgres.errors import may_quote_value
 from nl2sql_catalog.errors import Nl2sqlError
 from nl2sql_proxy.protocols.common.buffer import ProtocolError
 from nl2sql_proxy.protocols.postgres import tags
@@ -24,6 +26,7 @@ class Field:
     MESSAGE = b"M"
     HINT = b"H"
     POSITION = b"P"
+    CONTEXT = b"W"
     ROUTINE = b"R"
 
 
@@ -129,6 +132,18 @@ def error(failure: Nl2sqlError, codec: str = "utf-8", severity: bytes = b"ERROR"
     return report(
         tags.ERROR_RESPONSE, {Field.LOCAL_SEVERITY: severity, Field.SEVERITY: severity} | fields
     )
+
+
+def without_values(fields: Mapping[bytes, bytes]) -> dict[bytes, bytes]:
+    """Returns the fields of a server's error, with other texts if its own may quote a value."""
+    sqlstate = fields.get(Field.SQLSTATE, b"").decode("ascii", "replace")
+    if not may_quote_value(
+        sqlstate, has_position=Field.POSITION in fields, has_context=Field.CONTEXT in fields
+    ):
+        return {key: text for key, text in fields.items() if key != Field.CONTEXT}
+    kept = (Field.LOCAL_SEVERITY, Field.SEVERITY, Field.SQLSTATE, Field.ROUTINE)
+    texts = {Field.MESSAGE: withheld.MESSAGE.encode(), Field.HINT: withheld.HINT.encode()}
+    return {key: text for key, text in fields.items() if key in kept} | texts
 
 
 def shape_changed(hint: str) -> ServerError:

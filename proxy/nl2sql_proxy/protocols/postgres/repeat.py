@@ -6,7 +6,6 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
 from nl2sql_catalog.errors import Nl2sqlError
-from nl2sql_engine.databases.policy_errors import errors_withheld
 from nl2sql_proxy.link.verdicts import Verdict
 from nl2sql_proxy.protocols.common.buffer import ProtocolError
 from nl2sql_proxy.protocols.postgres import messages, tags
@@ -98,8 +97,7 @@ class Repeat(Shortcut):
         assert self._sent
         request, state = self.request, self.relay.state
         try:
-            seconds_left = self._began + self.read_only.seconds - time.monotonic()
-            with errors_withheld(self.engine.policy), self.relay.time_limit(seconds_left):
+            with self.relay.time_limit(self._began + self.read_only.seconds - time.monotonic()):
                 await self.read_only.receive_checked(self._sent, self._deliver)
             self.engine.observe_encoded(request.sql)
         except CheckFailed:

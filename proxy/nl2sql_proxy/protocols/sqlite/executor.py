@@ -81,6 +81,7 @@ class Executor:
     ) -> None:
         self._limits = proxy.settings.limits
         self.file = SqliteFile(path, self._limits.lock_timeout)
+        self.file.withholds_values = client.withholds_values
         self._caller = SqliteCaller(
             client.database, client.login, self.file, self._limits.statement_timeout
         )
