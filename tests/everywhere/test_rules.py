@@ -86,6 +86,15 @@ def test_a_default_filter_is_added_unless_the_sql_tests_its_column(session):
     assert rows(session, COUNT) == [(40,)]
 
 
+def test_a_filter_may_begin_with_a_word_that_also_begins_statements(knowledge, library):
+    rule = (
+        """[[table]]\nname = "accounts"\nfilter = "replace(email, '@', '') = email OR id < 4"\n"""
+    )
+    assert knowledge("import", f"version = 2\n{rule}").returncode == 0
+    with closing(library.connect()) as session:
+        assert ask(session, COUNT) == [(3,)]
+
+
 def test_a_filter_that_leaves_no_row_draws_a_warning(knowledge, library):
     library.run("CREATE TABLE drafts (state integer)")
     filters = {"accounts": "is_test = 0", "invoices": "state = 22", "drafts": "state = 22"}

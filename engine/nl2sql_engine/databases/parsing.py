@@ -22,6 +22,18 @@ def readings(sql: str, dialect: str) -> Iterator[tuple[exp.Expr, bool]]:
                 yield query, reader == dialect
 
 
+def parse_expression(text: str, dialect: str) -> exp.Expr:
+    """Parses an expression by itself, and raises sqlglot's error if it is none."""
+    try:
+        return sqlglot.condition(text, dialect=dialect)
+    except sqlglot.errors.ParseError:
+        # sqlglot takes a first word such as REPLACE for the start of a statement.
+        bracketed = sqlglot.condition(f"({text}\n)", dialect=dialect)
+        if not (isinstance(bracketed, exp.Paren) and isinstance(bracketed.this, exp.Condition)):
+            raise
+        return bracketed.this
+
+
 def conjuncts(condition: exp.Expr) -> list[exp.Expr]:
     """Returns the conditions that are joined by AND, whatever their brackets."""
     found, waiting = [], [condition]

@@ -15,6 +15,7 @@ from nl2sql_catalog.errors import BadInput, NotPermitted
 from nl2sql_catalog.schema import Access, TableName
 from nl2sql_engine.caller import Caller
 from nl2sql_engine.databases.identity import Identity
+from nl2sql_engine.databases.parsing import parse_expression
 from nl2sql_engine.options import PolicyOptions
 
 
@@ -176,7 +177,7 @@ class Policy:
 
     def _bind(self, text: str, values: Mapping[str, object]) -> exp.Expr:
         try:
-            expression = exp.paren(sqlglot.condition(text, dialect=self._dialect))
+            expression = exp.paren(parse_expression(text, self._dialect))
         except sqlglot.errors.SqlglotError:
             raise BadInput(
                 f"[[policy]]: this is not an SQL expression: {text}", hint="Example: owner = :user"

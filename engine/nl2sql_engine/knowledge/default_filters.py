@@ -14,7 +14,7 @@ from nl2sql_catalog.schema import Table, TableName
 from nl2sql_catalog.words import has_name
 from nl2sql_engine.databases.lineage import cte_named_by
 from nl2sql_engine.databases.mysql_sqlite.scan import splice
-from nl2sql_engine.databases.parsing import readings
+from nl2sql_engine.databases.parsing import parse_expression, readings
 from nl2sql_engine.databases.select_scope import QueryContext
 from nl2sql_engine.databases.tested_columns import is_tested, is_tested_or_totalled, tested_columns
 
@@ -54,7 +54,7 @@ def with_default_filters(
         if not conditions:
             continue
         added[table.name] |= dict.fromkeys(conditions)
-        trees = [sqlglot.condition(text, dialect=context.dialect) for text in conditions]
+        trees = [parse_expression(text, context.dialect) for text in conditions]
         clause = "" if any(_refers_back(tree, table) for tree in trees) else _clause_for(node)
         qualified = [_qualified(tree, node).sql(context.dialect) for tree in trees]
         if clause == "where":
@@ -83,7 +83,7 @@ def _stored_tables(query: exp.Expr, context: QueryContext) -> Iterator[tuple[exp
 
 
 def _is_due(condition: str, node: exp.Table, context: QueryContext) -> bool:
-    tree = sqlglot.condition(condition, dialect=context.dialect)
+    tree = parse_expression(condition, context.dialect)
     for other in tree.find_all(exp.Table):
         # The filter rests on another table. A query that tests those columns chooses for itself.
         inner = {

@@ -9,7 +9,7 @@ from sqlglot import exp
 from nl2sql_catalog.errors import BadInput, CannotConnect, Nl2sqlError
 from nl2sql_catalog.schema import Access, Place, Table, TableName
 from nl2sql_engine.databases.dialect import CallerSession, Dialect
-from nl2sql_engine.databases.parsing import condition_text, conjuncts
+from nl2sql_engine.databases.parsing import condition_text, conjuncts, parse_expression
 from nl2sql_engine.databases.select_scope import QueryContext, scopes
 from nl2sql_engine.knowledge.entries import KnowledgeEntry, stemmed
 from nl2sql_engine.memory.pins import EVERYONE, Pin
@@ -180,7 +180,7 @@ class Checker:
             return entry
         dialect = self._dialect.sqlglot
         try:
-            (condition,) = sqlglot.parse(given.filter, dialect)
+            condition = parse_expression(given.filter, dialect)
         except (sqlglot.errors.SqlglotError, RecursionError, ValueError):
             condition = None
         if not isinstance(condition, exp.Condition) or isinstance(condition, exp.Query):

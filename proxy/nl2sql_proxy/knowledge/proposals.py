@@ -4,11 +4,11 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-import sqlglot
 from sqlglot import exp
 
 from nl2sql_catalog.schema import ForeignKey, Table, TableName
 from nl2sql_catalog.words import split_words
+from nl2sql_engine.databases.parsing import parse_expression
 from nl2sql_engine.learning.observation import Finding, Observation, Observations
 from nl2sql_proxy.knowledge.entries import (
     ColumnEntry,
@@ -93,7 +93,7 @@ class Proposer:
             yield ColumnEntry(name=name, values=dict(sorted(values.items()))), labels[0].evidence
 
     def _code(self, label: Finding) -> str:
-        test = sqlglot.parse_one(label.text, self.collection.checker.context.dialect)
+        test = parse_expression(label.text, self.collection.checker.context.dialect)
         return next(test.find_all(exp.Literal)).name
 
     def _joins(self, table: Table) -> Iterator[Proposal]:
@@ -109,7 +109,7 @@ class Proposer:
         dialect = self.collection.checker.context.dialect
         for each in self.observations.of(table, "measure"):
             measure = each.finding
-            is_total = sqlglot.parse_one(measure.text, dialect).find(exp.AggFunc)
+            is_total = parse_expression(measure.text, dialect).find(exp.AggFunc)
             if each.reports >= LEAST_REPORTS and is_total and (tables := self._from(measure)):
                 tests = " AND ".join(condition.text for condition in measure.filters)
                 metric = MetricEntry(

@@ -10,6 +10,7 @@ from sqlglot import exp
 
 from nl2sql_catalog.errors import BadInput
 from nl2sql_catalog.words import has_name, split_words
+from nl2sql_engine.databases.parsing import parse_expression
 from nl2sql_engine.databases.resolve import resolved
 from nl2sql_engine.databases.select_scope import SelectScope
 from nl2sql_engine.knowledge.entries import stemmed
@@ -175,7 +176,7 @@ class _Query:
     def _of(self, model: SemanticModel, text: str) -> str:
         """Returns an expression on a model's columns, with the model's name before each."""
         try:
-            tree = exp.paren(sqlglot.parse_one(text, self._context.dialect))
+            tree = exp.paren(parse_expression(text, self._context.dialect))
         except sqlglot.errors.SqlglotError:
             raise BadInput(f"{text} cannot be read in this database's dialect") from None
         for column in tree.find_all(exp.Column):
