@@ -29,7 +29,7 @@ mask.masked.note = "{failing}"
 
 [[policy]]
 users = ["bob"]
-rows.filtered = "lower(note) IN ('secret')"
+rows.filtered = "replace(note, 'S', 's') IN ('secret')"
 """
 WITHHELD = "your policy may withhold it"
 
@@ -100,6 +100,8 @@ def test_other_errors_keep_their_text(site, library, guarded, alice):
         "SELECT id FROM books UNION SELECT 1, 2",
         "SELECT id FROM books WHERE count(*) > 1",
         "SELECT id FROM books ORDER BY 9",
+        "SELECT b.id FROM books b, authors b",
+        "SELECT 1 FROM books JOIN authors USING (nope)",
     ):
         assert WITHHELD not in str(failure_of(rows, alice, mistake))
     # His filter cannot fail, so the value is one that he may see.
@@ -130,6 +132,9 @@ def test_a_functions_own_error_is_withheld_whatever_its_code(library, site, tmp_
         ("region IN (:regions) AND expires > now() - INTERVAL '1 day'", False),
         ("'(###) --' || RIGHT(substr(phone, 2), 4)", False),
         ("NULL::text", False),
+        ("`owner` IN (SELECT DISTINCT who AS k FROM shares UNION SELECT :user)", False),
+        ("replace(email, '@', '*')", False),
+        ("replace(email, '@', bytes)", True),
         ("note::int = 4", True),
         ("id IN (SELECT cast(note AS int) FROM shares)", True),
         ("attrs->>'tenant' = :tenant", True),

@@ -1,27 +1,32 @@
 """Tells whether a policy's own filters and masks could fail with an error that quotes a value."""
 
+from contextlib import suppress
 from functools import cache
 
 import sqlglot
 from sqlglot import exp
 
+from nl2sql_engine.databases.parsing import parse_expression
 from nl2sql_engine.options import PolicyOptions
 
-# Names, constants, comparisons, subqueries, sums, and the functions of text that take any text.
+# Names, constants, comparisons, subqueries, arithmetic, and functions that take any text.
 _HARMLESS = frozenset(
     {
-        *(exp.Column, exp.Identifier, exp.Star, exp.Placeholder, exp.Paren, exp.Tuple),
+        *(exp.Column, exp.Identifier, exp.Star, exp.Placeholder, exp.Paren, exp.Tuple, exp.Array),
         *(exp.Literal, exp.Null, exp.Boolean, exp.Interval, exp.Var),
-        *(exp.CurrentDate, exp.CurrentTimestamp, exp.CurrentUser),
+        *(exp.CurrentDate, exp.CurrentTimestamp, exp.CurrentUser, exp.SessionUser),
         *(exp.And, exp.Or, exp.Not, exp.Case, exp.If, exp.Coalesce, exp.Nullif),
         *(exp.EQ, exp.NEQ, exp.GT, exp.GTE, exp.LT, exp.LTE, exp.NullSafeEQ, exp.NullSafeNEQ),
         *(exp.Is, exp.In, exp.Between, exp.Like, exp.ILike, exp.Exists, exp.Any, exp.All),
         *(exp.Subquery, exp.Select, exp.From, exp.Join, exp.Where, exp.Table, exp.TableAlias),
-        *(exp.Add, exp.Sub, exp.Mul, exp.Mod, exp.Neg),
+        *(exp.Alias, exp.Distinct, exp.Union, exp.Order, exp.Ordered, exp.Limit, exp.Count),
+        *(exp.Add, exp.Sub, exp.Mul, exp.Div, exp.Mod, exp.Neg, exp.Round),
         *(exp.DPipe, exp.Concat, exp.Left, exp.Right, exp.Substring, exp.Lower, exp.Upper),
-        *(exp.Length, exp.Trim, exp.Repeat, exp.Replace, exp.Pad, exp.MD5),
+        *(exp.Length, exp.Repeat, exp.MD5),
     }
 )
+# MySQL converts their later arguments to the first one's character set, which can fail.
+_HARMLESS_WITH_CONSTANTS = (exp.Replace, exp.Pad, exp.Trim, exp.SplitPart)
 
 
 def may_quote_values(policy: PolicyOptions) -> bool:
@@ -30,15 +35,19 @@ def may_quote_values(policy: PolicyOptions) -> bool:
 
 @cache
 def _is_harmless(expression: str) -> bool:
-    """What only another dialect could read is taken to be able to fail."""
-    try:
-        tree = exp.paren(sqlglot.condition(expression, dialect="postgres"))
-    except sqlglot.errors.SqlglotError:
-        return False
-    nodes = tree.walk(prune=_is_typed_constant)
-    return all(type(node) in _HARMLESS or _is_typed_constant(node) for node in nodes)
+    for dialect in ("postgres", "mysql"):
+        with suppress(sqlglot.errors.SqlglotError):
+            nodes = parse_expression(expression, dialect).walk(prune=_is_constant)
+            return all(map(_is_harmless_node, nodes))
+    return False
 
 
-def _is_typed_constant(node: exp.Expr) -> bool:
-    constants = (exp.Literal, exp.Null, exp.Placeholder)
-    return isinstance(node, exp.Cast) and isinstance(node.this, constants)
+def _is_harmless_node(node: exp.Expr) -> bool:
+    if isinstance(node, _HARMLESS_WITH_CONSTANTS):
+        return all(part is node.this or _is_constant(part) for part in node.iter_expressions())
+    return type(node) in _HARMLESS or _is_constant(node)
+
+
+def _is_constant(node: exp.Expr) -> bool:
+    uncast = node.this if isinstance(node, exp.Cast) else node
+    return isinstance(uncast, exp.Literal | exp.Null | exp.Placeholder)

@@ -27,9 +27,14 @@ _NUMBERS = {
     ),
 }
 _SQLSTATES = {number: sqlstate for sqlstate, numbers in _NUMBERS.items() for number in numbers}
-_OF_THE_SESSION = (1038, 1053, 1115, 1193, 1213, 1231, 1298, 1412, 1615)
+_OF_THE_SQL_OR_SESSION = (
+    *(1038, 1046, 1053, 1065, 1096, 1115, 1176, 1193, 1213, 1231, 1232, 1238, 1273, 1298, 1356),
+    *(1412, 1426, 1449, 1461, 1568, 1615, 1959, 3530, 3636),
+)
 _OF_A_PATTERN_OR_DATE = (1139, 1525)
-_OF_NO_VALUE = {*_SQLSTATES, *_OF_THE_SESSION} - {*_NUMBERS["22000"], *_OF_A_PATTERN_OR_DATE}
+_OF_NO_VALUE = {*_SQLSTATES, *_OF_THE_SQL_OR_SESSION}.difference(
+    _NUMBERS["22000"], _OF_A_PATTERN_OR_DATE
+)
 
 
 def server_error(number: int, message: str) -> Nl2sqlError:
