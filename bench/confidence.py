@@ -18,8 +18,10 @@ from bench.evaluating import evaluate
 from bench.strategies import SAMPLE, sample
 from nl2sql_engine.generation import confidence
 
-AIM = 0.85
-"""The share of unwarned answers that is to be right on the questions of the fit."""
+LEAST_RIGHT = 0.8
+"""The share of unwarned answers that is to be right."""
+LEAST_UNWARNED = 0.4
+"""The share of all questions that is to get an answer without a warning."""
 UNCALIBRATED = np.array([0, 1, 0, 0])
 STIFFNESS = 1.0
 
@@ -34,7 +36,7 @@ def question_sets(data, purpose, defog):
     dev, databases = read_lines(data / "spider/dev.jsonl"), data / "spider/databases"
     names = random.Random(0).sample(sorted({item["db"] for item in dev}), 14)
     # Copies of wta_1 differ, as the released file is too large for most hosts.
-    for_fit, for_test = names[:3], [name for name in names[3:] if name != "wta_1"][:10]
+    for_test = [name for name in names[3:] if name != "wta_1"][:10]
     if purpose == "test":
         yield "Spider", drawn([item for item in dev if item["db"] in for_test], 100), databases
         yield "defog", tested, defog
@@ -46,12 +48,13 @@ def question_sets(data, purpose, defog):
         if held_back.isdisjoint([item["question"], item["sql"]])
     ]
     unanswerable = read_lines(data / "defog/unanswerable.jsonl")
+    for_fit = [item for item in dev if item["db"] not in (*for_test, "wta_1")]
+    yield "Spider-fit", drawn(for_fit, 140), databases
     yield "BIRD-fit", drawn(read_lines(data / "bird/dev.jsonl"), 25), data / "bird/databases"
-    few = sorted({item["db"] for item in others})[:3]  # Each new schema takes minutes to read.
+    few = sorted({item["db"] for item in others})[::2]  # Each new schema takes minutes to read.
     unanswerable = [item | {"answerable": False} for item in unanswerable if item["db"] in few]
-    yield "defog-fit", [item for item in drawn(others, 45) if item["db"] in few], defog
+    yield "defog-fit", drawn([item for item in others if item["db"] in few], 45), defog
     yield "unanswerable-fit", drawn(unanswerable, 6), defog
-    yield "Spider-fit", drawn([item for item in dev if item["db"] in for_fit], 25), databases
 
 
 def signs_of(item):
@@ -73,10 +76,18 @@ def fit(items):
         slope = signs.T @ (right - sure) - STIFFNESS * (weights - UNCALIBRATED)
         curve = (signs.T * sure * (1 - sure)) @ signs + STIFFNESS * np.eye(len(weights))
         weights += np.linalg.solve(curve, slope)
-    # Answers as sure as this are expected to be right at the rate of AIM, taken together.
-    ordered = np.sort(sure)[::-1]
-    low = ordered[np.cumsum(ordered) / np.arange(1, len(ordered) + 1) >= AIM].min(initial=1)
-    print(f"WEIGHTS = {tuple(weights.round(2).tolist())}\nLOW = {math.floor(100 * low) / 100}")
+    has_no_doubt = np.array([all("unsure of" in text for text in i["warnings"]) for i in answered])
+    low = threshold(sure[has_no_doubt], right[has_no_doubt], len(items))
+    print(f"WEIGHTS = {tuple(weights.round(2).tolist())}\nLOW = {low:.2f}")
+
+
+def threshold(sure, right, questions):
+    """It lies midway between leaving too few answers unwarned, and too many wrong ones."""
+    order = np.argsort(-sure)
+    shares_right = np.cumsum(right[order]) / np.arange(1, len(order) + 1)
+    fewest = math.ceil(LEAST_UNWARNED * questions)
+    most = np.flatnonzero(shares_right >= LEAST_RIGHT).max() + 1
+    return sure[order[(fewest + most) // 2 - 1]]
 
 
 def row(name, items):

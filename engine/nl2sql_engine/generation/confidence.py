@@ -22,8 +22,8 @@ DOUBT = 0.3
 
 
 # A logistic regression from `signs` to a small model's being right. `bench.confidence` fits it.
-WEIGHTS = (-0.1, 1.44, -0.05, -0.38)
-LOW = 0.73
+WEIGHTS = (0.23, 0.92, -0.04, -0.71)
+LOW = 0.67
 """A small model's answer with less confidence than this comes with a warning."""
 
 
