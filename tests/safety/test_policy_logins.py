@@ -54,6 +54,17 @@ def test_a_pooler_that_renames_the_login_does_not_lift_its_policy(
         assert asked.stdout.split() == ["count", "1"]
 
 
+def test_statements_that_others_left_on_a_poolers_session_do_no_harm(
+    postgres, database, model, nl2sql
+):
+    with run_pgbouncer(postgres, "transaction", pool_size=1) as pooler:
+        with pooler.connect(database) as other:
+            for number in range(1, 16):
+                other.execute(f"PREPARE __asyncpg_stmt_{number:x}__ AS SELECT 1")
+        asked = nl2sql("ask", pooler.url(database), f"echo {COUNT}", "--format=csv")
+    assert asked.stdout.split() == ["count", "3"], asked.stderr
+
+
 def test_a_login_that_is_disabled_keeps_its_policy(start_proxy, postgres, database, tmp_path):
     """A pooler goes on letting it in, on a server connection that it has open."""
     (file := tmp_path / "own.toml").write_text(
