@@ -59,8 +59,8 @@ def test_statements_that_others_left_on_a_poolers_session_do_no_harm(
 ):
     with run_pgbouncer(postgres, "transaction", pool_size=1) as pooler:
         with pooler.connect(database) as other:
-            for number in range(1, 16):
-                other.execute(f"PREPARE __asyncpg_stmt_{number:x}__ AS SELECT 1")
+            names = (f"__asyncpg_stmt_{number:x}__" for number in range(1, 2000))
+            other.execute(";".join(f"PREPARE {name} AS SELECT 1" for name in names))
         asked = nl2sql("ask", pooler.url(database), f"echo {COUNT}", "--format=csv")
     assert asked.stdout.split() == ["count", "3"], asked.stderr
 

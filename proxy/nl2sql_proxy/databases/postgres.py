@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import asyncpg
-from asyncpg.prepared_stmt import PreparedStatement
+from asyncpg.cursor import Cursor
 
 from nl2sql_catalog.databases.batches import in_batches
 from nl2sql_catalog.databases.postgres.connect import CONNECTION_ERRORS, connect, connection_failure
@@ -157,12 +157,12 @@ class PostgresCaller(OwnConnection):
 
     async def fetch(self, sql: str, most: int = ALL_ROWS) -> Sequence[Sequence[Any]]:
         async with self.read_only() as connection:
-            cursor = await (await _prepare(connection, sql)).cursor()
+            cursor = await _open_cursor(connection, sql)
             return [tuple(row) for row in await cursor.fetch(most)]
 
     async def columns(self, sql: str) -> list[str]:
         async with self.read_only() as connection:
-            return [column.name for column in (await _prepare(connection, sql)).get_attributes()]
+            return [column.name for column in (await connection.prepare(sql)).get_attributes()]
 
     async def stream(
         self, sql: str, label: str, *, as_json: bool
@@ -172,7 +172,7 @@ class PostgresCaller(OwnConnection):
         cells = ", ".join(cell.format(identifier(column)) for column in await self.columns(sql))
         query = f"{label}SELECT {cells} FROM ({sql}) answer"
         async with self.read_only() as connection:
-            cursor = await (await _prepare(connection, query)).cursor()
+            cursor = await _open_cursor(connection, query)
             async for row in in_batches(cursor.fetch):
                 yield list(row)
 
@@ -200,11 +200,12 @@ class PostgresCaller(OwnConnection):
         return revive(sqlstate, str(error.args[0]))
 
 
-async def _prepare(
+async def _open_cursor(
     connection: asyncpg.Connection[asyncpg.Record], sql: str
-) -> PreparedStatement[asyncpg.Record]:
+) -> Cursor[asyncpg.Record]:
     """The driver's own names repeat in each process, and would clash on a pooler's sessions."""
-    return await connection.prepare(sql, name=f"nl2sql_{secrets.token_hex(8)}")
+    statement = await connection.prepare(sql, name=f"nl2sql_{secrets.token_hex(8)}")
+    return await statement.cursor()
 
 
 @asynccontextmanager
